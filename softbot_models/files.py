@@ -1,0 +1,72 @@
+"""Finding the files that ship with the package, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from softbot_models.common import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def shipped(relative: str) -> Path:
+    """Return the path of a shipped file, such as ``config/reference_arm.yaml``.
+
+    Works in a source tree, a colcon install and a pip install, without the ament index.
+    """
+    here = Path(__file__).absolute()
+    folders = [here.parents[1], *(p / "share" / "softbot_models" for p in here.parents)]
+    for folder in [*folders, here.resolve().parents[1]]:
+        if (folder / "package.xml").is_file() and (folder / relative).exists():
+            return folder / relative
+    raise InputError(f"this installation of softbot_models lacks {relative}; install it again")
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse an output path before the work that would fill it has been spent."""
+    folder = Path(path).parent
+    if not folder.is_dir():
+        raise InputError(f"cannot write {path}: the folder {folder} does not exist")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder {folder} is read-only")
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a regular file")
+
+
+@contextmanager
+def whole(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``path`` only if the block ends without an error."""
+    check_writable(path)
+    target = Path(path).resolve()
+    scratch = Path(tempfile.mkdtemp(prefix=".softbot-", dir=target.parent))
+    try:
+        yield scratch / target.name
+        os.replace(scratch / target.name, target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def read_text(path: PathLike, max_bytes: int) -> str:
+    """Read a small text file in UTF-8 or UTF-16, with or without a byte-order mark."""
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    return data.decode(text_encoding(data), errors="replace")
+
+
+def text_encoding(head: bytes) -> str:
+    """Name the encoding of a text file from its first bytes."""
+    if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return "utf-16"
+    if head[:200].count(0) > len(head[:200]) // 3:
+        return "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
+    return "utf-8-sig"

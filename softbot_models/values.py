@@ -1,0 +1,109 @@
+"""Turning what people type, in YAML or as a parameter, into checked values."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import yaml
+
+from softbot_models.common import InputError, unknown
+from softbot_models.files import PathLike, read_text
+
+MAX_YAML_BYTES = 200_000
+
+
+def number(
+    name: str,
+    value: object,
+    *,
+    above: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+) -> float:
+    """Return ``value`` as a finite float within the bounds. ``50`` and ``"1e5"`` are numbers."""
+    try:
+        if isinstance(value, bool) or not isinstance(value, (numbers.Real, str)):
+            raise ValueError
+        result = float(value)
+    except (ValueError, OverflowError):
+        raise InputError(f"{name} must be a number, got {reprlib.repr(value)}") from None
+    if not math.isfinite(result):
+        raise InputError(f"{name} must be finite, got {result}")
+    if above is not None and result <= above:
+        raise InputError(f"{name} must be above {above:g}, got {result:g}")
+    if least is not None and result < least:
+        raise InputError(f"{name} must be at least {least:g}, got {result:g}")
+    if most is not None and result > most:
+        raise InputError(f"{name} must be at most {most:g}, got {result:g}")
+    return result
+
+
+def integer(name: str, value: object, *, least: int = 0, most: int | None = None) -> int:
+    """Return ``value`` as a whole number within the bounds."""
+    result = number(name, value, least=least, most=most)
+    if not result.is_integer():
+        raise InputError(f"{name} must be a whole number, got {result:g}")
+    return int(result)
+
+
+def vector(name: str, value: object, length: int | None = None) -> tuple[float, ...]:
+    """Return a list of finite numbers as a tuple."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, (str, bytes)) or not isinstance(value, Sequence):
+        raise InputError(f"{name} must be a list of numbers, got {reprlib.repr(value)}")
+    if length is not None and len(value) != length:
+        raise InputError(f"{name} must have {length} values, got {len(value)}")
+    return tuple(number(f"{name}[{index}]", item) for index, item in enumerate(value))
+
+
+def mapping(
+    name: str, value: object, required: Iterable[str], optional: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Return ``value`` as a dict that has every required key and no unknown one."""
+    if not isinstance(value, dict):
+        raise InputError(f"{name} must be a mapping of keys to values, got {reprlib.repr(value)}")
+    needed = list(required)
+    known = [*needed, *optional]
+    for key in value:
+        if key not in known:
+            raise unknown(f"key of {name}", key, known)
+    missing = [key for key in needed if key not in value]
+    if missing:
+        raise InputError(f"{name} lacks {', '.join(missing)}")
+    return value
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which PyYAML would let overwrite the first one."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise ValueError(f"the key '{key.value}' is given again on line {line}")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 030 as octal and 1:30 as ninety. Leave such forms to `number`.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: int(node.value) if node.value.lstrip("+-").isdigit() else node.value,
+)
+
+
+def load_yaml(path: PathLike) -> object:
+    """Read a YAML file of plain data."""
+    text = read_text(path, MAX_YAML_BYTES)
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
