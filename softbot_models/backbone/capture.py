@@ -1,0 +1,30 @@
+"""How a motion-capture system sees the backbone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from softbot_models.common import Array
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Where the markers sit, and the frame and the clock in which they are recorded."""
+
+    arc_lengths: Array  # (markers,) m; empty if a fit from data alone was not told them
+    offsets: Array  # (markers, 3) m from the backbone, in each section's frame
+    capture_from_base: Array = field(default_factory=lambda: np.eye(4))
+    lag: float = 0.0  # s by which the markers' stamps trail the inputs'
+
+    @classmethod
+    def ideal(cls, arc_lengths: Array) -> Capture:
+        """Return markers on the backbone itself, seen in the base frame without lag."""
+        return cls(np.asarray(arc_lengths, dtype=float), np.zeros((len(arc_lengths), 3)))
+
+    def see(self, positions: Array, frames: Array | None = None) -> Array:
+        """Return the markers for backbone points (..., markers, 3) and their sections' frames."""
+        if frames is not None:
+            positions = positions + (frames @ self.offsets[..., None])[..., 0]
+        return positions @ self.capture_from_base[:3, :3].T + self.capture_from_base[:3, 3]

@@ -1,0 +1,1 @@
+"""Fitting a model to recordings. Running nodes import none of this."""

@@ -1,0 +1,143 @@
+"""The model file: one .npz of plain arrays and a JSON header. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.files import PathLike, shipped, whole
+from softbot_models.koopman.dictionaries import Monomials, Ridges
+from softbot_models.koopman.system import Lift, LiftedSystem
+from softbot_models.rod import Arm
+from softbot_models.values import integer, number
+
+FORMAT = "softbot_models/backbone"
+FORMAT_VERSION = 1
+MAX_BYTES = 200_000_000
+
+
+def save_model(model: BackboneModel, path: PathLike) -> None:
+    """Write a model. The same model always gives the same bytes."""
+    lift = model.system.lift
+    header = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "time_step": model.time_step,
+        "arm": model.arm and model.arm.to_dict(),
+        "held_out_error": model.held_out_error,
+        "lag": model.capture.lag,
+        "monomials": lift.dictionary.terms if isinstance(lift.dictionary, Monomials) else None,
+        "reach": lift.reach if math.isfinite(lift.reach) else None,
+        "speed": lift.speed,
+        "report": model.report,
+    }
+    arrays = {
+        "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
+        "operator": model.system.operator,
+        "projection": lift.projection,
+        "input_range": model.input_range,
+        "tip_covariance": model.tip_covariance,
+        "marker_arc_lengths": model.capture.arc_lengths,
+        "marker_offsets": model.capture.offsets,
+        "capture_from_base": model.capture.capture_from_base,
+    }
+    with whole(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in arrays.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date, unlike numpy.savez
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load_model(path: PathLike | None = None) -> BackboneModel:
+    """Read a model file; without a path, the shipped model of the reference arm."""
+    path = Path(path or shipped("resource/reference_arm.npz")).expanduser()
+    if not path.is_file():
+        raise InputError(f"the model file {path} does not exist")
+    try:
+        return _build(*_read(path))
+    except InputError as error:
+        raise InputError(f"cannot use the model file {path}: {error}") from None
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    try:
+        with open(path, "rb") as stream:
+            if stream.read(2) != b"PK":
+                raise InputError("it is not an .npz archive, so `softbot fit` did not write it")
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
+            if "header.npy" not in archive.namelist():
+                raise InputError("it has no header, so `softbot fit` did not write it")
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = {name: stored[name] for name in stored.files}
+        header = json.loads(arrays.pop("header").tobytes())
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, zlib and numpy raise a dozen kinds for damaged data
+        raise InputError(f"it is cut short or damaged ({error})") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise InputError("it is not a backbone model of softbot_models")
+    version = integer("format_version", header.get("format_version"), least=1)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"its format {version} is newer than {FORMAT_VERSION}, the latest that this release "
+            "reads; upgrade softbot_models"
+        )
+    return header, arrays
+
+
+def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
+    def array(name: str, *shape: int | None) -> Array:
+        value = arrays.get(name)
+        if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+            raise InputError(f"the array '{name}' is missing or not of numbers")
+        fits = all(want in (None, got) for want, got in zip(shape, value.shape, strict=False))
+        if value.ndim != len(shape) or not fits or not np.isfinite(value).all():
+            raise InputError(f"the array '{name}' has the wrong shape or is not finite")
+        return value.astype(float)
+
+    projection = array("projection", None, None)
+    try:
+        speed = tuple(integer("speed", index) for index in header["speed"])
+        variables = len(projection) + bool(speed)
+        terms = header["monomials"]
+        dictionary = Ridges(variables) if terms is None else Monomials(variables, terms)
+        reach = math.inf if header["reach"] is None else number("reach", header["reach"])
+        system = LiftedSystem(
+            array("operator", None, None), Lift(projection, dictionary, reach, speed)
+        )
+        arm = None if header["arm"] is None else Arm.from_dict(header["arm"])
+        offsets = array("marker_offsets", None, 3)
+        capture = Capture(
+            array("marker_arc_lengths", len(offsets) if arm else None),
+            offsets,
+            array("capture_from_base", 4, 4),
+            number("lag", header["lag"], least=-10, most=10),
+        )
+        model = BackboneModel(
+            system,
+            number("time_step", header["time_step"], least=1e-5, most=10),
+            arm,
+            capture,
+            array("input_range", 2, system.input_size),
+            array("tip_covariance", 3, 3),
+            dict(header["report"]),
+        )
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"its header is incomplete or damaged ({error!r})") from None
+    mismatched = arm is not None and len(arm.tendons) != system.input_size
+    if mismatched or not len(offsets) or system.state_size < 2 * model.readout.size:
+        raise InputError("its operator does not fit its arm and markers")
+    if system.spectral_radius >= 1:
+        raise InputError("its operator is not stable")
+    return model

@@ -1,0 +1,171 @@
+"""From a model's state to the backbone's shape. Every method takes leading batch dimensions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from softbot_models.common import Array
+from softbot_models.rod import Arm, Rod
+from softbot_models.rod.kinematics import cross, rotation
+
+SHAPES = 4  # of the model's rod; part of the model file's format
+POINTS = 21
+_NUDGE = 1e-6  # s, of the difference that gives velocities
+
+# The tangent R e_z as a quadratic form in the quaternion (x, y, z, w).
+_TANGENT = np.zeros((4, 4, 3))
+_TANGENT[0, 2, 0] = _TANGENT[1, 3, 0] = _TANGENT[1, 2, 1] = 2
+_TANGENT[0, 3, 1] = -2
+_TANGENT[range(4), range(4), 2] = -1, -1, 1, 1
+_TANGENT = _TANGENT.reshape(16, 3)
+_SUM = np.ones((3, 1))
+
+
+class Shape(NamedTuple):
+    """The backbone's points, base to tip."""
+
+    positions: Array  # (..., points, 3), m
+    orientations: Array  # (..., points, 4) as x, y, z, w; no points if the model has none
+    velocities: Array  # (..., points, 3), m/s
+
+
+def _quaternions(rotation_vectors: Array) -> Array:
+    angle = np.sqrt((rotation_vectors * rotation_vectors).dot(_SUM) + 1e-60)
+    half = 0.5 * angle
+    return np.concatenate((rotation_vectors * (np.sin(half) / angle), np.cos(half)), axis=-1)
+
+
+def _tangents(quaternions: Array) -> Array:
+    products = quaternions[..., :, None] * quaternions[..., None, :]
+    return products.reshape(-1, 16).dot(_TANGENT).reshape(*quaternions.shape[:-1], 3)
+
+
+class RodReadout:
+    """For a model that knows its arm, whose state starts with coordinates c and their rates.
+
+    Each section's rotation vector is linear in c, and c equals the rod's strain coordinates to
+    first order. The dynamics are nearly linear in c, and any c is a backbone of the right length.
+    """
+
+    def __init__(self, arm: Arm) -> None:
+        self.rod = Rod(arm, shapes=SHAPES)
+        self.size = size = self.rod.size
+        self.arc_lengths = np.linspace(0.0, arm.length, POINTS)
+        mesh = self.rod.mesh
+        self._strains = mesh.shapes(mesh.nodes).reshape(-1, size)
+        self._project = self._strains * np.repeat(mesh.weights, 3)[:, None]
+        self._kept: tuple[bytes, Array, Array] | None = None
+        self._nodes = len(mesh.nodes)
+        self._at_nodes = self._turn_matrix(mesh.nodes)
+        self._integral = mesh.integral(self.arc_lengths)
+        # One product gives the nodes' rotations just before and after now, and the points' now.
+        nudge = _NUDGE * self._at_nodes
+        at_points = self._turn_matrix(self.arc_lengths)
+        self._turns = np.block(
+            [[self._at_nodes, self._at_nodes, at_points], [-nudge, nudge, 0 * at_points]]
+        )
+        mean, difference = self._integral / 2, self._integral / (2 * _NUDGE)
+        self._sums = np.block([[mean, mean], [-difference, difference]])
+        # Six Gauss points are enough for the tip alone.
+        points, weights = legendre.leggauss(6)
+        self._tip_turns = self._turn_matrix(arm.length * (points + 1) / 2).T.copy()
+        self._tip_weights = weights * arm.length / 2
+
+    def shape(self, states: Array) -> Shape:
+        """Return the whole backbone in the base frame."""
+        batch = states.shape[:-1]
+        turns = states[..., : 2 * self.size].dot(self._turns).reshape(-1, 3)
+        quaternions = _quaternions(turns).reshape(*batch, -1, 4)
+        sums = self._sums @ _tangents(quaternions[..., : 2 * self._nodes, :])
+        orientations = quaternions[..., 2 * self._nodes :, :]
+        return Shape(sums[..., :POINTS, :], orientations, sums[..., POINTS:, :])
+
+    def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
+        """Return the backbone's points, or those at other arc lengths."""
+        turns = (states[..., : self.size] @ self._at_nodes).reshape(-1, 3)
+        tangents = _tangents(_quaternions(turns)).reshape(*states.shape[:-1], -1, 3)
+        return (self._integral if arc_lengths is None else self._at(arc_lengths)[0]) @ tangents
+
+    def tip(self, states: Array) -> Array:
+        """Return the tip's position (..., 3)."""
+        flat = states.reshape(-1, states.shape[-1])[:, : self.size]
+        x, y, z = (self._tip_turns @ flat.T).reshape(-1, 3, len(flat)).swapaxes(0, 1)
+        across = x * x + y * y
+        angle = np.sqrt(across + z * z + 1e-60)
+        gibbs = np.tan(0.5 * angle)
+        first = 2 * gibbs / (angle * (1 + gibbs * gibbs))  # sin(angle) / angle
+        second = first * gibbs / angle  # (1 - cos(angle)) / angle^2
+        z *= second
+        tangent = (first * y + z * x, z * y - first * x, 1 - second * across)
+        tip = np.stack([self._tip_weights @ axis for axis in tangent], axis=-1)
+        return tip.reshape(*states.shape[:-1], 3)
+
+    def frames(self, states: Array, arc_lengths: Array) -> Array:
+        """Return the sections' rotation matrices at these arc lengths."""
+        turns = states[..., : self.size] @ self._at(arc_lengths)[1]
+        return rotation(turns.reshape(*states.shape[:-1], -1, 3))
+
+    def between(self, before: Array, after: Array, fraction: float | Array, step: float) -> Array:
+        """Interpolate within a model step: c by its Hermite cubic, the rest linearly."""
+        size = self.size
+        change = after - before
+        state = before + fraction * change
+        lead = step * before[..., size : 2 * size] - change[..., :size]
+        trail = step * after[..., size : 2 * size] - change[..., :size]
+        state[..., :size] += fraction * (1 - fraction) * (lead - fraction * (lead + trail))
+        return state
+
+    def strains(self, states: Array) -> Array:
+        """Return the rod's coordinates q."""
+        c = states[..., : self.size]
+        turns = (c @ self._at_nodes).reshape(*c.shape[:-1], -1, 3)
+        slopes = (c @ self._strains.T).reshape(turns.shape)
+        angle = np.sqrt((turns * turns) @ _SUM + 1e-8)
+        once = cross(turns, slopes)
+        strain = slopes - (1 - np.cos(angle)) / angle**2 * once
+        strain += (angle - np.sin(angle)) / angle**3 * cross(turns, once)
+        return strain.reshape(*c.shape[:-1], -1) @ self._project
+
+    def coordinates(self, turns: Array) -> Array:
+        """Return c for rows of the rotation vectors at the mesh's nodes."""
+        return turns.reshape(len(turns), -1) @ np.linalg.pinv(self._at_nodes)
+
+    def _at(self, arc_lengths: Array) -> tuple[Array, Array]:
+        """Return the matrices that integrate to these arc lengths. The last answer is kept."""
+        key = arc_lengths.tobytes()
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, self.rod.mesh.integral(arc_lengths), self._turn_matrix(arc_lengths)
+        return self._kept[1:]
+
+    def _turn_matrix(self, arc_lengths: Array) -> Array:
+        turns = self.rod.mesh.integral(arc_lengths) @ self._strains.reshape(self._nodes, -1)
+        return np.ascontiguousarray(turns.reshape(-1, self.size).T)
+
+
+class MarkerReadout:
+    """For a state that starts with the markers' positions and velocities."""
+
+    def __init__(self, markers: int, arc_lengths: Array) -> None:
+        self.size = 3 * markers
+        self.arc_lengths = arc_lengths
+
+    def shape(self, states: Array) -> Shape:
+        """Return the markers in the recording's frame. They have no orientation."""
+        positions = self.positions(states)
+        velocities = states[..., self.size : 2 * self.size].reshape(positions.shape)
+        return Shape(positions, np.empty((*states.shape[:-1], 0, 4)), velocities)
+
+    def positions(self, states: Array) -> Array:
+        """Return the markers' positions."""
+        return states[..., : self.size].reshape(*states.shape[:-1], -1, 3)
+
+    def tip(self, states: Array) -> Array:
+        """Return the last marker's position (..., 3)."""
+        return states[..., self.size - 3 : self.size]
+
+    def between(self, before: Array, after: Array, fraction: float | Array, step: float) -> Array:
+        """Interpolate linearly within a model step."""
+        return before + fraction * (after - before)

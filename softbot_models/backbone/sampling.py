@@ -1,0 +1,28 @@
+"""Held inputs at any rate, on a model's even grid of steps."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from softbot_models.common import Array
+
+
+def mean_inputs(times: Array, inputs: Array, starts: Array, ends: Array) -> Array:
+    """Return the mean over each interval of inputs that hold from one time to the next.
+
+    The first row also holds before the first time, and the last after the last.
+    """
+    impulses = np.cumsum(inputs[:-1] * np.diff(times)[:, None], axis=0)
+    impulses = np.vstack([np.zeros(inputs.shape[1]), impulses])
+    first = np.maximum(np.searchsorted(times, starts, side="right") - 1, 0)
+    last = np.maximum(np.searchsorted(times, ends, side="left") - 1, first)
+    total = impulses[last] + inputs[last] * (ends - times[last])[:, None]
+    total -= impulses[first] + inputs[first] * (starts - times[first])[:, None]
+    mean = total / np.maximum(ends - starts, 1e-300)[:, None]
+    return np.where((first == last)[:, None], inputs[first], mean)
+
+
+def grid_inputs(times: Array, inputs: Array, step: float, steps: int) -> Array:
+    """Return the mean inputs of ``steps`` steps from the first time on."""
+    edges = times[0] + step * np.arange(steps + 1)
+    return mean_inputs(times, inputs, edges[:-1], edges[1:])

@@ -1,0 +1,73 @@
+"""One unbroken run of an arm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+
+MAX_GAP = 0.5  # s without inputs, after which the arm's state is no longer known
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Inputs and markers, each with their own times in seconds after ``origin``.
+
+    Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``. Markers run from base to tip,
+    in metres, and a hidden one is NaN.
+    """
+
+    times: Array  # (rows,)
+    inputs: Array  # (rows, inputs)
+    marker_times: Array  # (samples,)
+    markers: Array  # (samples, markers, 3)
+    name: str = ""
+    origin: int = 0  # ns
+
+    def __post_init__(self) -> None:
+        if (
+            self.inputs.ndim != 2
+            or self.times.shape != self.inputs.shape[:1]
+            or not len(self.times)
+        ):
+            raise InputError("an episode needs one row of inputs for each time, and at least one")
+        if self.markers.shape[::2] != (len(self.marker_times), 3) or self.markers.ndim != 3:
+            raise InputError("an episode needs markers (samples, markers, 3), one for each time")
+        if not np.isfinite(self.inputs).all() or np.isinf(self.markers).any():
+            raise InputError("an episode's inputs must be finite, and its markers finite or NaN")
+        for times in (self.times, self.marker_times):
+            if not np.isfinite(times).all() or np.any(np.diff(times) < 0):
+                raise InputError("an episode's times must be finite and must not go back")
+
+    @classmethod
+    def from_rows(cls, times: Array, inputs: Array, markers: Array | None = None) -> Episode:
+        """Return an episode whose markers, if any, share the inputs' times."""
+        times, inputs = np.asarray(times, dtype=float), np.asarray(inputs, dtype=float)
+        seen = np.empty((len(times), 0, 3)) if markers is None else np.asarray(markers, dtype=float)
+        return cls(times, inputs, times, seen)
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first input to the last."""
+        return float(self.times[-1] - self.times[0])
+
+    def with_markers(self, markers: Array) -> Episode:
+        """Return the same inputs with other markers, one sample for each row."""
+        return replace(self, marker_times=self.times, markers=markers)
+
+    def split_at_gaps(self) -> list[Episode]:
+        """Return the parts between gaps: over ``MAX_GAP`` and ten usual intervals without inputs."""
+        intervals = np.diff(self.times)
+        if not len(intervals):
+            return [self]
+        cuts = np.flatnonzero(intervals > max(MAX_GAP, 10 * np.median(intervals))) + 1
+        parts = []
+        for rows in np.split(np.arange(len(self.times)), cuts):
+            times = self.times[rows]
+            first = np.searchsorted(self.marker_times, times[0], side="left")
+            seen = slice(first, np.searchsorted(self.marker_times, times[-1], side="right"))
+            part = (times, self.inputs[rows], self.marker_times[seen], self.markers[seen])
+            parts.append(Episode(*part, self.name, self.origin))
+        return parts

@@ -1,0 +1,27 @@
+"""What a reader must be told where a recording does not say it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from softbot_models.common import unknown
+
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field has a flag of the same name on the commands that read a recording."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the CSV file's
+    time_unit: str = ""  # of a CSV file; empty to tell from the header or an epoch's size
+    length_unit: str = ""  # of markers; empty for the header's, or else metres
+    markers: bool = True  # false to read time and inputs only
+
+    def __post_init__(self) -> None:
+        if self.time_unit and self.time_unit not in NANOSECONDS:
+            raise unknown("time unit", self.time_unit, NANOSECONDS)
+        if self.length_unit and self.length_unit not in METRES:
+            raise unknown("length unit", self.length_unit, METRES)
