@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.readout import MarkerReadout, RodReadout
 from softbot_models.backbone.sampling import grid_inputs, mean_inputs
 from softbot_models.common import Array, InputError
@@ -37,6 +38,7 @@ class BackboneModel:
     input_range: Array  # (2, inputs): the least and the greatest that the model was trained on
     tip_covariance: Array  # (3, 3) m^2, of the tip's error in held-out free runs
     report: dict[str, Any] = field(default_factory=dict)  # how the fit went, as plain data
+    errors: ErrorModel | None = None
 
     @property
     def input_count(self) -> int:
@@ -73,6 +75,24 @@ class BackboneModel:
         """The time (s) in which a wrong start fades to 5 %."""
         return -3 * self.time_step / math.log(max(self.system.spectral_radius, 1e-9))
 
+    def for_markers(self, count: int) -> BackboneModel:
+        """Return the model for ``count`` markers: its own if that many, else evenly spaced ones."""
+        return self if count == self.marker_count else self.with_even_markers(count)
+
+    def with_even_markers(self, count: int) -> BackboneModel:
+        """Return the model with markers evenly spaced on the backbone, the last at the tip."""
+        if self.arm is None:
+            if count == self.marker_count:
+                return self
+            raise InputError(
+                f"a model fitted from data alone knows only its own {self.marker_count} markers, "
+                f"not {count}"
+            )
+        places = self.arm.even_arc_lengths(count)
+        return replace(
+            self, capture=replace(self.capture, arc_lengths=places, offsets=np.zeros((count, 3)))
+        )
+
     def input_limits(self, margin: float = RANGE_MARGIN) -> Array:
         """Return the range (2, inputs), widened on both sides by a fraction of its span."""
         span = self.input_range[1] - self.input_range[0]
@@ -94,9 +114,9 @@ class BackboneModel:
             raise InputError(f"input {index + 1} is {value:g}, which is {why}")
         return inputs
 
-    def markers(self, states: Array, capture: Capture | None = None) -> Array:
+    def markers(self, states: Array) -> Array:
         """Return the markers (..., markers, 3) as the capture system would see these states."""
-        readout, capture = self.readout, capture or self.capture
+        readout, capture = self.readout, self.capture
         if isinstance(readout, MarkerReadout):
             return readout.positions(states)
         offset = capture.offsets.any()

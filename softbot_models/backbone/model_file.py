@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import math
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, shipped, whole
@@ -22,6 +24,8 @@ from softbot_models.values import integer, number
 FORMAT = "softbot_models/backbone"
 FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000
+_ERROR_ARRAYS = [entry.name for entry in fields(ErrorModel) if entry.type == "Array"]
+_ERROR_NUMBERS = [entry.name for entry in fields(ErrorModel) if entry.type == "float"]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
@@ -37,6 +41,7 @@ def save_model(model: BackboneModel, path: PathLike) -> None:
         "monomials": lift.dictionary.terms if isinstance(lift.dictionary, Monomials) else None,
         "reach": lift.reach if math.isfinite(lift.reach) else None,
         "speed": lift.speed,
+        "errors": model.errors and {name: getattr(model.errors, name) for name in _ERROR_NUMBERS},
         "report": model.report,
     }
     arrays = {
@@ -49,6 +54,8 @@ def save_model(model: BackboneModel, path: PathLike) -> None:
         "marker_offsets": model.capture.offsets,
         "capture_from_base": model.capture.capture_from_base,
     }
+    for name in _ERROR_ARRAYS if model.errors else ():
+        arrays[f"error_{name}"] = getattr(model.errors, name)
     with whole(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date, unlike numpy.savez
@@ -124,6 +131,13 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             array("capture_from_base", 4, 4),
             number("lag", header["lag"], least=-10, most=10),
         )
+        errors = None
+        if header["errors"] is not None:
+            size, seen = len(array("error_transition", None, None)), offsets.size
+            shapes = [(system.state_size, size), *[(size, size)] * 3, (size, seen), (seen, seen)]
+            parts = [array(f"error_{n}", *s) for n, s in zip(_ERROR_ARRAYS, shapes, strict=True)]
+            numbers = [number(name, header["errors"][name], least=0) for name in _ERROR_NUMBERS]
+            errors = ErrorModel(*parts, *numbers)  # type: ignore[arg-type]
         model = BackboneModel(
             system,
             number("time_step", header["time_step"], least=1e-5, most=10),
@@ -132,6 +146,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             array("input_range", 2, system.input_size),
             array("tip_covariance", 3, 3),
             dict(header["report"]),
+            errors,
         )
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"its header is incomplete or damaged ({error!r})") from None

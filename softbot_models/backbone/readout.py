@@ -59,13 +59,13 @@ class RodReadout:
         self._project = self._strains * np.repeat(mesh.weights, 3)[:, None]
         self._kept: tuple[bytes, Array, Array] | None = None
         self._nodes = len(mesh.nodes)
-        self._at_nodes = self._turn_matrix(mesh.nodes)
+        self.node_turns = self._turn_matrix(mesh.nodes)
         self._integral = mesh.integral(self.arc_lengths)
         # One product gives the nodes' rotations just before and after now, and the points' now.
-        nudge = _NUDGE * self._at_nodes
+        nudge = _NUDGE * self.node_turns
         at_points = self._turn_matrix(self.arc_lengths)
         self._turns = np.block(
-            [[self._at_nodes, self._at_nodes, at_points], [-nudge, nudge, 0 * at_points]]
+            [[self.node_turns, self.node_turns, at_points], [-nudge, nudge, 0 * at_points]]
         )
         mean, difference = self._integral / 2, self._integral / (2 * _NUDGE)
         self._sums = np.block([[mean, mean], [-difference, difference]])
@@ -85,7 +85,7 @@ class RodReadout:
 
     def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
         """Return the backbone's points, or those at other arc lengths."""
-        turns = (states[..., : self.size] @ self._at_nodes).reshape(-1, 3)
+        turns = (states[..., : self.size] @ self.node_turns).reshape(-1, 3)
         tangents = _tangents(_quaternions(turns)).reshape(*states.shape[:-1], -1, 3)
         return (self._integral if arc_lengths is None else self._at(arc_lengths)[0]) @ tangents
 
@@ -121,7 +121,7 @@ class RodReadout:
     def strains(self, states: Array) -> Array:
         """Return the rod's coordinates q."""
         c = states[..., : self.size]
-        turns = (c @ self._at_nodes).reshape(*c.shape[:-1], -1, 3)
+        turns = (c @ self.node_turns).reshape(*c.shape[:-1], -1, 3)
         slopes = (c @ self._strains.T).reshape(turns.shape)
         angle = np.sqrt((turns * turns) @ _SUM + 1e-8)
         once = cross(turns, slopes)
@@ -131,7 +131,7 @@ class RodReadout:
 
     def coordinates(self, turns: Array) -> Array:
         """Return c for rows of the rotation vectors at the mesh's nodes."""
-        return turns.reshape(len(turns), -1) @ np.linalg.pinv(self._at_nodes)
+        return turns.reshape(len(turns), -1) @ np.linalg.pinv(self.node_turns)
 
     def _at(self, arc_lengths: Array) -> tuple[Array, Array]:
         """Return the matrices that integrate to these arc lengths. The last answer is kept."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -103,6 +103,16 @@ class LiftedSystem:
         """The largest eigenvalue's size of the linear part. Below 1, the state stays bounded."""
         return float(np.abs(np.linalg.eigvals(self.operator[:, : self.state_size])).max())
 
+    def extended(self, transition: Array, effect: Array) -> LiftedSystem:
+        """Return the system with further states d: d' = transition d, and x' gains effect d."""
+        size, count = self.state_size, len(transition)
+        operator = np.pad(
+            np.insert(self.operator, [size] * count, 0.0, axis=1), ((0, count), (0, 0))
+        )
+        operator[:, size : size + count] = np.vstack([effect, transition])
+        projection = np.insert(self.lift.projection, [size] * count, 0.0, axis=1)
+        return LiftedSystem(operator, replace(self.lift, projection=projection))
+
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
         """Return the next state, and whether this one lay within reach."""
         features, inside = self.lift.one(state, inputs)
@@ -113,14 +123,17 @@ class LiftedSystem:
         features, inside = self.lift.many(states, inputs)
         return (self.operator @ features).T, inside
 
+    def step_any(self, states: Array, inputs: Array) -> tuple[Array, Array | bool]:
+        """The same for one sample or for rows."""
+        return self.step(states, inputs) if inputs.ndim == 1 else self.step_many(states, inputs)
+
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         """Return states (steps + 1, ..., n) and reach flags (steps, ...) for (steps, ..., m)."""
-        step = self.step if inputs.ndim == 2 else self.step_many
         states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
         inside = np.empty(inputs.shape[:-1], dtype=bool)
         states[0] = start
         for index, held in enumerate(inputs):
-            states[index + 1], inside[index] = step(states[index], held)
+            states[index + 1], inside[index] = self.step_any(states[index], held)
         return states, inside
 
     def jacobians(self, states: Array, inputs: Array) -> Array:

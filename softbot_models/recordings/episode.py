@@ -57,6 +57,21 @@ class Episode:
         """Return the same inputs with other markers, one sample for each row."""
         return replace(self, marker_times=self.times, markers=markers)
 
+    def markers_at(self, times: Array, within: float = 0.1) -> Array:
+        """Return the markers interpolated to any times; NaN if none was seen ``within`` seconds."""
+        result = np.full((*times.shape, *self.markers.shape[1:]), np.nan)
+        for index, path in enumerate(self.markers.swapaxes(0, 1)):
+            seen = np.isfinite(path[:, 0])
+            if seen.any():
+                stamps = self.marker_times[seen]
+                nearest = np.rint(np.interp(times, stamps, np.arange(len(stamps)))).astype(int)
+                values = np.stack(
+                    [np.interp(times, stamps, axis) for axis in path[seen].T], axis=-1
+                )
+                close = np.abs(stamps[nearest] - times) <= within
+                result[close, index] = values[close]
+        return result
+
     def split_at_gaps(self) -> list[Episode]:
         """Return the parts between gaps: over ``MAX_GAP`` and ten usual intervals without inputs."""
         intervals = np.diff(self.times)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from softbot_models.files import PathLike
 from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.samples import Sample, csv_samples
 
 MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 2_000_000_000
@@ -36,10 +38,31 @@ def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[E
     return [run.episode() for run in runs]
 
 
+def read_samples(path: PathLike, options: ReadOptions | None = None) -> Iterator[Sample]:
+    """Yield a recording's messages in the order in which they were recorded."""
+    return csv_samples(Path(path), options or ReadOptions())
+
+
 def hide_unseen(markers: Array) -> Array:
     """Return markers (..., 3), with NaN for those that a capture system reported as not seen."""
     seen = np.all(np.abs(markers) < MAX_DISTANCE, axis=-1) & np.any(markers != 0, axis=-1)
     return np.where(seen[..., None], markers, np.nan)
+
+
+def check_length_unit(markers: Array, length: float | None) -> None:
+    """Refuse markers (samples, markers, 3) that no arm of this length (m), or of any, can give."""
+    seen = np.isfinite(markers[..., 0])
+    spans = [np.linalg.norm(markers[:, -1] - markers[:, 0], axis=-1)[seen[:, 0] & seen[:, -1]]]
+    if seen[:, -1].any():
+        tips = markers[seen[:, -1], -1]
+        spans.append(np.linalg.norm(tips - np.median(tips, axis=0), axis=1))
+    size = max((float(np.median(span)) for span in spans if len(span)), default=0.0)
+    if size > 2.5 * (length or 8.0):
+        arm = f"an arm of {length:g} m" if length else "an arm"
+        raise InputError(
+            f"the markers span {size:.4g} m, too much for {arm}; if they are in millimetres, "
+            "set --length-unit mm"
+        )
 
 
 class _Run:

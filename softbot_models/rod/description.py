@@ -98,6 +98,11 @@ class Arm:
         """The greatest tension of each tendon in N."""
         return np.array([tendon.max_tension for tendon in self.tendons])
 
+    @property
+    def tension_range(self) -> Array:
+        """The least and the greatest tensions in N: (2, tendons)."""
+        return np.array([0 * self.max_tensions, self.max_tensions])
+
     def even_arc_lengths(self, count: int) -> Array:
         """Return ``count`` evenly spaced arc lengths, the last at the tip."""
         return self.length * np.arange(1, count + 1) / count

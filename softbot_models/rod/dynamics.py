@@ -32,7 +32,7 @@ def _tableau(stages: int) -> tuple[Array, Array]:
 
 
 class Simulator:
-    """Advances a rod, or a batch of them, from rest under the first tensions.
+    """Advances a rod, or a batch of them, from rest under the first tensions or from ``start``.
 
     Each step is iterated until the backbone's angles change by less than ``tolerance`` (rad), and
     halved if they do not. ``max_step`` (s) defaults to a 25th of the first mode's period.
@@ -45,9 +45,10 @@ class Simulator:
         max_step: float | None = None,
         stages: int = 3,
         tolerance: float = 1e-6,
+        start: Array | None = None,
     ) -> None:
         self.rod = rod
-        self.q = equilibrium(rod, tensions)
+        self.q = equilibrium(rod, tensions) if start is None else start
         self.rates = np.zeros_like(self.q)
         if max_step is None:
             max_step = 0.25 / float(rod.modes()[0][..., 0].max())

@@ -1,1 +1,5 @@
 """Fitting a model to recordings. Running nodes import none of this."""
+
+from softbot_models.backbone.identification.fitting import fit_model
+
+__all__ = ["fit_model"]

@@ -6,7 +6,6 @@ kicks spread them to where an unknown force would push it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +29,12 @@ class Collocation(NamedTuple):
     after: Array
 
 
-def collocate(
-    arm: Arm,
-    step: float,
-    count: int,
-    rng: np.random.Generator,
-    progress: Callable[[float], object] | None = None,
-) -> Collocation:
+def collocate(arm: Arm, step: float, count: int, rng: np.random.Generator) -> Collocation:
     """Return about ``count`` points that cover the arm's whole range of tensions."""
     readout = RodReadout(arm)
     rod = readout.rod
     runs = max(1, round(count / _STEPS))
-    tensions = _scripts(runs, len(arm.tendons), rng) * arm.max_tensions
+    tensions = _scripts(_STEPS, runs, len(arm.tendons), rng) * arm.max_tensions
     simulator = Simulator(rod, tensions[0], stages=2, tolerance=1e-3)
     frequencies, modes = rod.modes()
     swing = frequencies[0] * min(_bend_range(arm), 2.0) / np.sqrt(arm.length)
@@ -55,11 +48,23 @@ def collocate(
             simulator.advance(held, step / 2)
             row.append(rod_states(readout, simulator.q, simulator.rates, held))
         rows.append(row)
-        if progress:
-            progress(1 / _STEPS)
     points = Collocation(*(np.concatenate(column) for column in zip(*rows, strict=True)))
     turns = np.linalg.norm(points.after[:, : rod.size], axis=1) * np.sqrt(arm.length)
     return Collocation(*(column[turns < _MAX_TURN] for column in points))
+
+
+def free_runs(
+    arm: Arm, step: float, steps: int, runs: int, arc_lengths: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return tensions (runs, steps, tendons) and the rod's points before each, starting at rest."""
+    rod = RodReadout(arm).rod
+    tensions = _scripts(steps, runs, len(arm.tendons), rng) * arm.max_tensions
+    simulator = Simulator(rod, tensions[0], step / 2, stages=2, tolerance=1e-3)
+    stations, points = rod.stations(arc_lengths), []
+    for held in tensions:
+        points.append(stations.positions(simulator.q))
+        simulator.advance(held, step)
+    return tensions.swapaxes(0, 1), np.stack(points, axis=1)
 
 
 def rod_states(readout: RodReadout, q: Array, rates: Array, tensions: Array) -> Array:
@@ -87,19 +92,19 @@ def _bend_range(arm: Arm) -> float:
     return float(moments.max()) * arm.length / arm.bending_stiffness
 
 
-def _scripts(runs: int, tendons: int, rng: np.random.Generator) -> Array:
+def _scripts(steps: int, runs: int, tendons: int, rng: np.random.Generator) -> Array:
     """Return (steps, runs, tendons) in 0 to 1: smooth moves, some with jitter or one big step."""
-    scripts = np.empty((_STEPS, runs, tendons))
+    scripts = np.empty((steps, runs, tendons))
     for run in range(runs):
         shortest = np.exp(rng.uniform(np.log(10), np.log(80)))
         for tendon in range(tendons):
-            knots = np.cumsum(np.append(0, rng.uniform(shortest, shortest + 80, _STEPS // 10)))
+            knots = np.cumsum(np.append(0, rng.uniform(shortest, shortest + 80, steps // 10)))
             levels = np.clip(rng.uniform(-0.15, 1.15, len(knots)), 0, 1)
-            scripts[:, run, tendon] = PchipInterpolator(knots, levels)(np.arange(_STEPS))
+            scripts[:, run, tendon] = PchipInterpolator(knots, levels)(np.arange(steps))
         if run % 4 == 0:
-            jitter = np.repeat(rng.normal(0, 0.04, (_STEPS, tendons)), rng.integers(1, 25), axis=0)
-            scripts[:, run] += jitter[:_STEPS]
+            jitter = np.repeat(rng.normal(0, 0.04, (steps, tendons)), rng.integers(1, 25), axis=0)
+            scripts[:, run] += jitter[:steps]
         elif run % 8 == 1:
-            for first in np.sort(rng.integers(2, _STEPS - 20, 2)):
+            for first in np.sort(rng.integers(2, steps - 20, 2)):
                 scripts[first:, run] = rng.uniform(-0.3, 1.3, tendons)
     return np.clip(scripts, 0, 1)

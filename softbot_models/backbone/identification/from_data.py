@@ -13,6 +13,7 @@ import numpy as np
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification import ridge_net
 from softbot_models.backbone.identification.filter_bank import FilterBank, choose_bank
+from softbot_models.backbone.identification.marker_system import with_markers
 from softbot_models.backbone.identification.preparation import held_out, sample_interval
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
@@ -124,12 +125,9 @@ def _assemble(
 ) -> LiftedSystem:
     """Return the system with the state [markers; their velocities; filters]."""
     a, b = bank.matrices()
-    outputs = net.outer.shape[1]
     drive = np.kron(b[:, None], np.diag(1 / scale))
-    unused = np.zeros((len(drive), 2 * outputs))
-    filters = np.column_stack([unused, np.kron(a, np.eye(len(scale))), drive, -drive @ centre])
+    filters = np.column_stack([np.kron(a, np.eye(len(scale))), drive, -drive @ centre])
     ahead = np.vstack([filters, np.eye(filters.shape[1])[-1]])  # the next filters, and the constant
-    markers = np.hstack([net.linear.T @ ahead, net.outer.T])
-    velocities = (markers - np.eye(*markers.shape)) / bank.step
-    operator = np.vstack([markers, velocities, np.pad(filters, ((0, 0), (0, len(net.outer))))])
-    return LiftedSystem(operator, Lift(net.inner.T @ ahead, Ridges(len(net.outer))))
+    lift = Lift(net.inner.T @ ahead, Ridges(len(net.outer)))
+    system = LiftedSystem(np.pad(filters, ((0, 0), (0, len(net.outer)))), lift)
+    return with_markers(system, np.hstack([net.linear.T @ ahead, net.outer.T]), bank.step)

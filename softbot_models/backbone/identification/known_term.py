@@ -7,14 +7,16 @@ which is exp(L t) without the detour through the generator L.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 import scipy.linalg
 
+from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.collocation import Collocation, collocate
+from softbot_models.backbone.identification.stability import comes_to_rest
+from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.readout import RodReadout
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.dictionaries import Monomials, Term, terms_up_to
@@ -32,6 +34,7 @@ SPEED = 7  # the norm of RATE
 
 _TIME_STEPS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002)
 _RIDGE = 1e-7
+_CALM_POWERS = (2.0, 1.3, 0.7, 0.0)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,26 @@ class KnownTerm:
     whole: LiftedSystem
     half: LiftedSystem
     points: Collocation
+    weights: Array
+
+    def model(self, capture: Capture) -> BackboneModel:
+        """Return the known term alone as a model, whose error is not yet known."""
+        arm = self.arm
+        return BackboneModel(self.whole, self.time_step, arm, capture, arm.tension_range, np.eye(3))
+
+    def halfway_features(self) -> tuple[Array, Array]:
+        """Return the rows of Kf that give each monomial half a step on, and each one's degree.
+
+        The monomials are centred and scaled to a unit spread over the collocation points.
+        """
+        lift, points = self.whole.lift, self.points
+        assert isinstance(lift.dictionary, Monomials)
+        targets = lift.many(points.halfway, points.inputs)[0][lift.projection.shape[1] :].T
+        targets[:, 1:] = (targets[:, 1:] - targets[:, 1:].mean(axis=0)) / (
+            targets[:, 1:].std(axis=0) + 1e-9
+        )
+        degrees = np.array([len(term) for term in lift.dictionary.terms])
+        return regress(lift, points, targets, self.weights), degrees
 
 
 def time_step_for(arm: Arm) -> float:
@@ -55,18 +78,23 @@ def time_step_for(arm: Arm) -> float:
 
 
 def fit_known_term(
-    arm: Arm,
-    time_step: float,
-    rng: np.random.Generator,
-    count: int = COLLOCATION_POINTS,
-    progress: Callable[[float], object] | None = None,
+    arm: Arm, time_step: float, rng: np.random.Generator, count: int = COLLOCATION_POINTS
 ) -> KnownTerm:
-    """Fit the arm's operators on ``count`` collocation points."""
-    points = collocate(arm, time_step, count, rng, progress)
-    lift, weights = _design(arm, points, time_step)
+    """Fit the arm's operators on ``count`` collocation points.
+
+    The more the fit favours small swings, the better it is in ordinary use and the worse at wild
+    ones. It takes the strongest such weighting with which the model still comes to rest.
+    """
+    points = collocate(arm, time_step, count, rng)
+    lift, calm = _design(arm, points, time_step)
     targets = np.hstack([points.after, points.halfway])
-    whole, half = np.split(regress(lift, points, targets, weights), 2)
-    return KnownTerm(arm, time_step, LiftedSystem(whole, lift), LiftedSystem(half, lift), points)
+    for power in _CALM_POWERS:
+        whole, half = (
+            LiftedSystem(k, lift) for k in np.split(regress(lift, points, targets, calm**power), 2)
+        )
+        if comes_to_rest(whole, arm.tension_range):
+            break
+    return KnownTerm(arm, time_step, whole, half, points, calm**power)
 
 
 def regress(lift: Lift, points: Collocation, targets: Array, weights: Array) -> Array:
@@ -132,5 +160,5 @@ def _design(arm: Arm, points: Collocation, time_step: float) -> tuple[Lift, Arra
     pull = (points.after - points.states) @ select[list(RATE), :-tendons].T
     energy = (raw[:, RATE] ** 2 + (pull / (frequencies[0] * time_step)) ** 2).sum(axis=1)
     leverage = (np.linalg.qr(samples - samples.mean(axis=0))[0] ** 2).mean(axis=1) * len(samples)
-    weights = ((1 + energy / np.median(energy)) * (1 + leverage)) ** -1.3
+    weights = ((1 + energy / np.median(energy)) * (1 + leverage)) ** -1.0
     return Lift(projection, Monomials(SPEED + 1, _terms()), reach, RATE), weights

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
@@ -97,3 +98,37 @@ def _check_motion(episodes: Sequence[Episode]) -> None:
             f"the arm never moved: the tip stays within {1e3 * spread:.2f} mm RMS, beside a "
             f"noise of {1e3 * noise:.2f} mm. {RECORD_INSTEAD}"
         )
+
+
+def before_held_out(episodes: Sequence[Episode]) -> list[Episode]:
+    """Return the episodes without the part that is kept back."""
+    parts = []
+    for episode, kept_back in zip(episodes, held_out(episodes), strict=True):
+        if (~kept_back).sum() >= 2:
+            times, markers = episode.marker_times[~kept_back], episode.markers[~kept_back]
+            rows = slice(max(2, np.searchsorted(episode.times, times[-1], side="right")))
+            parts.append(Episode(episode.times[rows], episode.inputs[rows], times, markers))
+    return parts
+
+
+def spread_over_motion(episodes: Sequence[Episode], count: int) -> list[Array]:
+    """Return rows of each episode's inputs, ``count`` in all, most where markers see a change."""
+    weights = []
+    for episode in episodes:
+        change = np.abs(np.diff(episode.inputs, axis=0, prepend=episode.inputs[:1])).sum(axis=1)
+        second = max(1, min(len(change), round(len(change) / max(episode.duration, 1e-9))))
+        change = np.maximum(uniform_filter1d(change, second), 0.0)
+        seen = np.isfinite(episode.markers[..., 0]).mean(axis=1)
+        visible = np.interp(episode.times, episode.marker_times, seen, left=0, right=0)
+        weights.append((change + 0.3 * change.mean()) * visible + 1e-12)
+    total = np.cumsum(np.concatenate(weights))
+    rows = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+    starts = np.cumsum([0, *map(len, weights)])
+    return [rows[(rows >= a) & (rows < b)] - a for a, b in pairwise(starts)]
+
+
+def robust_weights(errors: Array, scale: float) -> tuple[Array, float]:
+    """Return Cauchy weights of markers' errors (..., 3), 0 where hidden, and the summed loss."""
+    squares = (errors * errors).sum(axis=-1) / scale**2
+    seen = np.isfinite(squares)
+    return np.where(seen, 1 / (1 + squares), 0.0), scale**2 * float(np.log1p(squares[seen]).sum())

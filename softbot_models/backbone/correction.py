@@ -1,0 +1,218 @@
+"""A stream that markers correct: a Kalman filter on the model's error, at their own rate and delay."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.error_model import jump_share
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.stream import Stream
+from softbot_models.common import Array, InputError
+
+MAX_DELAY = 0.5  # s by which markers may trail the inputs
+_GATE = 6.0  # standard deviations
+_MISFIT = 400.0  # mean squared standard deviations, over which markers are no shape of this arm
+_FRESH_STEPS = 5  # for which the markers' slopes are kept
+_PATIENCE = 0.1  # s of rejected markers, after which the model is doubted instead
+_FORGET = 5.0  # s without markers, after which the filter starts anew
+_MAX_SCALE = 1e6
+_PROBE = 1e-6
+
+
+class _Belief(NamedTuple):
+    covariance: Array
+    scale: float  # of the process noise; it grows while the model does worse than in its fit
+    offered: int  # the step of the last markers
+    accepted: int | None  # the step of the last ones that were used
+    rejected_since: int | None
+    surprises: int = 0  # large innovations in a row
+
+
+@dataclass(slots=True)
+class _Step:
+    """One model step, kept so that late markers can redo it."""
+
+    index: int
+    before: Array
+    belief: _Belief | None
+    inputs: Array
+
+
+class CorrectedStream(Stream):
+    """Without markers it gives exactly the states of a ``Stream``."""
+
+    def __init__(
+        self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
+    ) -> None:
+        super().__init__(model, stamp, inputs)
+        self.glitches = 0
+        self._errors = errors = model.errors
+        self._index = 0
+        self._belief: _Belief | None = None
+        self._history: deque[_Step] = deque(maxlen=round(MAX_DELAY / model.time_step) + 1)
+        self._markers: dict[int, tuple[float, Array]] = {}  # by the step that ends at or after them
+        self._redo_from: int | None = None
+        self._counted = 0
+        self._lag = round(model.capture.lag * 1e9)
+        self._slopes_at = -_FRESH_STEPS
+        self._slopes = self._tip_slopes = np.empty(0)
+        self._tip_covariance: Array | None = None
+        noise = marker_noise or (errors.marker_noise if errors else 0.0)
+        self._noise = noise**2 * np.eye(3 * model.marker_count)
+        self._floor = (errors.tip_floor if errors else 0.0) ** 2 * np.eye(3)
+
+    def observe(self, stamp: int, markers: Array) -> None:
+        """Take markers (markers, 3), NaN where hidden, for the next ``push`` to use."""
+        if self._errors is None:
+            raise InputError("this model has no error model to correct it with")
+        index, rest = divmod(stamp - self._lag - self.start + self._period - 1, self._period)
+        late = (self._index - index) * self.model.time_step
+        if late > MAX_DELAY or late < -4 * MAX_DELAY:
+            side = "behind" if late > 0 else "ahead of"
+            raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
+        if index > 0:
+            self._markers[index] = ((rest + 1) / self._period, markers.ravel())
+            if index <= self._index:
+                self._redo_from = min(index, self._redo_from or index)
+
+    def push(self, stamp: int, inputs: Array) -> Array:
+        if self._redo_from is not None:
+            steps = [step for step in self._history if step.index >= self._redo_from]
+            self._redo_from = None
+            self._on_grid, self._belief = steps[0].before, steps[0].belief
+            for step in steps:
+                step.before, step.belief = self._on_grid, self._belief
+                self._advance(step)
+        return super().push(stamp, inputs)
+
+    @property
+    def marker_age(self) -> float:
+        """Seconds since the last markers that were used; infinite if there were none."""
+        if self._belief is None or self._belief.accepted is None:
+            return np.inf
+        return (self._index - self._belief.accepted) * self.model.time_step
+
+    @property
+    def tip_covariance(self) -> Array:
+        """The covariance (m^2) of the corrected tip's error."""
+        if self._belief is None:
+            return self.model.tip_covariance
+        if self._tip_covariance is None:
+            spread = self._tip_slopes.dot(self._belief.covariance).dot(self._tip_slopes.T)
+            self._tip_covariance = 0.5 * (spread + spread.T) + self._floor
+        return self._tip_covariance
+
+    def _step(self, mean: Array) -> None:
+        self._index += 1
+        if len(self._history) == self._history.maxlen:
+            self._markers.pop(self._history[0].index, None)
+        self._history.append(step := _Step(self._index, self._on_grid, self._belief, mean))
+        self._advance(step)
+
+    def _advance(self, step: _Step) -> None:
+        super()._step(step.inputs)
+        errors, belief, sample = self._errors, step.belief, self._markers.get(step.index)
+        if errors is None or (belief is None and sample is None):
+            return
+        self._tip_covariance = None
+        if belief is None:
+            belief = _Belief(errors.start_covariance, 1.0, step.index, None, None)
+        elif sample is None and (step.index - belief.offered) * self.model.time_step > _FORGET:
+            self._belief = None
+            return
+        covariance = errors.transition.dot(belief.covariance).dot(errors.transition.T)
+        covariance += (
+            errors.process_noise if belief.scale == 1 else belief.scale * errors.process_noise
+        )
+        if abs(step.index - self._slopes_at) >= _FRESH_STEPS:
+            self._refresh_slopes(step.index)
+            covariance = 0.5 * (covariance + covariance.T)
+        belief = _Belief(covariance, *belief[1:])
+        self._belief = belief if sample is None else self._correct(step, belief, *sample)
+
+    def _refresh_slopes(self, index: int) -> None:
+        assert self._errors is not None
+        model, size = self.model, self.model.readout.size
+        if model.arm or not self._slopes.size:  # markers that are states have constant slopes
+            probes = self._on_grid[:size] + _PROBE * np.eye(size + 1, size, -1)
+            seen = np.hstack(
+                [model.markers(probes).reshape(size + 1, -1), model.readout.tip(probes)]
+            )
+            slopes = (seen[1:] - seen[0]).T.dot(self._errors.inject[:size]) / _PROBE
+            self._slopes, self._tip_slopes = slopes[:-3], slopes[-3:]
+        self._slopes_at = index
+
+    def _correct(self, step: _Step, belief: _Belief, fraction: float, markers: Array) -> _Belief:
+        """Use markers that were seen at a fraction of the step, and return the new belief."""
+        model, errors, state, slopes = self.model, self._errors, self._on_grid, self._slopes
+        assert errors is not None
+        if fraction < 1:
+            state = model.readout.between(step.before, state, fraction, model.time_step)
+            if model.arm:
+                slopes = slopes - (1 - fraction) * (slopes.dot(errors.transition) - slopes)
+        innovation = markers - model.markers(state).ravel()
+        spread = slopes.dot(belief.covariance)
+        total = spread.dot(slopes.T) + self._noise
+        gated = self._gate(
+            innovation, total + errors.jump_covariance if errors.jump_size else total, step.index
+        )
+        if gated is None:
+            return self._doubt(step.index, belief)
+        rows, inverse, misfit = gated
+        innovation, spread, scale, surprises = innovation[rows], spread[rows], belief.scale, 0
+        if errors.jump_size:
+            total = total[rows][:, rows]
+            excess = innovation.dot(innovation) / (errors.jump_size**2 * total.trace())
+            share, surprises = jump_share(excess, belief.surprises)
+            jump = share * innovation
+            gain = np.linalg.solve(total, spread).T
+            change = gain.dot(innovation - jump) + errors.jump[:, rows].dot(jump)
+        else:
+            gain = inverse.dot(spread).T
+            change = gain.dot(innovation)
+            scale = min(max(scale * 1.1 ** (min(misfit, 20.0) - 1.5), 1.0), _MAX_SCALE)
+        self._on_grid = self._on_grid + errors.inject.dot(change)
+        return _Belief(
+            belief.covariance - gain.dot(spread), scale, step.index, step.index, None, surprises
+        )
+
+    def _gate(
+        self, innovation: Array, total: Array, index: int
+    ) -> tuple[Array | slice, Array, float] | None:
+        """Return the rows to trust, their inverse covariance and their misfit; None for too few.
+
+        A marker is a glitch if it is far from where the model and the other markers put it.
+        """
+        assert self._errors is not None
+        rows: Array | slice = slice(None)
+        seen = len(innovation)
+        if not abs(innovation.sum()) < np.inf:
+            rows = np.flatnonzero(np.isfinite(innovation))
+            seen = len(rows)
+        first_time, self._counted = index > self._counted, max(index, self._counted)
+        while 2 * (count := len(kept := innovation[rows])) >= max(seen, 1):
+            inverse = np.linalg.inv(total[rows][:, rows])
+            pulls, weights = inverse.dot(kept), inverse.diagonal()
+            excess = (
+                pulls * pulls / np.maximum(_GATE**2 * weights, (self._errors.glitch * weights) ** 2)
+            )
+            if excess.max() <= 1:
+                misfit = float(pulls.dot(kept)) / count
+                return (rows, inverse, misfit) if misfit < _MISFIT else None
+            worst = int((pulls * pulls / weights).argmax()) // 3
+            rows = np.delete(np.arange(len(innovation))[rows], slice(3 * worst, 3 * worst + 3))
+            self.glitches += first_time
+        return None
+
+    def _doubt(self, index: int, belief: _Belief) -> _Belief:
+        """Markers that keep disagreeing are no glitch: widen the belief until they fit."""
+        since = index if belief.rejected_since is None else belief.rejected_since
+        lasting = (index - since) * self.model.time_step >= _PATIENCE
+        scale = min(3 * belief.scale, _MAX_SCALE) if lasting and self.model.arm else belief.scale
+        return _Belief(
+            belief.covariance * (scale / belief.scale), scale, index, belief.accepted, since
+        )

@@ -1,0 +1,38 @@
+"""How a model goes wrong, which is what correcting it from markers needs to know."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from softbot_models.common import Array
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """The true state is the model's plus ``inject e``, where e[k+1] = transition e[k] + noise.
+
+    A recording can also jump, as when its capture system drops frames. With a ``jump_size``, an
+    innovation of more than that many standard deviations moves the error by ``jump`` and says
+    nothing of its rate; ``jump_covariance`` holds the shapes that such a jump can have.
+    """
+
+    inject: Array  # (state, errors)
+    transition: Array  # (errors, errors)
+    process_noise: Array  # (errors, errors)
+    start_covariance: Array  # (errors, errors), before the first markers
+    jump: Array  # (errors, 3 x markers)
+    jump_covariance: Array  # (3 x markers, 3 x markers) m^2
+    jump_size: float  # 0 if there are no jumps
+    marker_noise: float  # m on each axis
+    glitch: float  # m; a marker that is nearer than this to where the others put it is no glitch
+    tip_floor: float  # m on each axis, of the tip's error that no correction removes
+
+
+def jump_share(excess: float, surprises: int) -> tuple[float, int]:
+    """Return how much of an innovation is a jump, and how many large ones have come in a row.
+
+    ``excess`` is its squared size over that of a jump. A long run of large innovations is motion,
+    and taking it for jumps could make the filter unstable.
+    """
+    surprises = surprises + 1 if excess > 4 else 0
+    return (excess**2 / (1 + excess**2) if surprises <= 5 else 0.0), surprises

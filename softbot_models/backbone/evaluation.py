@@ -1,0 +1,140 @@
+"""Scoring a model on recordings: in a free run, along the arc, and by horizon."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.correction import CorrectedStream
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.sampling import grid_inputs
+from softbot_models.common import Array, InputError
+from softbot_models.recordings import Episode
+from softbot_models.recordings.reading import check_length_unit
+
+HORIZONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # s
+SHORT = 0.1  # s, up to which the horizons are also pooled
+_MAX_STARTS = (20_000, 1500)  # up to SHORT, and beyond
+
+
+class Evaluation(NamedTuple):
+    """``summary`` is plain data, in m and s. The rest is the longest episode's free run."""
+
+    summary: dict[str, Any]
+    times: Array
+    measured_tips: Array
+    predicted_tips: Array
+
+
+def evaluate(model: BackboneModel, episodes: Sequence[Episode]) -> Evaluation:
+    """Score the model beside two baselines: its own shape at rest, and the last markers held."""
+    parts = [part for episode in episodes for part in episode.split_at_gaps()]
+    parts = [part for part in parts if np.isfinite(part.markers).any()]
+    if not parts:
+        raise InputError("the recordings have no markers to compare with")
+    errors: dict[str, list[Array]] = {"model": [], "static": [], "hold_last": []}
+    runs, inside = [], []
+    for part in parts:
+        check_length_unit(part.markers, model.arm.length if model.arm else None)
+        fitted = model.for_markers(part.markers.shape[1])
+        at = part.marker_times - model.capture.lag
+        states, in_range = fitted.run(part.times, part.inputs, at)
+        first = part.markers[
+            np.isfinite(part.markers[..., 0]).argmax(axis=0), range(part.markers.shape[1])
+        ]
+        guesses = (fitted.markers(states), _static(fitted, part, at), first)
+        for name, guess in zip(errors, guesses, strict=True):
+            errors[name].append(((guess - part.markers) ** 2).sum(axis=-1))
+        inside.append(in_range)
+        runs.append((part.marker_times - part.times[0], part.markers[:, -1], guesses[0][:, -1]))
+    if len({squares.shape[1] for squares in errors["model"]}) > 1:
+        raise InputError("the recordings differ in their numbers of markers")
+    along = {name: _rms(np.vstack(squares)) for name, squares in errors.items()}
+    tips = np.vstack(errors["model"])[:, -1]
+    summary = {
+        "model_id": model.id,
+        "seconds": sum(part.duration for part in parts),
+        "episodes": len(parts),
+        "in_range_fraction": float(np.concatenate(inside).mean()),
+        "tip_rms": along["model"][-1],
+        "tip_max": float(np.sqrt(np.fmax.reduce(tips))),
+        "baselines": {name: along[name][-1] for name in ("static", "hold_last")},
+        "along_arc": {"arc_lengths": fitted.capture.arc_lengths.tolist(), **along},
+        **_by_horizon(fitted, parts),
+    }
+    return Evaluation(summary, *max(runs, key=lambda run: len(run[0])))
+
+
+def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Array, Array]:
+    """Return the model's grid of times, each step's inputs, and the states with markers up to then."""
+    steps = int(episode.duration / model.time_step + 1e-6)
+    inputs = grid_inputs(episode.times, episode.inputs, model.time_step, steps + 1)
+    stream, period = CorrectedStream(model, 0, inputs[0]), round(model.time_step * 1e9)
+    stamps = np.rint((episode.marker_times - episode.times[0]) * 1e6).astype(np.int64) * 1000
+    seen = np.flatnonzero(np.isfinite(episode.markers[..., 0]).any(axis=1) & (stamps >= 0))
+    ends = np.searchsorted(
+        stamps[seen] - round(model.capture.lag * 1e9), period * np.arange(steps + 1), "right"
+    )
+    states = []
+    for index, rows in enumerate(np.split(seen, ends)[:-1]):
+        if len(rows):
+            with contextlib.suppress(InputError):
+                stream.observe(int(stamps[rows[-1]]), episode.markers[rows[-1]])
+        states.append(stream.push(index * period, inputs[index]))
+    return episode.times[0] + model.time_step * np.arange(steps + 1), inputs, np.array(states)
+
+
+def _static(model: BackboneModel, episode: Episode, times: Array) -> Array:
+    held = episode.inputs[np.maximum(np.searchsorted(episode.times, times, side="right") - 1, 0)]
+    chunks = np.array_split(held, len(held) // 2000 + 1)
+    return np.concatenate([model.markers(model.system.rest(chunk)) for chunk in chunks])
+
+
+def _by_horizon(model: BackboneModel, episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Start from the markers up to each start, with the inputs after it known."""
+    step = model.time_step
+    short = max(1, round(SHORT / step))
+    reported = sorted({max(1, round(horizon / step)) for horizon in HORIZONS})
+    total = sum(episode.duration for episode in episodes) / step
+    squares: dict[int, list[Array]] = {ahead: [] for ahead in {*range(1, short + 1), *reported}}
+    for episode in episodes:
+        times, inputs, states = corrected_states(model, episode)
+        stamps = times + model.capture.lag
+        truth = episode.markers_at(stamps, 0.51 * step)[:, -1]
+        static = _static(model, episode, times)[:, -1]
+        starts = np.flatnonzero(np.isfinite(truth[:, 0]))[:: int(total // _MAX_STARTS[0]) + 1]
+        states = states[starts]
+        for ahead in range(1, reported[-1] + 1):
+            kept = np.flatnonzero(starts + ahead < len(times))
+            kept = kept[:: len(kept) // _MAX_STARTS[1] + 1] if ahead == short + 1 else kept
+            starts = starts[kept]
+            if not len(starts):
+                break
+            states = model.system.step_many(states[kept], inputs[starts + ahead - 1])[0]
+            if ahead in squares:
+                guesses = [model.markers(states)[:, -1], truth[starts], static[starts + ahead]]
+                squares[ahead].append(
+                    ((np.array(guesses) - truth[starts + ahead]) ** 2).sum(axis=-1).T
+                )
+    names = ("model", "hold_last", "static")
+    reported = [ahead for ahead in reported if squares[ahead]]
+    table = np.array([_rms(np.vstack(squares[ahead])) for ahead in reported]).reshape(-1, 3)
+    pooled = np.vstack(
+        [np.empty((0, 3)), *(s for ahead in range(1, short + 1) for s in squares[ahead])]
+    )
+    return {
+        "by_horizon": {
+            "horizons": [round(ahead * step, 6) for ahead in reported],
+            **dict(zip(names, table.T.tolist(), strict=True)),
+        },
+        "short_horizons": dict(zip(names, _rms(pooled), strict=True)),
+    }
+
+
+def _rms(squares: Array) -> list[float]:
+    """Return the root of each column's mean, leaving NaN out; NaN for a column without values."""
+    counts = np.isfinite(squares).sum(axis=0)
+    return list(np.sqrt(np.nansum(squares, axis=0) / np.where(counts, counts, np.nan)).tolist())

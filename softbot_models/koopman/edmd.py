@@ -1,0 +1,141 @@
+"""Linear, bilinear and physics-informed EDMD with control.
+
+The lifted vector is Theta = [phi(x); u]. A bilinear one goes on with u_i phi(x) for each input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from softbot_models.common import Array, InputError, unknown
+from softbot_models.koopman.dictionaries import Monomials
+from softbot_models.koopman.regression import lasso, ridge
+from softbot_models.koopman.trajectories import Field, Trajectory, transitions
+from softbot_models.values import number
+
+SHRINKAGES = ("identity", "zero", "lasso")
+
+
+def lift(dictionary: Monomials, states: Array, inputs: Array, bilinear: bool) -> Array:
+    """Return Theta (features, samples) for rows of states and inputs."""
+    if states.shape[1] != dictionary.variables:
+        raise InputError(
+            f"the dictionary takes {dictionary.variables} states, got {states.shape[1]}"
+        )
+    if dictionary.terms[1 : 1 + dictionary.variables] != [
+        (i,) for i in range(dictionary.variables)
+    ]:
+        raise InputError("the dictionary must hold each state itself, for it to be read out")
+    return _with_inputs(dictionary(states.T), inputs.T, inputs.T, bilinear)
+
+
+def _with_inputs(phi: Array, inputs: Array, own_rows: Array, bilinear: bool) -> Array:
+    return np.vstack([phi, own_rows, *(phi[1:] * row for row in inputs if bilinear)])
+
+
+@dataclass(frozen=True)
+class Operator:
+    """phi(x[k+1]) = matrix Theta(x[k], u[k]). A rollout reads x out and lifts it again."""
+
+    matrix: Array
+    dictionary: Monomials
+    bilinear: bool = False
+
+    def step(self, states: Array, inputs: Array) -> Array:
+        """Return the next states for rows of states and inputs."""
+        theta = lift(self.dictionary, states, inputs, self.bilinear)
+        return (self.matrix[1 : 1 + self.dictionary.variables] @ theta).T
+
+    def rollout(self, start: Array, inputs: Array) -> Array:
+        """Return the states (steps + 1, n) from ``start`` on. After a divergence they are NaN."""
+        states = np.full((len(inputs) + 1, len(start)), np.nan)
+        states[0] = start
+        with np.errstate(all="ignore"):
+            for index in range(len(inputs)):
+                after = self.step(states[index : index + 1], inputs[index : index + 1])
+                if not np.abs(after).max() < 1e100:
+                    break
+                states[index + 1] = after
+        return states
+
+
+def fit_edmdc(
+    trajectories: Sequence[Trajectory],
+    dictionary: Monomials,
+    bilinear: bool = False,
+    penalty: float = 0.0,
+    shrinkage: str = "identity",
+) -> Operator:
+    """Fit z' = A z + B u, or with ``bilinear`` z' = A z + B u + sum of u_i B_i z, to data alone.
+
+    ``penalty`` and ``shrinkage`` are as in ``fit_pi_edmdc``.
+    """
+    before, after = _lifted_pairs(trajectories, dictionary, bilinear)
+    matrix = _shrunk(before, after[: dictionary.size], penalty, shrinkage)
+    return Operator(matrix, dictionary, bilinear)
+
+
+def fit_generator(
+    field: Field, dictionary: Monomials, states: Array, inputs: Array, bilinear: bool = False
+) -> Array:
+    """Return L with d(Theta)/dt = L Theta under the known field, fitted at collocation points."""
+    states, inputs = np.asarray(states, dtype=float), np.asarray(inputs, dtype=float)
+    if states.ndim != 2 or inputs.ndim != 2 or len(states) != len(inputs) or not len(states):
+        raise InputError("collocation points are rows of states, each with a row of inputs")
+    theta = lift(dictionary, states, inputs, bilinear)
+    rates = np.asarray(field(states, inputs), dtype=float)
+    if rates.shape != states.shape or not np.isfinite(rates.sum() + theta.sum()):
+        raise InputError(f"the known field must return finite rates of the shape {states.shape}")
+    phi_rates = dictionary.derivative(states.T, rates.T)
+    return ridge(theta, _with_inputs(phi_rates, inputs.T, 0 * inputs.T, bilinear), 0.0)
+
+
+def fit_pi_edmdc(
+    trajectories: Sequence[Trajectory],
+    dictionary: Monomials,
+    generator: Array,
+    time_step: float,
+    bilinear: bool = False,
+    penalty: float = 1e-3,
+    shrinkage: str = "identity",
+    input_penalty: float | None = None,
+) -> Operator:
+    """Fit the unknown term Kh of the Strang splitting Kf Kh Kf, where Kf = exp(L dt / 2).
+
+    ``shrinkage`` is ``"identity"`` (a ridge on Kh - I: no unknown force), ``"zero"`` (a ridge on
+    Kh) or ``"lasso"`` (the authors' L1 norm of Kh). The penalty is relative to features of unit
+    RMS, and without one the result is plain EDMDc. ``input_penalty`` replaces it on the columns
+    of u, so that an unknown forcing can be left free while the rest keeps to the physics.
+    """
+    before, after = _lifted_pairs(trajectories, dictionary, bilinear)
+    if np.shape(generator) != (len(before), len(before)):
+        raise InputError(f"the generator must be {len(before)} square, for this dictionary")
+    half = scipy.linalg.expm(generator * number("time_step", time_step, above=0) / 2)
+    penalties = np.full(len(before), number("penalty", penalty, least=0))
+    if input_penalty is not None:
+        columns = slice(dictionary.size, dictionary.size + np.shape(trajectories[0][1])[1])
+        penalties[columns] = number("input_penalty", input_penalty, least=0)
+    unknown_term = _shrunk(half @ before, np.linalg.pinv(half) @ after, penalties, shrinkage)
+    return Operator((half @ unknown_term @ half)[: dictionary.size], dictionary, bilinear)
+
+
+def _lifted_pairs(
+    trajectories: Sequence[Trajectory], dictionary: Monomials, bilinear: bool
+) -> tuple[Array, Array]:
+    states, inputs, after = transitions(trajectories)
+    return lift(dictionary, states, inputs, bilinear), lift(dictionary, after, inputs, bilinear)
+
+
+def _shrunk(before: Array, after: Array, penalty: float | Array, shrinkage: str) -> Array:
+    if shrinkage not in SHRINKAGES:
+        raise unknown("shrinkage", shrinkage, SHRINKAGES)
+    number("penalty", float(np.min(penalty)), least=0)
+    if shrinkage == "identity":
+        return np.eye(len(after), len(before)) + ridge(
+            before, after - before[: len(after)], penalty
+        )
+    return (lasso if shrinkage == "lasso" else ridge)(before, after, penalty)
