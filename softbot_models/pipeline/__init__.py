@@ -1,0 +1,1 @@
+"""What each node decides, as plain classes that the live nodes and the offline replay share."""

@@ -1,0 +1,153 @@
+"""The decisions of backbone_predictor: what to drop, when to reset, and what to report."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel, Stream
+from softbot_models.common import InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.pipeline import settings as declare
+from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.state import MAX_LATE, Mode, State
+from softbot_models.recordings.episode import MAX_GAP
+from softbot_models.recordings.messages import TensionMap
+
+
+@dataclass(frozen=True)
+class PredictorSettings(declare.Settings):
+    """The parameters of backbone_predictor."""
+
+    model: str = declare.model_path()
+    reliability: str = declare.reliability()
+    frame_id: str = declare.text("base_link", "Name of the frame of the published shapes.")
+    max_gap: float = declare.real(
+        MAX_GAP, "Seconds between two stamps after which the model restarts.", above=0, most=60
+    )
+    tension_field: str = declare.text(
+        "", "Path of the tensions in a lab's own message type.", fixed=True
+    )
+    tendon_order: tuple[int | str, ...] = declare.listed(
+        "For each tendon, its index from 0 or its joint name.", numeric=False
+    )
+    tension_scale: tuple[float, ...] = declare.listed("Factors to N: one, or one for each tendon.")
+    tension_offset: tuple[float, ...] = declare.listed("N added after the scale: one, or one each.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.tension_map
+
+    @cached_property
+    def tension_map(self) -> TensionMap:
+        """How a message becomes tensions."""
+        return TensionMap(
+            self.tension_field, self.tendon_order, self.tension_scale, self.tension_offset
+        )
+
+
+class Predictor:
+    """Turns stamped tensions into states. Stamps are in ns."""
+
+    def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
+        self.model, self.settings = model, settings or PredictorSettings()
+        self.tensions = Tally("tension messages")
+        self.latest: State | None = None
+        self._stream: Stream | None = None
+        self._resets = self._unstamped = 0
+        self._why_reset = ""
+        self._last_unstamped = False
+        self._heard_at = -math.inf
+        self._limits = model.input_limits().T.tolist()
+        self._settling = round(model.settling_time * 1e9)
+
+    def reset(self, why: str = "it was asked to") -> None:
+        """Start again from rest at the next tensions."""
+        if self._stream is not None:
+            self._stream = None
+            self._resets += 1
+            self._why_reset = why
+
+    def stamp_of(self, stamp: int, received: int) -> int:
+        """Return the stamp that tensions count at: their own, or else their time of receipt."""
+        self._last_unstamped = stamp == 0
+        self._unstamped += stamp == 0
+        return stamp or received
+
+    def push(self, stamp: int, tensions: Sequence[float]) -> State | None:
+        """Return the state at ``stamp``, or None if the tensions were dropped."""
+        model, limits = self.model, self._limits
+        inputs = np.array(tensions, dtype=float)
+        in_range = len(tensions) == len(limits) and all(
+            low <= value <= high for value, (low, high) in zip(tensions, limits, strict=True)
+        )
+        try:
+            if not in_range:
+                model.check_inputs(inputs)
+            stream = self._stream_for(stamp) or Stream(model, stamp, inputs)
+        except InputError as error:
+            self.tensions.refuse(error)
+            return None
+        self._stream = stream
+        state = stream.push(stamp, inputs)
+        mode = Mode.SETTLING if stamp - stream.start < self._settling else Mode.FREE_RUNNING
+        self.tensions.accepted += 1
+        self._heard_at = time.monotonic()
+        self.latest = State(
+            stamp,
+            self.settings.frame_id,
+            model.id,
+            self._resets,
+            mode,
+            in_range and bool(stream.within_reach),
+            *model.readout.shape(state),
+            inputs,
+            state,
+            model.tip_covariance,
+        )
+        return self.latest
+
+    def health(self, why_silent: str) -> Health:
+        """Return the diagnostics. ``why_silent`` is what the graph says about the publishers."""
+        latest, complaint = self.latest, self.tensions.complaint()
+        values = {
+            "model id": self.model.id,
+            **self.tensions.values(),
+            "unstamped tension messages": self._unstamped,
+            "resets": self._resets,
+            "last reset because": self._why_reset,
+        }
+        silence = time.monotonic() - self._heard_at
+        if latest is None or silence > max(1.0, self.settings.max_gap):
+            if complaint:
+                return Health(Level.ERROR, "invalid", f"no valid tensions: {complaint}", values)
+            since = "yet" if latest is None else f"for {silence:.0f} s"
+            return Health(Level.STALE, why_silent, f"no tensions {since}: {why_silent}", values)
+        mode = Mode(latest.mode).name.lower().replace("_", " ")
+        values.update({"mode": mode, "in range": latest.in_range})
+        warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
+        warnings = {cause: text for cause, text in warnings.items() if text}
+        notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._last_unstamped]
+        level = Level.WARN if warnings else Level.OK
+        return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
+
+    def _stream_for(self, stamp: int) -> Stream | None:
+        """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
+        if self._stream is not None:
+            ahead = stamp - self._stream.stamp
+            if -MAX_LATE <= ahead < 0:
+                raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
+            if ahead < 0:
+                self.reset(f"time jumped back by {-ahead / 1e9:g} s")
+            elif ahead > self.settings.max_gap * 1e9:
+                self.reset(f"of a gap of {ahead / 1e9:g} s")
+        return self._stream
+
+
+_OUT_OF_RANGE = "outside the model's range, so the shape is an extrapolation"
+_UNSTAMPED = "the tensions are unstamped, so their receive time is used"

@@ -1,0 +1,35 @@
+"""What passes from the predictor to the monitor and the planner."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from softbot_models.common import Array
+
+MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
+
+
+class Mode(IntEnum):
+    """The modes of BackboneState."""
+
+    SETTLING = 0
+    FREE_RUNNING = 1
+    CORRECTED = 2
+
+
+class State(NamedTuple):
+    """A BackboneState, with its stamp in ns and one row for each point."""
+
+    stamp: int
+    frame_id: str
+    model_id: str
+    reset_count: int
+    mode: int
+    in_range: bool
+    positions: Array
+    orientations: Array
+    velocities: Array
+    inputs: Array
+    state: Array
+    tip_covariance: Array
