@@ -35,16 +35,16 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
   PATTERN *.pyc EXCLUDE
   PATTERN ${PROJECT_NAME}/__init__.py EXCLUDE)
 
-function(install_executable name module)
+function(install_executable name module argument)
   set(script ${PROJECT_BINARY_DIR}/executables/${name})
   configure_file(cmake/executable.py.in ${script} @ONLY FILE_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS ${script} DESTINATION lib/${PROJECT_NAME})
 endfunction()
 
-install_executable(softbot cli.main)
+install_executable(softbot cli.main "")
 foreach(node arm_simulator backbone_predictor contact_monitor deflection_server)
-  install_executable(${node} nodes.${node})
+  install_executable(${node} nodes.runner "'${node}'")
 endforeach()
 
 install(DIRECTORY config launch resource DESTINATION share/${PROJECT_NAME}

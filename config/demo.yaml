@@ -1,0 +1,9 @@
+# The parameters of `softbot demo` and demo.launch.py. docs/reference.md lists all there are.
+/**/arm_simulator:
+  ros__parameters:
+    marker_count: 10
+
+/**/contact_monitor:
+  ros__parameters:
+    latch_stiffness: 400000.0  # N/m
+    force_limit: 100.0         # N

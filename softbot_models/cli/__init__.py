@@ -1,0 +1,1 @@
+"""The `softbot` command: one module for each subcommand, with ``add_arguments`` and ``run``."""

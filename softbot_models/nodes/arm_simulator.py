@@ -1,0 +1,39 @@
+"""Stands in for an arm and its motion capture."""
+
+from __future__ import annotations
+
+from geometry_msgs.msg import PoseArray
+
+from softbot_models.msg import TendonTensions
+from softbot_models.nodes import conversions
+from softbot_models.nodes.shell import Shell
+from softbot_models.pipeline.health import Health
+from softbot_models.pipeline.stand_in import SimulatorSettings, StandIn
+from softbot_models.rod import load_arm
+
+
+class ArmSimulator(Shell[SimulatorSettings]):
+    """Publishes the tensions that it applies and the markers that result, on the node's clock."""
+
+    def __init__(self) -> None:
+        super().__init__("arm_simulator", SimulatorSettings())
+        self._arm = StandIn(load_arm(self.settings.arm), self.settings)
+        self._tensions = self.publisher(TendonTensions, "tendon_tensions")
+        self._markers = self.publisher(PoseArray, "markers")
+        self._commands = self.follow(
+            TendonTensions, "tension_commands", lambda message: self._arm.command(message.tensions)
+        )
+        self.create_timer(1 / self.settings.rate, self.guarded(self._step))
+
+    def configure(self, settings: SimulatorSettings) -> None:
+        self._arm.settings = settings
+
+    def health(self) -> Health:
+        return self._arm.health(self._commands.why_silent)
+
+    def _step(self) -> None:
+        for stamp, tensions, markers in self._arm.advance(self.now()):
+            self._tensions.publish(conversions.tensions_message(stamp, tensions))
+            if self._markers.get_subscription_count():
+                frame_id = self.settings.frame_id
+                self._markers.publish(conversions.markers_message(stamp, frame_id, markers))

@@ -1,0 +1,92 @@
+"""Turns tendon tensions into the backbone's state."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from geometry_msgs.msg import PoseStamped
+from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker, MarkerArray
+
+from softbot_models.backbone import load_model
+from softbot_models.common import InputError
+from softbot_models.msg import BackboneState, TendonTensions
+from softbot_models.nodes import conversions
+from softbot_models.nodes.shell import Shell
+from softbot_models.pipeline.health import Health
+from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.state import State
+from softbot_models.recordings.messages import TENSION_FIELDS, header_stamp
+
+_DRAW_PERIOD = 1 / 30  # s
+
+
+class BackbonePredictor(Shell[PredictorSettings]):
+    """Publishes one state for each valid message of tensions."""
+
+    def __init__(self) -> None:
+        super().__init__("backbone_predictor", PredictorSettings())
+        model = load_model(self.settings.model)
+        self._predictor = Predictor(model, self.settings)
+        self._message = BackboneState(arc_lengths=conversions.doubles(model.readout.arc_lengths))
+        self._states = self.publisher(BackboneState, "backbone_state")
+        self._tips = self.publisher(PoseStamped, "tip_pose", 100)
+        self._drawings = self.publisher(MarkerArray, "backbone_markers", 5)
+        self._drawn_at = 0.0
+        self._tensions = self.follow(
+            TendonTensions,
+            "tendon_tensions",
+            self._on_tensions,
+            accepts=lambda name: name in TENSION_FIELDS or bool(self.settings.tension_field),
+        )
+        self.serve(Trigger, "~/reset", self._on_reset)
+
+    def configure(self, settings: PredictorSettings) -> None:
+        self._predictor.settings = settings
+
+    def health(self) -> Health:
+        why = self._tensions.why_silent
+        hint = "; name its field in tension_field" if ", and not " in why else ""
+        return self._predictor.health(why + hint)
+
+    def _on_tensions(self, message: Any) -> None:
+        try:
+            tensions = self.settings.tension_map.extract(message, self._tensions.type_name)
+        except InputError as error:
+            self._predictor.tensions.refuse(error)
+            return
+        stamp = header_stamp(message)
+        self._predict(self._predictor.stamp_of(stamp, stamp or self.now()), tensions)
+
+    def _predict(self, stamp: int, tensions: Sequence[float]) -> None:
+        state = self._predictor.push(stamp, tensions)
+        if state is None:
+            return
+        self._states.publish(conversions.fill_state(self._message, state))
+        if self._tips.get_subscription_count():
+            tip = [*state.positions[-1].tolist(), *state.orientations[-1:].ravel().tolist()]
+            message = PoseStamped(pose=conversions.pose(tip))
+            self._tips.publish(conversions.stamped(message, state.stamp, state.frame_id))
+        if time.monotonic() - self._drawn_at >= _DRAW_PERIOD:
+            self._drawn_at = time.monotonic()
+            if self._drawings.get_subscription_count():
+                self._drawings.publish(_drawing(state))
+
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> None:
+        self._predictor.reset()
+        response.message = "the model starts again from rest at the next tensions"
+
+
+def _drawing(state: State) -> MarkerArray:
+    """Return the backbone as a line: blue, or orange outside the model's range."""
+    line = Marker(ns="backbone", type=Marker.LINE_STRIP, action=Marker.ADD)
+    line.points = [conversions.point(row) for row in state.positions.tolist()]
+    if len(line.points) == 1:
+        line.type = Marker.SPHERE_LIST
+    line.scale.x = line.scale.y = line.scale.z = 0.006
+    color = line.color
+    color.r, color.g, color.b = (0.1, 0.5, 0.9) if state.in_range else (1.0, 0.5, 0.0)
+    color.a = 1.0
+    return MarkerArray(markers=[conversions.stamped(line, state.stamp, state.frame_id)])

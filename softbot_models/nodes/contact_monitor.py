@@ -1,0 +1,106 @@
+"""Publishes what an impact would do now, and answers evaluate_impact."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable
+
+from geometry_msgs.msg import PoseStamped, TwistStamped
+from std_srvs.srv import Trigger
+
+from softbot_models.backbone import load_model
+from softbot_models.contact import Impact
+from softbot_models.contact.alarm import Level
+from softbot_models.msg import BackboneState, ContactStatus
+from softbot_models.nodes import conversions
+from softbot_models.nodes.shell import Shell
+from softbot_models.pipeline.health import Health
+from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.state import State
+from softbot_models.pipeline.status import Reason, Status
+from softbot_models.recordings.messages import header_stamp, pose_values, twist_values
+from softbot_models.srv import EvaluateImpact
+
+_REPEAT = 0.1  # s between STALE statuses while nothing arrives
+
+
+class ContactMonitor(Shell[MonitorSettings]):
+    """Publishes one status for each state, and STALE ones in between when there are none."""
+
+    def __init__(self) -> None:
+        super().__init__("contact_monitor", MonitorSettings())
+        self._monitor = Monitor(load_model(self.settings.model), self.settings)
+        self._message = ContactStatus()
+        self._statuses = self.publisher(ContactStatus, "contact_status")
+        self._heard_at: float | None = None
+        self._published_at = -math.inf
+        self._verdict: tuple[Level, Reason] | None = None
+        self._states = self.follow(BackboneState, "backbone_state", self._on_state)
+        self._twists = self.follow(TwistStamped, "carrier_twist", self._on_twist)
+        self._poses = self.follow(PoseStamped, "plate_pose", self._on_pose, depth=200)
+        self.serve(EvaluateImpact, "evaluate_impact", _evaluate)
+        self.serve(Trigger, "~/reset", self._on_reset)
+
+    def configure(self, settings: MonitorSettings) -> None:
+        self._monitor.configure(settings)
+
+    def health(self) -> Health:
+        lead = self._states if self.settings.include_arm else self._twists
+        return self._monitor.health(lead.why_silent)
+
+    def tick(self) -> None:
+        monitor, wall = self._monitor, time.monotonic()
+        self._publish(monitor.expire(self.now()))
+        silent = self._heard_at is not None and wall - self._heard_at > self.settings.watchdog
+        if silent and monitor.status.reason != Reason.WATCHDOG:
+            self._publish([monitor.bark()])
+        elif monitor.status.level == Level.STALE and wall - self._published_at >= _REPEAT:
+            self._publish([monitor.status])
+
+    def _on_state(self, message: BackboneState) -> None:
+        if self.settings.include_arm:
+            state = conversions.read_state(message)
+            self._judge(state.stamp or self.now(), state)
+
+    def _on_twist(self, message: TwistStamped) -> None:
+        stamp = header_stamp(message) or self.now()
+        self._monitor.surroundings.add_twist(stamp, twist_values(message.twist))
+        if not self.settings.include_arm:
+            self._judge(stamp, None)
+
+    def _on_pose(self, message: PoseStamped) -> None:
+        stamp = header_stamp(message) or self.now()
+        self._monitor.surroundings.add_pose(stamp, pose_values(message.pose))
+
+    def _judge(self, stamp: int, state: State | None) -> None:
+        self._heard_at = time.monotonic()
+        self._publish(self._monitor.judge(stamp, state, self.now()))
+
+    def _publish(self, statuses: Iterable[Status]) -> None:
+        for status in statuses:
+            message = conversions.stamped(self._message, status.stamp, status.frame_id)
+            message.level, message.reason = int(status.level), int(status.reason)
+            message.message = status.message
+            for name, value in zip(status.forces._fields, status.forces, strict=True):
+                setattr(message, name, value)
+            self._statuses.publish(message)
+            self._published_at = time.monotonic()
+            if self._verdict != (status.level, status.reason):
+                self._verdict = (status.level, status.reason)
+                self.report()
+
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> None:
+        released = self._monitor.reset()
+        response.message = "the held error is released" if released else "no error was held"
+
+
+def _evaluate(request: EvaluateImpact.Request, response: EvaluateImpact.Response) -> None:
+    values = {name: getattr(request, name) for name in request.get_fields_and_field_types()}
+    for name in ("penetration", "arm_stiffness"):
+        values[name] = values[name] or None
+    impact = Impact.from_request(**values)
+    for name, value in impact.to_dict().items():
+        setattr(response, name, math.nan if value is None else value)
+    response.message = "; ".join(impact.notes())

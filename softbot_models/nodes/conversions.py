@@ -1,0 +1,88 @@
+"""Between arrays and ROS messages."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion
+
+from softbot_models.common import Array
+from softbot_models.msg import BackboneState, TendonTensions
+from softbot_models.pipeline.state import State
+from softbot_models.recordings.messages import header_stamp
+
+
+def doubles(values: Array) -> array[float]:
+    """Return a ``float64[]`` in the form that rclpy takes without checking each value."""
+    return array("d", values.tobytes())
+
+
+def stamped(message: Any, stamp: int, frame_id: str) -> Any:
+    """Fill a message's header, with the stamp in ns, and return the message."""
+    header = message.header
+    header.stamp.sec, header.stamp.nanosec = divmod(min(stamp, 2**31 * 10**9 - 1), 10**9)
+    header.frame_id = frame_id
+    return message
+
+
+def point(values: Sequence[float]) -> Point:
+    """Return x, y, z as a Point."""
+    return Point(x=values[0], y=values[1], z=values[2])
+
+
+def pose(values: Sequence[float]) -> Pose:
+    """Return x, y, z, and the quaternion x, y, z, w if it follows, as a Pose."""
+    x, y, z, w = values[3:] or (0.0, 0.0, 0.0, 1.0)
+    return Pose(position=point(values), orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def tensions_message(stamp: int, tensions: Sequence[float] | Array) -> TendonTensions:
+    """Return tensions as a message."""
+    return stamped(TendonTensions(tensions=array("d", tensions)), stamp, "")
+
+
+def markers_message(stamp: int, frame_id: str, markers: Sequence[float] | Array) -> PoseArray:
+    """Return the markers' coordinates as a message."""
+    poses = [pose(row) for row in np.reshape(markers, (-1, 3)).tolist()]
+    return stamped(PoseArray(poses=poses), stamp, frame_id)
+
+
+def fill_state(message: BackboneState, state: State) -> BackboneState:
+    """Write a state into a message that already holds the arc lengths."""
+    message.model_id = state.model_id
+    message.reset_count = state.reset_count
+    message.mode = int(state.mode)
+    message.in_range = state.in_range
+    message.positions = doubles(state.positions)
+    message.orientations = doubles(state.orientations)
+    message.velocities = doubles(state.velocities)
+    message.inputs = doubles(state.inputs)
+    message.state = doubles(state.state)
+    message.tip_covariance = doubles(state.tip_covariance)
+    return stamped(message, state.stamp, state.frame_id)
+
+
+def read_state(message: BackboneState) -> State:
+    """Return a message as a state. An array of the wrong size stays flat, to be refused later."""
+
+    def rows(values: array[float], width: int) -> Array:
+        flat = np.frombuffer(values)
+        return flat if len(flat) % width else flat.reshape(-1, width)
+
+    return State(
+        header_stamp(message),
+        message.header.frame_id,
+        message.model_id,
+        message.reset_count,
+        message.mode,
+        message.in_range,
+        rows(message.positions, 3),
+        rows(message.orientations, 4),
+        rows(message.velocities, 3),
+        np.frombuffer(message.inputs),
+        np.frombuffer(message.state),
+        rows(message.tip_covariance, 3),
+    )

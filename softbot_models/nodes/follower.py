@@ -1,0 +1,112 @@
+"""A subscription that takes its reliability, and perhaps its type, from the publishers."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+#: Messages kept for a reader that is busy: two seconds at a kilohertz.
+QUEUE_DEPTH = 2000
+
+
+def type_name(message_type: type) -> str:
+    """Return a name such as ``std_msgs/msg/String``."""
+    return f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
+
+
+class Follower:
+    """A reliable reader hears no best-effort writer, and a best-effort one may lose messages.
+
+    So it starts reliable, and ``check`` changes it when the graph asks for that. ``accepts`` says
+    which other types the callback can read.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        message_type: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        reliability: str,
+        accepts: Callable[[str], bool] = lambda _: False,
+        depth: int = QUEUE_DEPTH,
+    ) -> None:
+        self._node, self._callback, self._accepts = node, callback, accepts
+        self._topic, self._depth = node.resolve_topic_name(topic), depth
+        self._relative, self._choice = topic, reliability
+        self._type = self._own_type = message_type
+        self.type_name = type_name(message_type)
+        self.has_publisher = False
+        self.why_silent = f"nobody publishes {self._topic}"
+        self._form = (message_type, reliability != "best_effort", False)
+        self._subscription = self._subscribe()
+
+    def check(self) -> None:
+        """Look at the publishers, and subscribe anew if they need that."""
+        writers = self._node.get_publishers_info_by_topic(self._topic)
+        self.has_publisher = False
+        if not writers:
+            self.why_silent = f"nobody publishes {self._topic}"
+            return
+        offered = sorted({writer.topic_type for writer in writers})
+        message_type = self._choose(offered)
+        if message_type is None:
+            return
+        name = type_name(message_type)
+        profiles = [writer.qos_profile for writer in writers if writer.topic_type == name]
+        all_reliable = all(p.reliability == ReliabilityPolicy.RELIABLE for p in profiles)
+        reliable = all_reliable if self._choice == "auto" else self._choice == "reliable"
+        # A pose that is published once is kept for late readers, if they ask for it.
+        latched = self._depth < QUEUE_DEPTH and all(
+            p.durability == DurabilityPolicy.TRANSIENT_LOCAL for p in profiles
+        )
+        self.has_publisher = all_reliable or not reliable
+        self.why_silent = f"{self._topic} has a publisher, but it sends nothing"
+        if not self.has_publisher:
+            self.why_silent = f"{self._topic} is best-effort, and the parameter reliability is not"
+        if self._form != (message_type, reliable, latched):
+            self._node.destroy_subscription(self._subscription)
+            self._form = (message_type, reliable, latched)
+            self._type, self.type_name = message_type, name
+            self._subscription = self._subscribe()
+
+    def _choose(self, offered: list[str]) -> type | None:
+        if self.type_name in offered:
+            return self._type
+        own = type_name(self._own_type)
+        usable = [name for name in offered if name == own or self._accepts(name)]
+        self.why_silent = f"{self._topic} has the type {', '.join(offered)}, and not {own}"
+        if usable:
+            package, _, kind = usable[0].rpartition("/")
+            try:
+                message_type = getattr(importlib.import_module(package.replace("/", ".")), kind)
+                message_type.__import_type_support__()
+                return message_type
+            except Exception as error:  # rosidl has a class of its own for missing type support
+                self.why_silent = f"{self._topic} has the type {usable[0]}, not installed: {error}"
+        return None
+
+    def _subscribe(self) -> Any:
+        message_type, reliable, latched = self._form
+        profile = QoSProfile(
+            depth=self._depth,
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
+        return self._node.create_subscription(
+            message_type, self._relative, self._callback, profile, event_callbacks=quiet_events()
+        )
+
+
+def quiet_events(publisher: bool = False) -> Any:
+    """Return no QoS event handlers. Each would lengthen every wait of the executor."""
+    try:
+        events = importlib.import_module("rclpy.event_handler")
+    except ImportError:  # Humble
+        events = importlib.import_module("rclpy.qos_event")
+    kind = events.PublisherEventCallbacks if publisher else events.SubscriptionEventCallbacks
+    return kind(use_default_callbacks=False)

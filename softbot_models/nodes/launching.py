@@ -1,0 +1,74 @@
+"""What the launch files share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from launch.actions import DeclareLaunchArgument
+from launch_ros.actions import Node
+
+from softbot_models.common import InputError
+from softbot_models.nodes.runner import PARENT_VARIABLE
+
+_USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner")
+
+
+def common_arguments(params_file: Path | str = "") -> list[DeclareLaunchArgument]:
+    """Return the arguments that every launch file has."""
+    return [
+        argument("namespace", "", "Namespace of the nodes and their topics."),
+        argument("model", "", "Model file; empty for the parameter file's, or the reference arm."),
+        argument("params_file", str(params_file), "Parameter file for all the nodes."),
+    ]
+
+
+def argument(name: str, default: str | None, text: str, **options: Any) -> DeclareLaunchArgument:
+    """Declare a launch argument; without a default it is required."""
+    return DeclareLaunchArgument(name, default_value=default, description=text, **options)
+
+
+def is_true(context: Any, name: str) -> bool:
+    """Return the value of a launch argument that is true or false."""
+    value = context.launch_configurations[name].lower()
+    if value not in ("true", "false", "1", "0"):
+        raise InputError(f"{name} must be true or false, got '{value}'")
+    return value in ("true", "1")
+
+
+def existing(context: Any, name: str) -> str:
+    """Return the absolute path that a launch argument names, or nothing if it is empty.
+
+    launch_ros only warns of a missing parameter file, and the default limits would then apply.
+    """
+    value = context.launch_configurations[name]
+    if value and not Path(value).expanduser().exists():
+        raise InputError(f"{name}:={value} does not exist")
+    return value and str(Path(value).expanduser().absolute())
+
+
+def node(context: Any, name: str, simulated_time: bool = False) -> Node:
+    """Return one of our nodes, with the launch arguments applied over the parameter file."""
+    overrides: dict[str, object] = {"use_sim_time": True} if simulated_time else {}
+    if name in _USE_MODEL and (model := existing(context, "model")):
+        overrides["model"] = model
+    parameters = [each for each in (existing(context, "params_file"), overrides) if each]
+    return _process(context, name, name=name, parameters=parameters)
+
+
+def player(context: Any, arguments: Sequence[str]) -> Node:
+    """Return `softbot play` with these arguments."""
+    return _process(context, "softbot", arguments=["play", *arguments])
+
+
+def _process(context: Any, executable: str, **options: Any) -> Node:
+    return Node(
+        package="softbot_models",
+        executable=executable,
+        namespace=context.launch_configurations["namespace"],
+        output="screen",
+        additional_env={PARENT_VARIABLE: str(os.getpid())},
+        **options,
+    )

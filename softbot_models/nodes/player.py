@@ -1,0 +1,148 @@
+"""Publishes a recording: as it was, with /clock, or as commands for an arm."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PoseArray, PoseStamped, TwistStamped
+from rclpy.duration import Duration
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
+
+from softbot_models.common import Array
+from softbot_models.msg import TendonTensions
+from softbot_models.nodes import conversions
+from softbot_models.nodes.follower import QUEUE_DEPTH
+from softbot_models.recordings import Episode
+from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+
+_TYPES = {TENSIONS: TendonTensions, MARKERS: PoseArray, TWIST: TwistStamped, PLATE: PoseStamped}
+_FRAME = "base_link"
+_PATIENCE = 8.0  # s to wait for a first subscriber
+_DISCOVERY = 1.0  # s more, for the others to find us and each other
+_TICK = 0.01  # s on the wall clock, at most, between clock messages and between a ramp's steps
+_LOOK_AHEAD = 2000  # samples in which the topics are looked for before the start
+_RAMP_TIME = 2.0  # s; `ros2 launch` allows five
+
+
+class Player(Node):
+    """Runs until the recording ends or ``stop`` is true."""
+
+    def __init__(self, stop: object, rate: float, loop: bool) -> None:
+        super().__init__("softbot_play")
+        self._stop, self._rate, self._loop = stop, rate, loop
+        self._outlets: dict[str, Any] = {}
+
+    def play(self, read: Callable[[], Iterator[Sample]]) -> None:
+        """Publish the samples with their own stamps, and the recording's time on /clock."""
+        samples = read()
+        first = list(islice(samples, _LOOK_AHEAD))
+        clock = self.create_publisher(Clock, "/clock", 10)
+        for sample in first:
+            self._outlet(sample.topic, _TYPES[sample.topic])
+        self._wait_for_readers(TENSIONS)
+        samples, now, due = chain(first, samples), None, time.monotonic()
+
+        def show(stamp: int) -> None:
+            message = Clock()
+            message.clock.sec, message.clock.nanosec = divmod(stamp, 10**9)
+            clock.publish(message)
+
+        while not self._stop:
+            for sample in samples:
+                if now is not None:
+                    due += max(sample.clock - now, 0) / 1e9 / self._rate
+                while (left := due - time.monotonic()) > 1.5 * _TICK and not self._stop:
+                    show(sample.clock - round(left * self._rate * 1e9))
+                    time.sleep(_TICK)
+                if not self._sleep_until(due):
+                    break
+                if sample.clock != now:
+                    show(now := sample.clock)
+                self._outlet(sample.topic, _TYPES[sample.topic]).publish(_message(sample))
+            if not self._loop:
+                break
+            samples, due = read(), due + _TICK
+        self._flush()
+
+    def command(self, episodes: Sequence[Episode]) -> None:
+        """Send the inputs in real time. If that is cut short, ramp them down to zero."""
+        outlet = self._outlet("tension_commands", TendonTensions)
+        self._wait_for_readers("tension_commands")
+        held, finished = np.zeros(episodes[0].inputs.shape[1]), False
+
+        def send(tensions: Array) -> None:
+            outlet.publish(
+                conversions.tensions_message(self.get_clock().now().nanoseconds, tensions)
+            )
+
+        try:
+            for due, tensions in self._schedule(episodes):
+                if not self._sleep_until(due):
+                    break
+                send(held := tensions)
+            else:
+                finished = True
+        finally:
+            if not finished and held.any():
+                for phase in np.linspace(0, math.pi, round(_RAMP_TIME / _TICK) + 1)[1:]:
+                    time.sleep(_TICK)
+                    send(held * (1 + math.cos(phase)) / 2)
+            self._flush()
+
+    def _schedule(self, episodes: Sequence[Episode]) -> Iterator[tuple[float, Array]]:
+        start = time.monotonic()
+        while True:
+            for episode in episodes:
+                offsets = (episode.times - episode.times[0]) / self._rate
+                yield from zip(start + offsets, episode.inputs, strict=True)
+                start += offsets[-1] + _TICK
+            if not self._loop:
+                return
+
+    def _outlet(self, topic: str, message_type: type) -> Any:
+        if topic not in self._outlets:
+            self._outlets[topic] = self.create_publisher(message_type, topic, QUEUE_DEPTH)
+        return self._outlets[topic]
+
+    def _wait_for_readers(self, topic: str) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not any(outlet.get_subscription_count() for outlet in self._outlets.values()):
+            if time.monotonic() > deadline:
+                warnings.warn(
+                    f"nobody subscribes to {self.resolve_topic_name(topic)}", stacklevel=1
+                )
+                return
+            if not self._sleep_until(time.monotonic() + 0.05):
+                return
+        self._sleep_until(time.monotonic() + _DISCOVERY)
+
+    def _sleep_until(self, due: float) -> bool:
+        """Return false if the wait was cut short."""
+        while not self._stop and (left := due - time.monotonic()) > 0:
+            time.sleep(min(left, 0.05))
+        return not self._stop
+
+    def _flush(self) -> None:
+        for outlet in self._outlets.values():
+            outlet.wait_for_all_acked(Duration(seconds=0.5))
+
+
+def _message(sample: Sample) -> Any:
+    if sample.topic == TENSIONS:
+        return conversions.tensions_message(sample.stamp, sample.values)
+    if sample.topic == MARKERS:
+        return conversions.markers_message(sample.stamp, _FRAME, sample.values)
+    if sample.topic == PLATE:
+        message = PoseStamped(pose=conversions.pose(sample.values))
+    else:
+        message = TwistStamped()
+        linear, angular = message.twist.linear, message.twist.angular
+        linear.x, linear.y, linear.z, angular.x, angular.y, angular.z = sample.values
+    return conversions.stamped(message, sample.stamp, _FRAME)
