@@ -43,9 +43,11 @@ function(install_executable name module argument)
 endfunction()
 
 install_executable(softbot cli.main "")
-foreach(node arm_simulator backbone_predictor contact_monitor deflection_server)
+foreach(node arm_simulator backbone_planner backbone_predictor contact_monitor deflection_server)
   install_executable(${node} nodes.runner "'${node}'")
 endforeach()
+
+install(PROGRAMS examples/follow_path.py DESTINATION lib/${PROJECT_NAME})
 
 install(DIRECTORY config launch resource DESTINATION share/${PROJECT_NAME}
   PATTERN __pycache__ EXCLUDE)

@@ -3,6 +3,10 @@
   ros__parameters:
     marker_count: 10
 
+/**/backbone_predictor:
+  ros__parameters:
+    use_markers: false  # so that the error shown is that of a prediction from tensions alone
+
 /**/contact_monitor:
   ros__parameters:
     latch_stiffness: 400000.0  # N/m

@@ -1,4 +1,4 @@
-"""The predictor, the deflection server and the contact monitor, for a real arm."""
+"""The predictor, the deflection server and the contact monitor, and the planner beside them."""
 
 from launch.actions import OpaqueFunction
 
@@ -8,6 +8,7 @@ from softbot_models.nodes import launching
 
 def nodes(context: LaunchContext) -> list:
     names = ["backbone_predictor", "deflection_server", "contact_monitor"]
+    names += ["backbone_planner"] * launching.is_true(context, "planner")
     simulated_time = launching.is_true(context, "use_sim_time")
     return [launching.node(context, name, simulated_time) for name in names]
 
@@ -17,6 +18,7 @@ def generate_launch_description() -> LaunchDescription:
         [
             *launching.common_arguments(),
             launching.argument("use_sim_time", "false", "Follow /clock."),
+            launching.argument("planner", "true", "Also run the services for controllers."),
             OpaqueFunction(function=nodes),
         ]
     )

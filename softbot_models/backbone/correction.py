@@ -16,6 +16,7 @@ from softbot_models.common import Array, InputError
 MAX_DELAY = 0.5  # s by which markers may trail the inputs
 _GATE = 6.0  # standard deviations
 _MISFIT = 400.0  # mean squared standard deviations, over which markers are no shape of this arm
+_CURVED = 0.01  # of the markers' uncertainty, as variance, that their straight slopes get wrong
 _FRESH_STEPS = 5  # for which the markers' slopes are kept
 _PATIENCE = 0.1  # s of rejected markers, after which the model is doubted instead
 _FORGET = 5.0  # s without markers, after which the filter starts anew
@@ -62,7 +63,7 @@ class CorrectedStream(Stream):
         self._slopes = self._tip_slopes = np.empty(0)
         self._tip_covariance: Array | None = None
         noise = marker_noise or (errors.marker_noise if errors else 0.0)
-        self._noise = noise**2 * np.eye(3 * model.marker_count)
+        self._variance = noise**2
         self._floor = (errors.tip_floor if errors else 0.0) ** 2 * np.eye(3)
 
     def observe(self, stamp: int, markers: Array) -> None:
@@ -78,6 +79,11 @@ class CorrectedStream(Stream):
             self._markers[index] = ((rest + 1) / self._period, markers.ravel())
             if index <= self._index:
                 self._redo_from = min(index, self._redo_from or index)
+
+    def see_with(self, model: BackboneModel) -> None:
+        """From now on, take the markers of another ``for_markers`` form of the same model."""
+        self.model, self._slopes_at = model, -_FRESH_STEPS
+        self._markers.clear()
 
     def push(self, stamp: int, inputs: Array) -> Array:
         if self._redo_from is not None:
@@ -150,19 +156,25 @@ class CorrectedStream(Stream):
         """Use markers that were seen at a fraction of the step, and return the new belief."""
         model, errors, state, slopes = self.model, self._errors, self._on_grid, self._slopes
         assert errors is not None
+        spread = slopes.dot(belief.covariance)  # of the markers with the error at the step's end
+        total = spread.dot(slopes.T)
         if fraction < 1:
             state = model.readout.between(step.before, state, fraction, model.time_step)
-            if model.arm:
-                slopes = slopes - (1 - fraction) * (slopes.dot(errors.transition) - slopes)
+            before = step.belief.covariance if step.belief else errors.start_covariance
+            earlier = (1 - fraction) * slopes.dot(before)
+            carried = earlier.dot(errors.transition.T)
+            mixed = fraction * carried.dot(slopes.T)
+            total = fraction**2 * total + (1 - fraction) * earlier.dot(slopes.T) + mixed + mixed.T
+            spread = fraction * spread + carried
         innovation = markers - model.markers(state).ravel()
-        spread = slopes.dot(belief.covariance)
-        total = spread.dot(slopes.T) + self._noise
+        variance = self._variance + (_CURVED * total.trace() / len(total) if model.arm else 0.0)
+        total.flat[:: len(total) + 1] += variance
         gated = self._gate(
             innovation, total + errors.jump_covariance if errors.jump_size else total, step.index
         )
         if gated is None:
             return self._doubt(step.index, belief)
-        rows, inverse, misfit = gated
+        rows, inverse = gated
         innovation, spread, scale, surprises = innovation[rows], spread[rows], belief.scale, 0
         if errors.jump_size:
             total = total[rows][:, rows]
@@ -174,7 +186,11 @@ class CorrectedStream(Stream):
         else:
             gain = inverse.dot(spread).T
             change = gain.dot(innovation)
-            scale = min(max(scale * 1.1 ** (min(misfit, 20.0) - 1.5), 1.0), _MAX_SCALE)
+            # The part of the innovation that the model's error explains, over what was expected.
+            pulls = inverse.dot(innovation)
+            explained = pulls.dot(innovation) - variance * pulls.dot(pulls)
+            ratio = explained / max(len(pulls) - variance * inverse.trace(), 1e-9)
+            scale = min(max(scale * 1.1 ** (min(ratio, 10.0) - 1), 1.0), _MAX_SCALE)
         self._on_grid = self._on_grid + errors.inject.dot(change)
         return _Belief(
             belief.covariance - gain.dot(spread), scale, step.index, step.index, None, surprises
@@ -182,8 +198,8 @@ class CorrectedStream(Stream):
 
     def _gate(
         self, innovation: Array, total: Array, index: int
-    ) -> tuple[Array | slice, Array, float] | None:
-        """Return the rows to trust, their inverse covariance and their misfit; None for too few.
+    ) -> tuple[Array | slice, Array] | None:
+        """Return the rows to trust, and their inverse covariance; None for too few.
 
         A marker is a glitch if it is far from where the model and the other markers put it.
         """
@@ -201,8 +217,7 @@ class CorrectedStream(Stream):
                 pulls * pulls / np.maximum(_GATE**2 * weights, (self._errors.glitch * weights) ** 2)
             )
             if excess.max() <= 1:
-                misfit = float(pulls.dot(kept)) / count
-                return (rows, inverse, misfit) if misfit < _MISFIT else None
+                return (rows, inverse) if pulls.dot(kept) < _MISFIT * count else None
             worst = int((pulls * pulls / weights).argmax()) // 3
             rows = np.delete(np.arange(len(innovation))[rows], slice(3 * worst, 3 * worst + 3))
             self.glitches += first_time

@@ -34,5 +34,5 @@ def jump_share(excess: float, surprises: int) -> tuple[float, int]:
     ``excess`` is its squared size over that of a jump. A long run of large innovations is motion,
     and taking it for jumps could make the filter unstable.
     """
-    surprises = surprises + 1 if excess > 4 else 0
+    surprises = surprises + 1 if excess > 50 else 0
     return (excess**2 / (1 + excess**2) if surprises <= 5 else 0.0), surprises

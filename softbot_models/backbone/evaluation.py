@@ -13,7 +13,7 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
-from softbot_models.recordings.reading import check_length_unit
+from softbot_models.recordings.markers import check_length_unit
 
 HORIZONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # s
 SHORT = 0.1  # s, up to which the horizons are also pooled

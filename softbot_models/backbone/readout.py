@@ -108,7 +108,9 @@ class RodReadout:
         turns = states[..., : self.size] @ self._at(arc_lengths)[1]
         return rotation(turns.reshape(*states.shape[:-1], -1, 3))
 
-    def between(self, before: Array, after: Array, fraction: float | Array, step: float) -> Array:
+    def between(
+        self, before: Array, after: Array, fraction: float | Array, step: float | Array
+    ) -> Array:
         """Interpolate within a model step: c by its Hermite cubic, the rest linearly."""
         size = self.size
         change = after - before
@@ -166,6 +168,8 @@ class MarkerReadout:
         """Return the last marker's position (..., 3)."""
         return states[..., self.size - 3 : self.size]
 
-    def between(self, before: Array, after: Array, fraction: float | Array, step: float) -> Array:
+    def between(
+        self, before: Array, after: Array, fraction: float | Array, step: float | Array
+    ) -> Array:
         """Interpolate linearly within a model step."""
         return before + fraction * (after - before)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
 
 from softbot_models.common import InputError
 from softbot_models.files import PathLike, check_writable
-from softbot_models.recordings import Episode, ReadOptions, read_recording
+from softbot_models.recordings import Episode, ReadOptions, TensionMap, read_recording
 from softbot_models.recordings.options import METRES, NANOSECONDS
 
 
@@ -22,6 +23,27 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     add("--columns", nargs="+", default=[], metavar="OURS=THEIRS", help="such as t=Time u1=T_A")
     add("--time-unit", choices=list(NANOSECONDS), default="", help="of a CSV file's time")
     add("--length-unit", choices=list(METRES), default="", help="of the markers (default: m)")
+    add("--tension-topic", default="", metavar="TOPIC")
+    add(
+        "--tension-field",
+        default="",
+        metavar="PATH",
+        help="in a lab's own type, such as motors.force",
+    )
+    add("--tendon-order", nargs="+", default=[], metavar="I", help="indices from 0, or joint names")
+    add("--tension-scale", nargs="+", type=float, default=[], metavar="X", help="one, or one each")
+    add(
+        "--tension-offset",
+        nargs="+",
+        type=float,
+        default=[],
+        metavar="N",
+        help="added after the scale",
+    )
+    for name in ("marker", "twist", "plate"):
+        add(f"--{name}-topic", default="", metavar="TOPIC", help="or none")
+    add("--msg-path", action="append", default=[], metavar="PATH", help="a .msg file or its folder")
+    add("--receive-time", action="store_true", help="ignore a bag's header stamps")
 
 
 def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
@@ -30,7 +52,19 @@ def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
         if "=" not in pair:
             raise InputError(f"--columns takes pairs such as t=Time, got '{pair}'")
     columns = dict(pair.split("=", 1) for pair in options.columns)
-    return ReadOptions(columns, options.time_unit, options.length_unit, markers)
+    tensions = TensionMap(
+        options.tension_field, options.tendon_order, options.tension_scale, options.tension_offset
+    )
+    plain = {entry.name for entry in fields(ReadOptions)} & vars(options).keys() - {
+        "columns",
+        "markers",
+    }
+    return ReadOptions(
+        columns,
+        tensions=tensions,
+        markers=markers,
+        **{name: getattr(options, name) for name in plain},
+    )
 
 
 def read_all(options: Namespace) -> list[Episode]:

@@ -8,7 +8,7 @@ from itertools import count
 from softbot_models.cli import arguments
 from softbot_models.cli.output import Progress
 from softbot_models.common import InputError
-from softbot_models.recordings import read_recording, write_csv
+from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv_header import MAX_MARKERS
 from softbot_models.rod import load_arm, simulate
 from softbot_models.values import integer
@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_arm(parser)
     parser.add_argument("--markers", type=int, default=10, metavar="N", help="points (default: 10)")
+    parser.add_argument("--bag", action="store_true", help="write OUT as a bag")
     arguments.add_recording(parser)
 
 
@@ -46,5 +47,5 @@ def run(options: Namespace) -> None:
             )
             for episode in episodes
         ]
-    write_csv(results, options.output)
+    (write_bag if options.bag else write_csv)(results, options.output)
     print(f"wrote {total} rows of {len(places)} markers to {options.output}")

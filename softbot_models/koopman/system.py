@@ -146,7 +146,7 @@ class LiftedSystem:
             result[rows] = np.tensordot(weights, rates, 1).swapaxes(0, 1)
         return result + self.operator[:, : self._linear_size]
 
-    def rest(self, inputs: Array) -> Array:
+    def rest(self, inputs: Array, iterations: int = 12) -> Array:
         """Return the states (samples, n) that rows of held inputs leave unchanged.
 
         Newton's method starts from the linear part's answer. Where it fails, which takes inputs
@@ -158,12 +158,14 @@ class LiftedSystem:
         forcing += self.operator[:, self._linear_size]
         states = np.linalg.solve(identity - self.operator[:, :size], forcing.T).T
         best, least = states.copy(), np.full(len(states), np.inf)
-        for _ in range(12):
+        for iteration in range(iterations):
             residual = self.step_many(states, inputs)[0] - states
             error = np.abs(residual).max(axis=1)
             better = error < least
             best[better], least[better] = states[better], error[better]
-            if np.all(error <= 1e-12 * (1 + np.abs(states).max(axis=1))):
+            if iteration == iterations - 1 or np.all(
+                error <= 1e-12 * (1 + np.abs(states).max(axis=1))
+            ):
                 break
             slope = identity - self.jacobians(states, inputs)[:, :, :size]
             states = states + np.linalg.solve(slope, residual[..., None])[..., 0]

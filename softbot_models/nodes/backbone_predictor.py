@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseArray, PoseStamped
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -14,11 +14,13 @@ from softbot_models.backbone import load_model
 from softbot_models.common import InputError
 from softbot_models.msg import BackboneState, TendonTensions
 from softbot_models.nodes import conversions
+from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.state import State
-from softbot_models.recordings.messages import TENSION_FIELDS, header_stamp
+from softbot_models.recordings.messages import TENSION_FIELDS, header_stamp, marker_values
+from softbot_models.recordings.samples import MARKERS, TENSIONS
 
 _DRAW_PERIOD = 1 / 30  # s
 
@@ -37,14 +39,19 @@ class BackbonePredictor(Shell[PredictorSettings]):
         self._drawn_at = 0.0
         self._tensions = self.follow(
             TendonTensions,
-            "tendon_tensions",
+            TENSIONS,
             self._on_tensions,
             accepts=lambda name: name in TENSION_FIELDS or bool(self.settings.tension_field),
         )
+        markers = self.follow(PoseArray, MARKERS, self._on_markers)
+        self._inlet = Inlet(self, TENSIONS, {MARKERS: markers}, self._use)
         self.serve(Trigger, "~/reset", self._on_reset)
 
     def configure(self, settings: PredictorSettings) -> None:
         self._predictor.settings = settings
+
+    def tick(self) -> None:
+        self._inlet.tick()
 
     def health(self) -> Health:
         why = self._tensions.why_silent
@@ -58,10 +65,17 @@ class BackbonePredictor(Shell[PredictorSettings]):
             self._predictor.tensions.refuse(error)
             return
         stamp = header_stamp(message)
-        self._predict(self._predictor.stamp_of(stamp, stamp or self.now()), tensions)
+        self._inlet.add(TENSIONS, self._predictor.stamp_of(stamp, stamp or self.now()), tensions)
 
-    def _predict(self, stamp: int, tensions: Sequence[float]) -> None:
-        state = self._predictor.push(stamp, tensions)
+    def _on_markers(self, message: PoseArray) -> None:
+        if self.settings.use_markers:
+            self._inlet.add(MARKERS, header_stamp(message) or self.now(), marker_values(message))
+
+    def _use(self, topic: str, stamp: int, values: Sequence[float]) -> None:
+        if topic == MARKERS:
+            self._predictor.observe(stamp, values)
+            return
+        state = self._predictor.push(stamp, values)
         if state is None:
             return
         self._states.publish(conversions.fill_state(self._message, state))

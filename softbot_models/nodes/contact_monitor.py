@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterable
+from typing import Any
 
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from std_srvs.srv import Trigger
@@ -14,16 +16,20 @@ from softbot_models.contact import Impact
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus
 from softbot_models.nodes import conversions
+from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.state import State
+from softbot_models.pipeline.replay_clock import ReplayClock
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.recordings.messages import header_stamp, pose_values, twist_values
+from softbot_models.recordings.samples import PLATE, TWIST
 from softbot_models.srv import EvaluateImpact
 
 _REPEAT = 0.1  # s between STALE statuses while nothing arrives
+_CLOCK_PATIENCE = 0.25  # s on the wall clock
+_JUDGE = "judge"  # the stream that is judged: states, or twists if the arm is left out
 
 
 class ContactMonitor(Shell[MonitorSettings]):
@@ -38,8 +44,11 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._published_at = -math.inf
         self._verdict: tuple[Level, Reason] | None = None
         self._states = self.follow(BackboneState, "backbone_state", self._on_state)
-        self._twists = self.follow(TwistStamped, "carrier_twist", self._on_twist)
-        self._poses = self.follow(PoseStamped, "plate_pose", self._on_pose, depth=200)
+        self._twists = self.follow(TwistStamped, TWIST, self._on_twist)
+        poses = self.follow(PoseStamped, PLATE, self._on_pose, depth=200)
+        self._inlet = Inlet(self, _JUDGE, {TWIST: self._twists, PLATE: poses}, self._use)
+        self._waiting: deque[tuple[float, str, int, Any]] = deque()
+        self._replay_clock = ReplayClock()
         self.serve(EvaluateImpact, "evaluate_impact", _evaluate)
         self.serve(Trigger, "~/reset", self._on_reset)
 
@@ -52,7 +61,14 @@ class ContactMonitor(Shell[MonitorSettings]):
 
     def tick(self) -> None:
         monitor, wall = self._monitor, time.monotonic()
-        self._publish(monitor.expire(self.now()))
+        self._inlet.tick()
+        self._drain()
+        now = self.now()
+        if self.simulated_time:
+            self._replay_clock.update(now, wall)
+            now -= self._replay_clock.allowance(self.settings.timeout)
+        if not self._waiting and not self._inlet.holding:
+            self._publish(monitor.expire(now))
         silent = self._heard_at is not None and wall - self._heard_at > self.settings.watchdog
         if silent and monitor.status.reason != Reason.WATCHDOG:
             self._publish([monitor.bark()])
@@ -61,22 +77,43 @@ class ContactMonitor(Shell[MonitorSettings]):
 
     def _on_state(self, message: BackboneState) -> None:
         if self.settings.include_arm:
-            state = conversions.read_state(message)
-            self._judge(state.stamp or self.now(), state)
+            self._add(_JUDGE, header_stamp(message), conversions.read_state(message))
 
     def _on_twist(self, message: TwistStamped) -> None:
         stamp = header_stamp(message) or self.now()
-        self._monitor.surroundings.add_twist(stamp, twist_values(message.twist))
+        self._add(TWIST, stamp, twist_values(message.twist))
         if not self.settings.include_arm:
-            self._judge(stamp, None)
+            self._add(_JUDGE, stamp, None)
 
     def _on_pose(self, message: PoseStamped) -> None:
-        stamp = header_stamp(message) or self.now()
-        self._monitor.surroundings.add_pose(stamp, pose_values(message.pose))
+        self._add(PLATE, header_stamp(message), pose_values(message.pose))
 
-    def _judge(self, stamp: int, state: State | None) -> None:
-        self._heard_at = time.monotonic()
-        self._publish(self._monitor.judge(stamp, state, self.now()))
+    def _add(self, topic: str, stamp: int, values: Any) -> None:
+        if topic == _JUDGE:
+            self._heard_at = time.monotonic()
+        self._inlet.add(topic, stamp or self.now(), values)
+
+    def _use(self, topic: str, stamp: int, values: Any) -> None:
+        self._waiting.append((time.monotonic(), topic, stamp, values))
+        self._drain()
+
+    def _drain(self) -> None:
+        """Judge what has arrived. Under simulated time, give /clock a moment to catch up."""
+        monitor, simulated = self._monitor, self.simulated_time
+        while self._waiting:
+            arrived, topic, stamp, values = self._waiting[0]
+            now = self.now()
+            if simulated and topic == _JUDGE:
+                self._replay_clock.update(now, wall := time.monotonic())
+                agreed = self._replay_clock.time_for(stamp, self.settings.timeout)
+                if agreed is None and wall - arrived < _CLOCK_PATIENCE:
+                    return
+                now = now if agreed is None else agreed
+            self._waiting.popleft()
+            if topic == _JUDGE:
+                self._publish(monitor.judge(stamp, values, now))
+            else:
+                monitor.surroundings.add(topic, stamp, values)
 
     def _publish(self, statuses: Iterable[Status]) -> None:
         for status in statuses:

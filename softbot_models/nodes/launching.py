@@ -55,15 +55,16 @@ def node(context: Any, name: str, simulated_time: bool = False) -> Node:
     if name in _USE_MODEL and (model := existing(context, "model")):
         overrides["model"] = model
     parameters = [each for each in (existing(context, "params_file"), overrides) if each]
-    return _process(context, name, name=name, parameters=parameters)
+    return process(context, name, name=name, parameters=parameters)
 
 
 def player(context: Any, arguments: Sequence[str]) -> Node:
     """Return `softbot play` with these arguments."""
-    return _process(context, "softbot", arguments=["play", *arguments])
+    return process(context, "softbot", arguments=["play", *arguments])
 
 
-def _process(context: Any, executable: str, **options: Any) -> Node:
+def process(context: Any, executable: str, **options: Any) -> Node:
+    """Return an executable of this package, which ends when the launch does."""
     return Node(
         package="softbot_models",
         executable=executable,

@@ -85,6 +85,11 @@ class Shell(Node, Generic[S]):
             executor.shutdown()
             self.destroy_node()
 
+    @property
+    def simulated_time(self) -> bool:
+        """Whether the node follows /clock."""
+        return bool(self.get_parameter("use_sim_time").value)
+
     def now(self) -> int:
         """Return the node's time in ns."""
         return int(self.get_clock().now().nanoseconds)

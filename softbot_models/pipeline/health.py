@@ -36,8 +36,10 @@ class Tally:
 
     def complaint(self) -> str:
         """Return a sentence about a recent refusal, or nothing."""
-        if time.monotonic() - self._refused_at > RECENT:
-            return ""
+        return self.sentence() if time.monotonic() - self._refused_at <= RECENT else ""
+
+    def sentence(self) -> str:
+        """Return how many were refused, and why the last was."""
         return f"{self._refusal} {self.refused} {self._name}, the last because {self.reason}"
 
     def values(self) -> dict[str, object]:

@@ -14,9 +14,10 @@ from softbot_models.contact.alarm import Alarm, Level
 from softbot_models.contact.forces import NO_ARM, ArmMotion, Forces
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.state import MAX_LATE, Mode, State
+from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.surroundings import Surroundings
+from softbot_models.recordings.samples import MAX_LATE
 
 #: A state's free energy and its tip's compliance.
 Measure = tuple[float, Array | None]

@@ -50,6 +50,7 @@ class MonitorSettings(declare.Settings):
     hold_error: bool = flag(False, "Hold an ERROR until `~/reset`.")
     timeout: float = real(0.5, "Seconds by which an input may be old or ahead.", above=0, most=3600)
     watchdog: float = real(1.0, "Seconds on the wall clock without any input.", above=0, most=3600)
+    merge_window: float = declare.merge_window()
 
     def __post_init__(self) -> None:
         super().__post_init__()

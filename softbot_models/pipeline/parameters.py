@@ -8,6 +8,7 @@ from typing import Any
 from softbot_models.common import InputError, unknown
 from softbot_models.files import PathLike
 from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.planner import PlannerSettings
 from softbot_models.pipeline.predictor import PredictorSettings
 from softbot_models.pipeline.settings import Settings
 from softbot_models.pipeline.stand_in import SimulatorSettings
@@ -15,6 +16,7 @@ from softbot_models.values import load_yaml
 
 NODE_SETTINGS: dict[str, type[Settings]] = {
     "backbone_predictor": PredictorSettings,
+    "backbone_planner": PlannerSettings,
     "deflection_server": Settings,
     "contact_monitor": MonitorSettings,
     "arm_simulator": SimulatorSettings,

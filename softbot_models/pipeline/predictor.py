@@ -10,14 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from softbot_models.backbone import BackboneModel, Stream
+from softbot_models.backbone import BackboneModel, CorrectedStream
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
-from softbot_models.pipeline.state import MAX_LATE, Mode, State
+from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
+from softbot_models.recordings.markers import visible
 from softbot_models.recordings.messages import TensionMap
+from softbot_models.recordings.samples import MAX_LATE
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class PredictorSettings(declare.Settings):
     )
     tension_scale: tuple[float, ...] = declare.listed("Factors to N: one, or one for each tendon.")
     tension_offset: tuple[float, ...] = declare.listed("N added after the scale: one, or one each.")
+    use_markers: bool = declare.flag(True, "Correct the state from `markers` when they arrive.")
+    marker_scale: float = declare.real(1.0, "Factor from the markers' unit to m.", above=0)
+    marker_noise: float = declare.real(
+        0.0, "m on each axis; 0 for that of the model's recordings.", True
+    )
+    marker_timeout: float = declare.real(
+        0.5, "Seconds without usable markers until the model runs free.", above=0
+    )
+    merge_window: float = declare.merge_window()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,8 +68,10 @@ class Predictor:
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
         self.model, self.settings = model, settings or PredictorSettings()
         self.tensions = Tally("tension messages")
+        self.markers = Tally("marker messages")
         self.latest: State | None = None
-        self._stream: Stream | None = None
+        self._seen_as: BackboneModel | None = None  # the model, with the markers that arrive
+        self._stream: CorrectedStream | None = None
         self._resets = self._unstamped = 0
         self._why_reset = ""
         self._last_unstamped = False
@@ -79,8 +92,33 @@ class Predictor:
         self._unstamped += stamp == 0
         return stamp or received
 
+    def observe(self, stamp: int, values: Sequence[float]) -> None:
+        """Take the markers x1, y1, z1, x2, ... for the next state to use."""
+        if not self.settings.use_markers or self._stream is None:
+            return
+        try:
+            if (seen_as := self._for_markers(len(values) // 3)) is not self._stream.model:
+                self._stream.see_with(seen_as)
+            if (markers := visible(values, self.settings.marker_scale)) is not None:
+                self._stream.observe(stamp, markers)
+            self.markers.accepted += 1
+        except InputError as error:
+            self.markers.refuse(error)
+
     def push(self, stamp: int, tensions: Sequence[float]) -> State | None:
         """Return the state at ``stamp``, or None if the tensions were dropped."""
+        state = self.advance(stamp, tensions)
+        return state and State(*state[:6], *self.model.readout.shape(state.state), *state[9:])
+
+    def read_out(self, states: Sequence[State]) -> list[State]:
+        """Fill in the shapes of many results of ``advance`` at once."""
+        shapes = (
+            self.model.readout.shape(np.array([state.state for state in states])) if states else ()
+        )
+        return [State(*s[:6], *shape, *s[9:]) for s, *shape in zip(states, *shapes, strict=True)]
+
+    def advance(self, stamp: int, tensions: Sequence[float]) -> State | None:
+        """The same as ``push``, with the shape left empty."""
         model, limits = self.model, self._limits
         inputs = np.array(tensions, dtype=float)
         in_range = len(tensions) == len(limits) and all(
@@ -89,13 +127,18 @@ class Predictor:
         try:
             if not in_range:
                 model.check_inputs(inputs)
-            stream = self._stream_for(stamp) or Stream(model, stamp, inputs)
+            stream = self._stream_for(stamp) or CorrectedStream(
+                model, stamp, inputs, self.settings.marker_noise
+            )
         except InputError as error:
             self.tensions.refuse(error)
             return None
         self._stream = stream
         state = stream.push(stamp, inputs)
         mode = Mode.SETTLING if stamp - stream.start < self._settling else Mode.FREE_RUNNING
+        covariance = model.tip_covariance
+        if stream.marker_age <= self.settings.marker_timeout:
+            mode, covariance = Mode.CORRECTED, stream.tip_covariance
         self.tensions.accepted += 1
         self._heard_at = time.monotonic()
         self.latest = State(
@@ -105,10 +148,10 @@ class Predictor:
             self._resets,
             mode,
             in_range and bool(stream.within_reach),
-            *model.readout.shape(state),
+            *_NO_SHAPE,
             inputs,
             state,
-            model.tip_covariance,
+            covariance,
         )
         return self.latest
 
@@ -119,6 +162,8 @@ class Predictor:
             "model id": self.model.id,
             **self.tensions.values(),
             "unstamped tension messages": self._unstamped,
+            **self.markers.values(),
+            "glitches ignored": self._stream.glitches if self._stream else 0,
             "resets": self._resets,
             "last reset because": self._why_reset,
         }
@@ -131,12 +176,29 @@ class Predictor:
         mode = Mode(latest.mode).name.lower().replace("_", " ")
         values.update({"mode": mode, "in range": latest.in_range})
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
+        if latest.mode != Mode.CORRECTED and self.settings.use_markers:
+            warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
+                self.markers.accepted
+            )
         warnings = {cause: text for cause, text in warnings.items() if text}
         notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._last_unstamped]
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
-    def _stream_for(self, stamp: int) -> Stream | None:
+    def _for_markers(self, count: int) -> BackboneModel:
+        """Return the model for this many markers.
+
+        Another count than the model's own is taken as evenly spaced, but only from the start:
+        later it means that a hidden marker was left out, and nobody knows which.
+        """
+        if count == self.model.marker_count or (count and self._seen_as is None):
+            self._seen_as = self.model.for_markers(count)
+        expected = (self._seen_as or self.model).marker_count
+        if self._seen_as is None or count != expected:
+            raise InputError(f"it has {count} markers, not {expected}; send a hidden one as NaN")
+        return self._seen_as
+
+    def _stream_for(self, stamp: int) -> CorrectedStream | None:
         """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
         if self._stream is not None:
             ahead = stamp - self._stream.stamp
@@ -149,5 +211,9 @@ class Predictor:
         return self._stream
 
 
+_NO_SHAPE = [np.empty((0, 3))] * 3
+_NO_MARKERS = (
+    "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
+)
 _OUT_OF_RANGE = "outside the model's range, so the shape is an extrapolation"
 _UNSTAMPED = "the tensions are unstamped, so their receive time is used"

@@ -76,6 +76,12 @@ def reliability() -> Any:
     return text("auto", doc, ("auto", "reliable", "best_effort"), fixed=True)
 
 
+def merge_window() -> Any:
+    """Declare how long one stream waits for the others under simulated time."""
+    doc = "Under simulated time, seconds that an input waits for the other topics; 0 for none."
+    return real(0.2, doc, True, most=5)
+
+
 @dataclass(frozen=True)
 class Settings:
     """The base of each node's settings, and those of a node that has none."""

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from softbot_models.common import Array
 
-MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
-
 
 class Mode(IntEnum):
     """The modes of BackboneState."""

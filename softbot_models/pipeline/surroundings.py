@@ -11,7 +11,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.forces import Plate
 from softbot_models.pipeline.health import Tally
 from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.state import MAX_LATE
+from softbot_models.recordings.samples import MAX_LATE, TWIST
 
 _KEPT = 5000
 
@@ -45,8 +45,11 @@ class Surroundings:
         self._twists, self._poses = _Samples(), _Samples()
         self._moved_at: int | None = None
 
-    def add_twist(self, stamp: int, values: Sequence[float]) -> None:
-        """Take the carrier's linear and angular velocity."""
+    def add(self, topic: str, stamp: int, values: Sequence[float]) -> None:
+        """Take the carrier's linear and angular velocity, or the plate's pose."""
+        (self._add_twist if topic == TWIST else self._add_pose)(stamp, values)
+
+    def _add_twist(self, stamp: int, values: Sequence[float]) -> None:
         if all(abs(value) < 1e6 for value in values):
             self.twists.accepted += 1
             self._twists.add(stamp, np.array(values))
@@ -54,8 +57,7 @@ class Surroundings:
             self.twists.refuse(f"{list(values)} is not a finite velocity")
             self._twists.add(stamp, None)
 
-    def add_pose(self, stamp: int, values: Sequence[float]) -> None:
-        """Take the plate's pose."""
+    def _add_pose(self, stamp: int, values: Sequence[float]) -> None:
         try:
             Plate.from_pose(values, np.zeros(3))
         except InputError as error:

@@ -13,6 +13,7 @@ from typing import NamedTuple, TextIO
 from softbot_models.common import InputError
 from softbot_models.files import text_encoding
 from softbot_models.recordings.csv_header import Header, find_header, split
+from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.options import NANOSECONDS, ReadOptions
 
 MAX_LINE = 100_000  # characters
@@ -40,7 +41,12 @@ def read_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
             raise InputError("this is neither text nor a bag; save a spreadsheet as CSV")
         with open(path, encoding=encoding, errors="replace", newline="") as stream:
             lines = _Lines(stream)
-            yield from _Parser(find_header(lines, options), lines, path).rows()
+            rows = _Parser(find_header(lines, options), lines, path).rows()
+            if options.tensions != TensionMap(options.tensions.field):
+                rows = (
+                    row._replace(inputs=list(options.tensions.apply(row.inputs))) for row in rows
+                )
+            yield from rows
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (InputError, csv.Error) as error:

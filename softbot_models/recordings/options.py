@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from softbot_models.common import unknown
+from softbot_models.recordings.messages import TensionMap
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -13,12 +14,21 @@ METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field has a flag of the same name on the commands that read a recording."""
+    """What the flags of the commands that read a recording set; docs/recordings.md explains them."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the CSV file's
     time_unit: str = ""  # of a CSV file; empty to tell from the header or an epoch's size
     length_unit: str = ""  # of markers; empty for the header's, or else metres
+    tensions: TensionMap = field(default_factory=TensionMap)
+    # Of a bag; empty to find the topic, and "none" to leave an optional one out.
+    tension_topic: str = ""
+    marker_topic: str = ""
+    twist_topic: str = ""
+    plate_topic: str = ""
+    msg_path: Sequence[str] = ()  # .msg files or their folders, for a bag without definitions
+    receive_time: bool = False  # whether to ignore a bag's header stamps
     markers: bool = True  # false to read time and inputs only
+    need_tensions: bool = True  # false if a bag of the carrier alone will do
 
     def __post_init__(self) -> None:
         if self.time_unit and self.time_unit not in NANOSECONDS:

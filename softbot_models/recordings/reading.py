@@ -1,89 +1,137 @@
-"""A whole recording, as episodes in memory."""
+"""A recording, CSV or bag: as samples one at a time, or as episodes in memory."""
 
 from __future__ import annotations
 
+import math
+import warnings
 from array import array
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike
+from softbot_models.recordings.bag import is_bag
+from softbot_models.recordings.bag_samples import bag_samples
 from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.samples import Sample, csv_samples
+from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS, Sample, csv_samples
 
 MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 2_000_000_000
-MAX_DISTANCE = 1e5  # m; a capture system's mark for "not seen" can be a huge number
-
-
-def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[Episode]:
-    """Return the episodes of a CSV file."""
-    path, options = Path(path), options or ReadOptions()
-    if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_CSV_BYTES:,} bytes; split it")
-    runs: list[_Run] = []
-    values = 0
-    for row in read_rows(path, options):
-        if row.first:
-            runs.append(_Run(row.stamp, row.episode))
-        runs[-1].add_inputs(row.stamp, row.inputs)
-        runs[-1].add_markers(row.stamp, row.markers)
-        values += 2 + len(row.inputs) + len(row.markers)
-        if values > MAX_VALUES:
-            raise InputError(f"{path} has over {MAX_VALUES:,} values, the limit; split it")
-    return [run.episode() for run in runs]
+_MAX_SKEW = 2 * 10**9  # ns between the two streams' delays
 
 
 def read_samples(path: PathLike, options: ReadOptions | None = None) -> Iterator[Sample]:
     """Yield a recording's messages in the order in which they were recorded."""
-    return csv_samples(Path(path), options or ReadOptions())
+    return (bag_samples if is_bag(Path(path)) else csv_samples)(
+        Path(path), options or ReadOptions()
+    )
 
 
-def hide_unseen(markers: Array) -> Array:
-    """Return markers (..., 3), with NaN for those that a capture system reported as not seen."""
-    seen = np.all(np.abs(markers) < MAX_DISTANCE, axis=-1) & np.any(markers != 0, axis=-1)
-    return np.where(seen[..., None], markers, np.nan)
+def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[Episode]:
+    """Return the episodes of a CSV file or a bag."""
+    path, options = Path(path), options or ReadOptions()
+    if is_bag(path):
+        return _bag_episodes(path, options)
+    if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_CSV_BYTES:,} bytes; split it")
+    runs = _Runs(path)
+    for row in read_rows(path, options):
+        if row.first:
+            runs.start(row.stamp, row.episode)
+        runs.add(TENSIONS, row.stamp, row.inputs)
+        runs.add(MARKERS, row.stamp, row.markers)
+    return runs.episodes()
 
 
-def check_length_unit(markers: Array, length: float | None) -> None:
-    """Refuse markers (samples, markers, 3) that no arm of this length (m), or of any, can give."""
-    seen = np.isfinite(markers[..., 0])
-    spans = [np.linalg.norm(markers[:, -1] - markers[:, 0], axis=-1)[seen[:, 0] & seen[:, -1]]]
-    if seen[:, -1].any():
-        tips = markers[seen[:, -1], -1]
-        spans.append(np.linalg.norm(tips - np.median(tips, axis=0), axis=1))
-    size = max((float(np.median(span)) for span in spans if len(span)), default=0.0)
-    if size > 2.5 * (length or 8.0):
-        arm = f"an arm of {length:g} m" if length else "an arm"
-        raise InputError(
-            f"the markers span {size:.4g} m, too much for {arm}; if they are in millimetres, "
-            "set --length-unit mm"
-        )
+def _bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
+    """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump back."""
+    runs, last, delay, agreement = _Runs(path), None, 0, 0
+    early = None  # the latest markers, which may belong to a run that is about to start
+    for sample in bag_samples(path, options):
+        if sample.topic == TENSIONS:
+            if not sample.values or not math.isfinite(sum(sample.values)):
+                runs.left_out["tension messages that are empty or not finite"] += 1
+            elif last is not None and -MAX_LATE <= sample.stamp - last < 0:
+                runs.left_out["tension messages that came late"] += 1
+            else:
+                if last is None or sample.stamp < last:
+                    runs.start(sample.stamp, "")
+                    if early and early.stamp == sample.stamp:
+                        runs.add(MARKERS, early.stamp, early.values)
+                last, delay = sample.stamp, sample.clock - sample.stamp
+                runs.add(TENSIONS, last, sample.values)
+        elif sample.topic == MARKERS and sample.values:
+            early = sample
+            in_step = last is not None and abs(sample.clock - sample.stamp - delay) < _MAX_SKEW
+            agreement += 1 if in_step else -1
+            if in_step:
+                runs.add(MARKERS, sample.stamp, sample.values)
+    if agreement < 0:
+        warnings.warn(f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3)
+    episodes = [part for episode in runs.episodes() for part in episode.split_at_gaps()]
+    if not episodes:
+        raise InputError(f"{path}: no message holds finite tensions")
+    return episodes
 
 
-class _Run:
-    """An episode that is still being read."""
+class _Runs:
+    """Episodes that are still being read. Messages of an unusual length are left out at the end."""
 
-    def __init__(self, origin: int, name: str) -> None:
-        self._origin, self._name = origin, name
-        self._times, self._inputs = array("d"), array("d")
-        self._marker_times, self._markers = array("d"), array("d")
+    def __init__(self, path: Path) -> None:
+        self.left_out: Counter[str] = Counter()
+        self._path, self._values = path, 0
+        self._lengths: dict[str, Counter[int]] = {TENSIONS: Counter(), MARKERS: Counter()}
+        self._runs: list[tuple[int, str, dict[tuple[str, int], array[float]]]] = []
 
-    def add_inputs(self, stamp: int, inputs: list[float]) -> None:
-        self._times.append((stamp - self._origin) / 1e9)
-        self._inputs.extend(inputs)
+    def start(self, origin: int, name: str) -> None:
+        self._runs.append((origin, name, {}))
 
-    def add_markers(self, stamp: int, markers: list[float]) -> None:
-        self._marker_times.append((stamp - self._origin) / 1e9)
-        self._markers.extend(markers)
+    def add(self, topic: str, stamp: int, values: Sequence[float]) -> None:
+        origin, _, tables = self._runs[-1]
+        table = tables.setdefault((topic, len(values)), array("d"))
+        table.append((stamp - origin) / 1e9)
+        table.extend(values)
+        self._lengths[topic][len(values)] += 1
+        self._values += 1 + len(values)
+        if self._values > MAX_VALUES:
+            raise InputError(f"{self._path} has over {MAX_VALUES:,} values, the limit; split it")
 
-    def episode(self) -> Episode:
-        times, marker_times = np.array(self._times), np.array(self._marker_times)
-        count = len(self._markers) // (3 * max(len(marker_times), 1))
-        markers = hide_unseen(np.array(self._markers).reshape(len(marker_times), count, 3))
-        inputs = np.array(self._inputs).reshape(len(times), -1)
-        return Episode(times, inputs, marker_times, markers, self._name, self._origin)
+    def episodes(self) -> list[Episode]:
+        usual = {
+            topic: max(seen, key=seen.__getitem__, default=0)
+            for topic, seen in self._lengths.items()
+        }
+        for topic, seen in self._lengths.items():
+            self.left_out[f"messages of {topic} with an unusual count"] += (
+                seen.total() - seen[usual[topic]]
+            )
+        for what, count in (+self.left_out).items():
+            warnings.warn(f"{self._path}: left out {count} {what}", stacklevel=4)
+        episodes = []
+        for origin, name, tables in self._runs:
+            inputs, markers = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
+            if len(inputs):
+                points = hide_unseen(markers[:, 1:].reshape(len(markers), usual[MARKERS] // 3, 3))
+                episodes.append(
+                    Episode(
+                        inputs[:, 0].copy(),
+                        inputs[:, 1:].copy(),
+                        markers[:, 0].copy(),
+                        points,
+                        name,
+                        origin,
+                    )
+                )
+        return episodes
+
+
+def _rows(table: array[float] | None, width: int) -> Array:
+    """Return the rows in the order of their first column, the time."""
+    rows = np.array(table or []).reshape(-1, width)
+    return rows[np.argsort(rows[:, 0], kind="stable")]

@@ -10,6 +10,7 @@ from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.options import ReadOptions
 
 TENSIONS, MARKERS, TWIST, PLATE = "tendon_tensions", "markers", "carrier_twist", "plate_pose"
+MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
 _FIRST_STAMP = 1_000_000_000
 
 

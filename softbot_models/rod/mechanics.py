@@ -31,8 +31,8 @@ class Terms(NamedTuple):
     force: Array  # f, (..., n)
 
 
-#: Further generalised forces, from the configuration, the rates of q and the tensions.
-Load = Callable[[Configuration, Array, Array], Array]
+#: Further generalised forces, from q, its configuration, its rates and the tensions.
+Load = Callable[[Array, Configuration, Array, Array], Array]
 
 
 class Rod:
@@ -181,7 +181,7 @@ class Rod:
                 self._wrench_stations.angular_jacobian(configuration)
             )
         if self._load is not None:
-            force = force + self._load(configuration, rates, tensions)
+            force = force + self._load(q, configuration, rates, tensions)
         return force
 
 

@@ -13,8 +13,8 @@ from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.readout import RodReadout
-from softbot_models.common import Array
-from softbot_models.rod import Arm, Simulator
+from softbot_models.common import Array, InputError
+from softbot_models.rod import Arm, Simulator, equilibrium
 
 _STEPS = 200
 _MAX_TURN = 3.6  # rad; a rotation vector is a poor coordinate much beyond half a circle
@@ -51,6 +51,19 @@ def collocate(arm: Arm, step: float, count: int, rng: np.random.Generator) -> Co
     points = Collocation(*(np.concatenate(column) for column in zip(*rows, strict=True)))
     turns = np.linalg.norm(points.after[:, : rod.size], axis=1) * np.sqrt(arm.length)
     return Collocation(*(column[turns < _MAX_TURN] for column in points))
+
+
+def at_rest(arm: Arm, count: int, rng: np.random.Generator) -> Collocation:
+    """Return points that stay where they are; none if the arm's statics cannot be solved."""
+    readout = RodReadout(arm)
+    tensions = np.clip(rng.uniform(-0.1, 1.1, (count, len(arm.tendons))), 0, 1) * arm.max_tensions
+    try:
+        q = equilibrium(readout.rod, tensions)
+    except InputError:
+        q, count = np.zeros((count, readout.size)), 0
+    states = rod_states(readout, q, 0 * q, tensions)
+    kept = np.flatnonzero(np.linalg.norm(q[:count], axis=1) * np.sqrt(arm.length) < _MAX_TURN)
+    return Collocation(states[kept], tensions[kept], states[kept], states[kept])
 
 
 def free_runs(

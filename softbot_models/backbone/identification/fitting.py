@@ -20,7 +20,7 @@ from softbot_models.backbone.identification.with_arm import Progress, fit_with_a
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
-from softbot_models.recordings.reading import check_length_unit
+from softbot_models.recordings.markers import check_length_unit
 from softbot_models.rod import Arm
 from softbot_models.values import integer, vector
 

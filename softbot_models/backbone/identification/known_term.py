@@ -14,7 +14,7 @@ import numpy as np
 import scipy.linalg
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.collocation import Collocation, collocate
+from softbot_models.backbone.identification.collocation import Collocation, at_rest, collocate
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.readout import RodReadout
@@ -34,17 +34,17 @@ SPEED = 7  # the norm of RATE
 
 _TIME_STEPS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002)
 _RIDGE = 1e-7
+_REST_WEIGHT = 3.0  # of all the resting points, over all the moving ones; else rest has a velocity
 _CALM_POWERS = (2.0, 1.3, 0.7, 0.0)
 
 
 @dataclass(frozen=True)
 class KnownTerm:
-    """The operators of a whole step and of half a step, and the points they were fitted on."""
+    """The operator of a whole step, Kf Kf, and the points that it was fitted on."""
 
     arm: Arm
     time_step: float
     whole: LiftedSystem
-    half: LiftedSystem
     points: Collocation
     weights: Array
 
@@ -87,14 +87,15 @@ def fit_known_term(
     """
     points = collocate(arm, time_step, count, rng)
     lift, calm = _design(arm, points, time_step)
-    targets = np.hstack([points.after, points.halfway])
+    resting = at_rest(arm, count // 50 + 1, rng)
+    points = Collocation(*(np.vstack(pair) for pair in zip(points, resting, strict=True)))
+    still = len(resting.states)
     for power in _CALM_POWERS:
-        whole, half = (
-            LiftedSystem(k, lift) for k in np.split(regress(lift, points, targets, calm**power), 2)
-        )
+        weights = np.append(calm**power, np.ones(still) * _REST_WEIGHT * (calm**power).sum() / max(still, 1))
+        whole = LiftedSystem(regress(lift, points, points.after, weights), lift)
         if comes_to_rest(whole, arm.tension_range):
             break
-    return KnownTerm(arm, time_step, whole, half, points, calm**power)
+    return KnownTerm(arm, time_step, whole, points, weights)
 
 
 def regress(lift: Lift, points: Collocation, targets: Array, weights: Array) -> Array:

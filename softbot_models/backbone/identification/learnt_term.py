@@ -1,8 +1,9 @@
 """The learnt term of PI-EDMDc: the forces that the calibrated rod lacks.
 
-One step is Kf Kh Kf. Kh - I kicks the rates of the two lowest modes, in both planes, by a weighted
-sum of the dictionary's features. The weights are shrunk towards zero, which is Kh = I, and fitted
-to the markers of whole free runs, since positions alone do not give the state.
+One step is Kf Kh Kf. Kh - I pushes the two lowest modes, in both planes, as a steady force would
+over the step. The force is a weighted sum of the dictionary's features half a step on. The weights
+are shrunk towards zero, which is Kh = I, and fitted to the markers of whole free runs, since
+positions alone do not give the state.
 """
 
 from __future__ import annotations
@@ -57,10 +58,10 @@ class Run(NamedTuple):
 
 def modal_kicks(known: KnownTerm) -> Array:
     """Return (state, FORCES): one step's response to forces that would bend each mode by 1 rad."""
-    readout = RodReadout(known.arm)
-    rates, modes = readout.rod.modes()
-    kicks = modes[:, :FORCES] * rates[:FORCES] ** 2 * known.time_step / np.sqrt(known.arm.length)
-    return known.half.operator[:, readout.size : 2 * readout.size] @ kicks
+    readout, size = RodReadout(known.arm), known.whole.state_size
+    bent = np.zeros((size, FORCES))
+    bent[: readout.size] = readout.rod.modes()[1][:, :FORCES] / np.sqrt(known.arm.length)
+    return bent - known.whole.operator[:, :size] @ bent
 
 
 class LearntTerm:

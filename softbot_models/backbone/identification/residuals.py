@@ -47,7 +47,7 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
     fitted = _autoregression(residuals @ basis / unit, order)
     if fitted is None:
         return model
-    weights, innovations = fitted
+    weights, innovations, jumps = fitted
 
     transition = np.vstack([weights.T, np.eye(size * (order - 1), size * order)])
     radius = np.abs(np.linalg.eigvals(transition)).max()
@@ -71,7 +71,7 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
         scipy.linalg.solve_discrete_lyapunov(transition, process),
         np.tile(basis.T, (order, 1)),
         4 * moved.T @ moved / max(len(moved), 1),
-        float(_JUMP * typical / np.sqrt(np.trace(process))),
+        float(_JUMP * typical / np.sqrt(np.trace(process))) * jumps,
         float(np.hypot(0.5 * noise, left_out)),
         float(10 * typical),
         noise,
@@ -79,8 +79,11 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
     return replace(model, system=model.system.extended(transition, effect), errors=errors)
 
 
-def _autoregression(series: Array, order: int) -> tuple[Array, Array] | None:
-    """Return W in r[k+1] = [r[k], r[k-1], ...] W, and its innovations. NaN breaks the series."""
+def _autoregression(series: Array, order: int) -> tuple[Array, Array, bool] | None:
+    """Return W in r[k+1] = [r[k], r[k-1], ...] W, its innovations, and whether the series jumps.
+
+    NaN breaks the series.
+    """
     size = series.shape[1]
     windows = np.lib.stride_tricks.sliding_window_view(series, order + _HORIZON, axis=0).swapaxes(
         1, 2
@@ -96,10 +99,13 @@ def _autoregression(series: Array, order: int) -> tuple[Array, Array] | None:
         sizes = np.linalg.norm(past @ weights - future[:, 0], axis=1)
         limit = _JUMP * float(np.median(sizes)) + 1e-12
         trust = 1 / (1 + (sizes / limit) ** 2)
-    past = _without_jumps(series, weights, limit)[whole + order - 1]
+    cleaned = _without_jumps(series, weights, limit)[whole + order - 1]
+    # Where the series is merely hard to predict, taking that for jumps does harm.
+    jumps = np.linalg.norm(cleaned @ weights - future[:, 0], axis=1).mean() < 0.99 * sizes.mean()
+    past = cleaned if jumps else past
     if len(whole) > 100 * size:
         weights = _refine(past[::2], future[::2], weights, 6 * limit)
-    return weights, future[:, 0] - past @ weights
+    return weights, future[:, 0] - past @ weights, bool(jumps)
 
 
 def _without_jumps(series: Array, weights: Array, limit: float) -> Array:

@@ -1,0 +1,70 @@
+# Each target sets up what it needs, in a virtual environment of its own.
+PYTHON ?= python3
+PYTHON_OLDEST ?= PYENV_VERSION=3.10 python3.10
+ROS_DOMAIN_ID ?= 87
+
+export ROS_DOMAIN_ID
+export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
+export PIP_DISABLE_PIP_VERSION_CHECK = 1
+# A sourced workspace or another environment's ROS wheels must not leak in.
+unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH RMW_IMPLEMENTATION
+unexport ROS_DISTRO _ROS_WHEELS_BOOTSTRAP_COMPLETE
+
+BUILD_FILES := CMakeLists.txt package.xml pyproject.toml setup.py \
+	$(wildcard cmake/* examples/*.py msg/* srv/*)
+PLAIN_FILES := $(shell find softbot_models config launch resource -type f -not -name '*.pyc')
+
+.PHONY: demo test lint bench test-jazzy test-oldest clean
+
+demo: .venv/current
+	.venv/bin/softbot demo
+
+test: .venv/current .venv/dev
+	.venv/bin/pytest $(ARGS)
+
+lint: .venv/current .venv/lint
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# NAME is a file in benchmarks/, without its suffix.
+NAME ?= speed
+bench: .venv/current .venv/bench
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python benchmarks/$(NAME).py $(ARGS)
+
+test-jazzy: .venv-jazzy/current
+	.venv-jazzy/bin/pytest $(ARGS)
+
+# The parts without ROS, from the source folder, on Ubuntu 22.04's Python, numpy and scipy.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest $(ARGS)
+
+clean:
+	rm -rf .venv .venv-jazzy .venv-oldest build *.egg-info
+
+.venv/built: $(BUILD_FILES)
+	$(PYTHON) -m venv .venv
+	@echo "Installing ROS 2 and building the messages. This takes a few minutes, once."
+	.venv/bin/pip install -q .
+	touch $@
+
+.venv-jazzy/built: $(BUILD_FILES) requirements/jazzy.txt requirements/dev.txt
+	$(PYTHON) -m venv .venv-jazzy
+	.venv-jazzy/bin/pip install -q -r requirements/jazzy.txt -r requirements/dev.txt
+	PATH="$(CURDIR)/.venv-jazzy/bin:$$PATH" pip install -q --no-build-isolation --no-deps .
+	touch $@
+
+# After an edit that needs no compiler, copying is enough.
+.venv/current .venv-jazzy/current: %/current: %/built $(PLAIN_FILES)
+	$(if $(filter %/built,$?),,cp -r softbot_models $*/lib/python3.*/site-packages/ \
+		&& cp -r config launch resource $*/share/softbot_models/)
+	touch $@
+
+.venv/dev .venv/lint .venv/bench: .venv/%: requirements/%.txt | .venv/built
+	.venv/bin/pip install -q -r $<
+	touch $@
+
+.venv-oldest/ready: requirements/oldest.txt requirements/dev.txt
+	$(PYTHON_OLDEST) -m venv .venv-oldest
+	.venv-oldest/bin/pip install -q -r requirements/oldest.txt -r requirements/dev.txt
+	touch $@

@@ -1,0 +1,189 @@
+"""What a controller asks of a model: rollouts, the tensions for a target, and a linear model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.values import vector
+
+MAX_STEPS = 10_000
+MAX_CANDIDATE_STEPS = 250_000
+MAX_POINTS = 1_000_000  # in one answer
+_CHUNK = 256  # candidates; their features then stay in the processor's cache
+_PROBE = 1e-6
+_GUESSES = 128
+_THRIFT = 3e-4  # of the tip's range: what using all of a tendon's range costs beside a miss
+
+
+class Trajectories(NamedTuple):
+    """The result of ``predict_trajectory``."""
+
+    positions: Array  # (candidates, steps, points, 3) m, after each step
+    final_states: Array  # (candidates, state)
+    in_range: Array  # (candidates,) bool
+
+
+class Solution(NamedTuple):
+    """The result of ``solve_tensions``."""
+
+    tensions: Array  # N
+    tip: Array  # m, at rest under them
+    distance: float  # m to the target
+
+
+class Linearization(NamedTuple):
+    """x[k+1] = a x[k] + b u[k] + state_offset, and the tip y[k] = c x[k] + output_offset."""
+
+    a: Array
+    b: Array
+    c: Array
+    state_offset: Array
+    output_offset: Array
+    time_step: float
+
+
+def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
+    """Return the model's state at rest under these tensions."""
+    return model.system.rest(_one_row(model, tensions))[0]
+
+
+def predict_trajectory(
+    model: BackboneModel, state: Array, tensions: Array, tip_only: bool = False
+) -> Trajectories:
+    """Roll out tensions (candidates, steps, tendons), each row held for one model step."""
+    state, tensions = _checked_state(model, state), np.asarray(tensions, dtype=float)
+    if tensions.ndim != 3 or not tensions.size:
+        raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
+    candidates, steps = tensions.shape[:2]
+    points = 1 if tip_only else model.readout.positions(state).shape[0]
+    if steps > MAX_STEPS or candidates * steps > min(MAX_CANDIDATE_STEPS, MAX_POINTS // points):
+        raise InputError(
+            f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits: "
+            f"{MAX_STEPS:,} steps, {MAX_CANDIDATE_STEPS:,} in all candidates, {MAX_POINTS:,} points in all"
+        )
+    model.check_inputs(tensions[0, 0])
+    least, most = model.input_limits()
+    in_range = ((tensions >= least) & (tensions <= most)).reshape(candidates, -1).all(axis=1)
+    if not in_range.all():
+        model.check_inputs(tensions)
+    positions, final = np.empty((candidates, steps, points, 3)), np.empty((candidates, len(state)))
+    for first in range(0, candidates, _CHUNK):
+        rows = slice(first, first + _CHUNK)
+        if candidates == 1:
+            states, inside = (each[:, None] for each in model.system.rollout(state, tensions[0]))
+        else:
+            states, inside = model.system.rollout(state, tensions[rows].swapaxes(0, 1))
+        block = max(1, 2048 // states.shape[1])
+        for step in range(0, steps, block):
+            part = states[1 + step : 1 + step + block]
+            shapes = (
+                model.readout.tip(part)[:, :, None] if tip_only else model.readout.positions(part)
+            )
+            positions[rows, step : step + block] = shapes.swapaxes(0, 1)
+        final[rows] = states[-1]
+        in_range[rows] &= inside.all(axis=0)
+    return Trajectories(positions, final, in_range)
+
+
+def solve_tensions(
+    model: BackboneModel,
+    target: Sequence[float] | Array,
+    min_tensions: Sequence[float] | float | None = None,
+    max_tensions: Sequence[float] | float | None = None,
+) -> Solution:
+    """Return the tensions within the limits that bring the tip, at rest, nearest to a target.
+
+    Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
+    default to the model's range, and cannot go beyond it.
+    """
+    goal = np.array(vector("target", target, 3))
+    if np.abs(goal).max() > 1e4:
+        raise InputError(f"the target {goal.tolist()} is not in metres")
+    low = np.maximum(_limit(model, "min_tensions", min_tensions, 0), model.input_range[0])
+    high = np.minimum(_limit(model, "max_tensions", max_tensions, 1), model.input_range[1])
+    if np.any(low > high):
+        raise InputError(
+            f"no tensions lie between min_tensions and max_tensions within the model's range, "
+            f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
+        )
+    system, span, size = model.system, high - low, model.system.state_size
+    guesses = np.clip(np.random.default_rng(0).uniform(-0.3, 1.1, (_GUESSES, len(low))), 0, 1)
+    tips = model.readout.tip(system.rest(low + guesses * span, iterations=1))
+    thrift = _THRIFT * (np.ptp(tips, axis=0).max() + 1e-9)
+    rests: dict[bytes, Array] = {}
+
+    def rest(shares: Array) -> Array:
+        if shares.tobytes() not in rests:
+            rests[shares.tobytes()] = rest_state(model, low + shares * span)
+        return rests[shares.tobytes()]
+
+    def residual(shares: Array) -> Array:
+        return np.concatenate([model.readout.tip(rest(shares)) - goal, thrift * shares])
+
+    def jacobian(shares: Array) -> Array:
+        linear = linearize(model, rest(shares), low + shares * span)
+        gain = linear.c @ np.linalg.solve(np.eye(size) - linear.a, linear.b)
+        return np.vstack([gain * span, thrift * np.eye(len(low))])
+
+    # Gauss-Newton, with each step's bounds met exactly, and halved until the step helps.
+    shares = guesses[np.linalg.norm(tips - goal, axis=1).argmin()]
+    for _ in range(40):
+        here, slopes = residual(shares), jacobian(shares)
+        best = scipy.optimize.lsq_linear(
+            slopes / thrift, (slopes @ shares - here) / thrift, (0, 1), "bvls"
+        ).x
+        step = np.clip(best, 0, 1) - shares
+        while np.abs(step).max() > 1e-5 and np.linalg.norm(
+            residual(shares + step)
+        ) > np.linalg.norm(here):
+            step /= 2
+        shares = shares + step
+        if np.abs(step).max() <= 1e-5:
+            break
+    tip = model.readout.tip(rest(shares))
+    return Solution(np.clip(low + shares * span, low, high), tip, float(np.linalg.norm(tip - goal)))
+
+
+def linearize(
+    model: BackboneModel, state: Array, tensions: Sequence[float] | Array
+) -> Linearization:
+    """Return the linear model that is exact at this state and these tensions."""
+    state, inputs = _checked_state(model, state), _one_row(model, tensions)
+    a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
+    probes = _PROBE * np.eye(model.readout.size, len(state))
+    ahead, behind = model.readout.tip(state + np.array([probes, -probes]))
+    c = np.zeros((3, len(state)))
+    c[:, : len(probes)] = (ahead - behind).T / (2 * _PROBE)
+    after = model.system.step(state, inputs[0])[0]
+    offsets = after - a @ state - b @ inputs[0], model.readout.tip(state) - c @ state
+    return Linearization(a, b, c, *offsets, model.time_step)
+
+
+def _one_row(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
+    return model.check_inputs(np.asarray(tensions, dtype=float).reshape(1, -1))
+
+
+def _checked_state(model: BackboneModel, state: Array) -> Array:
+    state = np.asarray(state, dtype=float)
+    if state.shape != (model.system.state_size,):
+        raise InputError(
+            f"the model's state has {model.system.state_size} values, got {state.size}"
+        )
+    if not np.abs(state).max() < 1e12:
+        raise InputError("the state is not finite, or far too large")
+    return state
+
+
+def _limit(
+    model: BackboneModel, name: str, given: Sequence[float] | float | None, side: int
+) -> Array:
+    values = vector(name, np.ravel(model.input_range[side] if given is None else given))
+    if len(values) not in (1, model.input_count):
+        raise InputError(f"{name} needs one value or {model.input_count}, got {len(values)}")
+    return np.array(values)

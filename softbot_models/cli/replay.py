@@ -1,0 +1,133 @@
+"""softbot replay"""
+
+from __future__ import annotations
+
+import warnings
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any
+
+from softbot_models.backbone import load_model
+from softbot_models.cli import arguments, output
+from softbot_models.common import InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.outputs import Expectation, write_output
+from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.replay import Replay
+from softbot_models.pipeline.scoring import Timeline, TipError
+from softbot_models.pipeline.status import Status
+from softbot_models.recordings import ReadOptions, TensionMap
+from softbot_models.recordings.bag_writer import new_bag
+from softbot_models.recordings.reading import read_samples
+from softbot_models.values import number
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    arguments.add_model(parser)
+    add("--params", metavar="FILE.yaml", help="the nodes' parameter file")
+    add("-o", "--output", metavar="BAG", help="write the states and statuses as a new bag")
+    add("--expect", type=Path, metavar="BAG", help="compare them with an earlier bag")
+    add("--tolerance", type=float, default=1e-6, metavar="M", help="of positions (default: 1e-6)")
+    add("--force-tolerance", type=float, default=0.01, metavar="N", help="(default: 0.01)")
+    add("--json", action="store_true", help="print JSON")
+    arguments.add_recording(parser)
+
+
+def run(options: Namespace) -> int:
+    replay = _nodes(options)
+    timeline, error = Timeline(), TipError(replay.predictor)
+    tolerances = [
+        number(name, getattr(options, name), least=0) for name in ("tolerance", "force_tolerance")
+    ]
+    arc_lengths = replay.predictor.model.readout.arc_lengths
+    with ExitStack() as stack:
+        bag = stack.enter_context(new_bag(options.output)) if options.output else None
+        expected = Expectation(options.expect, stack, *tolerances) if options.expect else None
+        for each in replay.run(
+            error.tap(read_samples(options.recording, _reading(options, replay)))
+        ):
+            if isinstance(each.message, Status):
+                timeline.add(each.message)
+            if bag:
+                write_output(bag, each, arc_lengths)
+            if expected:
+                expected.check(each.message)
+        if not timeline.changes:
+            why = replay.predictor.tensions.reason or "it has no input for the monitor"
+            raise InputError(f"{options.recording}: nothing could be judged, because {why}")
+        if expected:
+            expected.finish()
+    for tally in (replay.predictor.tensions, replay.predictor.markers):
+        if tally.refused:
+            warnings.warn(tally.sentence(), stacklevel=1)
+    if timeline.counts[Level.STALE] == sum(timeline.counts.values()):
+        warnings.warn(f"every status is STALE: {replay.monitor.status.message}", stacklevel=1)
+    failed = expected.count if expected else timeline.counts[Level.ERROR]
+    summary = {
+        "passed": not failed,
+        "model_id": replay.predictor.model.id,
+        "states": replay.predictor.tensions.accepted,
+        "dropped": replay.predictor.tensions.refused,
+        "levels": {level.name: count for level, count in timeline.counts.items()},
+        "peak_bound_force": timeline.peak,
+        "changes": timeline.changes,
+        "timeline": timeline.entries,
+        "prediction_error": error.summary(),
+        "expect": expected and {"mismatches": expected.count, "first": expected.mismatches},
+    }
+    output.print_json(summary) if options.json else _print(summary)
+    return int(bool(failed))
+
+
+def _nodes(options: Namespace) -> Replay:
+    names = ("backbone_predictor", "contact_monitor")
+    predictor, monitor = (
+        read_parameters(options.params, name) if options.params else {} for name in names
+    )
+    if not options.model and predictor.get("model", "") != monitor.get("model", ""):
+        raise InputError(f"{options.params} gives the predictor and the monitor different models")
+    if options.length_unit:
+        predictor["marker_scale"] = 1.0
+    return Replay(load_model(options.model or predictor.get("model")), predictor, monitor)
+
+
+def _reading(options: Namespace, replay: Replay) -> ReadOptions:
+    """Return how to read the recording: by the flags, and where they are silent, as the node would."""
+    flags = arguments.read_options(options)
+    pairs = zip(
+        astuple(flags.tensions), astuple(replay.predictor.settings.tension_map), strict=True
+    )
+    tensions = TensionMap(*(flag or parameter for flag, parameter in pairs))
+    return replace(flags, tensions=tensions, need_tensions=replay.monitor.settings.include_arm)
+
+
+def _print(summary: dict[str, Any]) -> None:
+    rows = [
+        (
+            f"{e['time']:9.3f} s",
+            e["level"],
+            "" if e["level"] == "STALE" else f"{e['bound_force']:7.1f} N",
+            e["message"],
+        )
+        for e in summary["timeline"]
+    ]
+    print(output.table(rows))
+    if summary["changes"] > len(rows):
+        print(f"... and {summary['changes'] - len(rows)} more changes")
+    levels = ", ".join(f"{count} {name}" for name, count in summary["levels"].items())
+    print(
+        f"\n{summary['states']} states; {levels}; the bound reached {summary['peak_bound_force']:.1f} N"
+    )
+    if error := summary["prediction_error"]:
+        print(
+            f"Prediction error of the tip, from inputs alone: {1e3 * error['tip_rms']:.2f} mm RMS, "
+            f"{1e3 * error['tip_max']:.2f} mm at most, over {error['samples']} samples"
+        )
+    if expect := summary["expect"]:
+        print(
+            f"{expect['mismatches']} mismatches with the expected bag", *expect["first"], sep="\n  "
+        )
+    print("passed" if summary["passed"] else "FAILED")

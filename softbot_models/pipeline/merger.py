@@ -1,0 +1,72 @@
+"""Merging topics by stamp, so that a replay does not depend on the order of their delivery."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from softbot_models.recordings.samples import MAX_LATE
+
+_KEPT = 20_000
+_RESYNC = 1_000_000_000  # ns for which the topics may be in different passes of a loop
+
+
+class _Queue:
+    """One topic's waiting items, each with its place: the pass of a loop, and the stamp."""
+
+    def __init__(self) -> None:
+        self.items: deque[tuple[tuple[int, int], int, Any]] = deque(maxlen=_KEPT)
+        self.newest = (0, -1)
+        self.elapsed = 0  # ns of stamps, summed over the passes
+
+    def add(self, stamp: int, item: Any) -> None:
+        turn, last = self.newest
+        turn += stamp < last - MAX_LATE
+        self.elapsed += max(stamp - last, 0)
+        self.newest = max(self.newest, (turn, stamp))
+        self.items.append(((turn, stamp), self.elapsed, item))
+
+
+class Merger:
+    """Releases each item of the lead topic after the other topics' items up to its stamp.
+
+    It waits until every awaited topic has reached that stamp, or until the lead topic has gone
+    ``window`` seconds further.
+    """
+
+    def __init__(self, lead: str, others: Collection[str], window: float) -> None:
+        self._lead, self._window = _Queue(), window * 1e9
+        self._others = {topic: _Queue() for topic in others}
+        self._queues = {lead: self._lead, **self._others}
+        self._in_step = dict.fromkeys(others, 0)
+
+    @property
+    def holding(self) -> bool:
+        """Whether an item of the lead topic is waiting."""
+        return bool(self._lead.items)
+
+    def add(self, topic: str, stamp: int, item: Any) -> None:
+        """Take an item."""
+        self._queues[topic].add(stamp, item)
+
+    def release(self, awaited: Collection[str], patience: float = 1.0) -> Iterator[Any]:
+        """Yield the items that are due. ``patience`` scales the window."""
+        lead = self._lead
+        while lead.items:
+            place, elapsed, item = lead.items[0]
+            if awaited and lead.elapsed - elapsed < self._window * patience:
+                for topic in awaited:
+                    if self._others[topic].newest < place:
+                        return
+            lead.items.popleft()
+            for topic, other in self._others.items():
+                while other.items and other.items[0][0] <= place:
+                    yield other.items.popleft()[2]
+                if other.newest[0] == lead.newest[0]:
+                    self._in_step[topic] = lead.elapsed
+                elif other.newest[1] < 0 or lead.elapsed - self._in_step[topic] > _RESYNC:
+                    # One topic alone jumped back, so that was a stray stamp and not a loop.
+                    other.items.clear()
+                    other.newest = (lead.newest[0], -1)
+            yield item

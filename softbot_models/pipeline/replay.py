@@ -1,0 +1,88 @@
+"""A recording through the predictor's and the monitor's own logic, with no ROS and no waiting."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.pipeline.merger import Merger
+from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.state import State
+from softbot_models.pipeline.status import Status
+from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+
+_CHUNK = 256  # samples whose shapes and energies are computed together
+
+
+class Output(NamedTuple):
+    """What a node would publish, and the time (ns) on the recording's clock."""
+
+    clock: int
+    message: State | Status
+
+
+class Replay:
+    """The two nodes, with the parameters of each by name."""
+
+    def __init__(
+        self,
+        model: BackboneModel,
+        predictor: Mapping[str, Any] | None = None,
+        monitor: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.predictor = Predictor(model, PredictorSettings().changed(predictor or {}))
+        self.monitor = Monitor(model, MonitorSettings().changed(monitor or {}))
+
+    def run(self, samples: Iterable[Sample]) -> Iterator[Output]:
+        """Yield the outputs in order, in memory that does not grow."""
+        done: list[tuple[Sample, State | None]] = []
+        for sample in self._merged(samples):
+            if sample.topic == MARKERS:
+                self.predictor.observe(sample.stamp, sample.values)
+                continue
+            tensions = sample.topic == TENSIONS
+            done.append(
+                (sample, self.predictor.advance(sample.stamp, sample.values) if tensions else None)
+            )
+            if len(done) == _CHUNK:
+                yield from self._judge(done)
+                done = []
+        yield from self._judge(done)
+
+    def _merged(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        with_arm = self.monitor.settings.include_arm
+        others = (MARKERS, TWIST, PLATE) if with_arm else (MARKERS,)
+        mergers = [Merger(TENSIONS, others, self.predictor.settings.merge_window)]
+        awaited = [others]
+        if not with_arm:
+            mergers.append(Merger(TWIST, [PLATE], self.monitor.settings.merge_window))
+            awaited.append((PLATE,))
+        for sample in samples:
+            which = int(sample.topic in (TWIST, PLATE) and not with_arm)
+            mergers[which].add(sample.topic, sample.stamp, sample)
+            yield from mergers[which].release(awaited[which])
+        for merger in mergers:
+            yield from merger.release(())
+
+    def _judge(self, done: list[tuple[Sample, State | None]]) -> Iterator[Output]:
+        monitor = self.monitor
+        states = self.predictor.read_out([state for _, state in done if state])
+        ready = zip(states, monitor.measure(states), strict=True)
+        for sample, advanced in done:
+            statuses = []
+            if advanced:
+                state, measure = next(ready)
+                yield Output(sample.clock, state)
+                if monitor.settings.include_arm:
+                    statuses = monitor.judge(state.stamp, state, sample.clock, measure)
+            elif sample.topic == TENSIONS:
+                statuses = monitor.expire(sample.clock) if monitor.settings.include_arm else []
+            else:
+                monitor.surroundings.add(sample.topic, sample.stamp, sample.values)
+                if sample.topic == TWIST and not monitor.settings.include_arm:
+                    statuses = monitor.judge(sample.stamp, None, sample.clock)
+            for status in statuses:
+                yield Output(sample.clock, status)

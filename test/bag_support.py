@@ -1,0 +1,73 @@
+"""Bags as labs record them, written with rosbags alone."""
+
+import sqlite3
+
+import numpy as np
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from support import ROOT
+
+MOTOR, MOTORS = "float32 force\n", "std_msgs/Header header\nMotor[] motors\n"
+STORE = get_typestore(Stores.ROS2_JAZZY)
+for name, text in {
+    "lab_msgs/msg/Motor": MOTOR,
+    "lab_msgs/msg/Motors": MOTORS,
+    "softbot_models/msg/TendonTensions": (ROOT / "msg/TendonTensions.msg").read_text(),
+}.items():
+    STORE.register(get_types_from_msg(text, name))
+
+
+def make(kind, *values):
+    return STORE.types[kind.replace("/", "/msg/")](*values)
+
+
+def header(stamp):
+    return make("std_msgs/Header", make("builtin_interfaces/Time", *divmod(stamp, 10**9)), "")
+
+
+def tensions(stamp, values):
+    return make("softbot_models/TendonTensions", header(stamp), np.array(values, dtype=float))
+
+
+def joints(stamp, names, values):
+    return make("sensor_msgs/JointState", header(stamp), names, np.zeros(0), np.zeros(0), np.array(values))
+
+
+def floats(values, bits=64):
+    layout = make("std_msgs/MultiArrayLayout", [], 0)
+    return make(f"std_msgs/Float{bits}MultiArray", layout, np.array(values, dtype=f"float{bits}"))
+
+
+def motors(stamp, values):
+    return make("lab_msgs/Motors", header(stamp), [make("lab_msgs/Motor", value) for value in values])
+
+
+def markers(stamp, points):
+    upright = make("geometry_msgs/Quaternion", 0, 0, 0, 1)
+    poses = [make("geometry_msgs/Pose", make("geometry_msgs/Point", *p), upright) for p in points]
+    return make("geometry_msgs/PoseArray", header(stamp), poses)
+
+
+def twist(stamp, speed):
+    parts = (make("geometry_msgs/Vector3", 0, 0, z) for z in (speed, 0))
+    return make("geometry_msgs/TwistStamped", header(stamp), make("geometry_msgs/Twist", *parts))
+
+
+def record(path, messages, storage="MCAP", compression="NONE"):
+    """Write (topic, time of receipt, message) in the order of receipt."""
+    writer, connections = Writer(path, version=8, storage_plugin=StoragePlugin[storage]), {}
+    writer.set_compression(CompressionMode[compression], CompressionFormat.ZSTD)
+    with writer:
+        for topic, time, message in sorted(messages, key=lambda each: each[1]):
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
+            writer.write(connections[topic], time, STORE.serialize_cdr(message, message.__msgtype__))
+    return path
+
+
+def as_humble(path):
+    """Take the type definitions out of an SQLite bag."""
+    database = sqlite3.connect(next(path.glob("*.db3")))
+    database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3;")
+    database.close()
+    return path

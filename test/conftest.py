@@ -1,0 +1,101 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("ROS_DOMAIN_ID", "87")
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from support import SHARED, smooth_tensions
+
+from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone.identification import fit_model
+from softbot_models.cli.main import main
+from softbot_models.recordings import Episode, read_recording
+from softbot_models.rod import load_arm, simulate
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def arm():
+    return load_arm()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load_model()
+
+
+@pytest.fixture(scope="session")
+def run(arm):
+    """Six seconds of the simulated reference arm, with ten markers."""
+    times = np.arange(601) / 100
+    tensions = smooth_tensions(times, seed=1)
+    return Episode.from_rows(times, tensions, simulate(arm, times, tensions, arm.even_arc_lengths(10)))
+
+
+@pytest.fixture(scope="session")
+def data_model(model):
+    """A model fitted from data alone, with four inputs, three markers and a frame of its own."""
+    times = np.arange(1500) / 50
+    inputs = smooth_tensions(times, seed=2, count=4)
+    markers = model.with_even_markers(3).predict(times, inputs[:, :3]) + np.array([1.0, 2.0, 3.0])
+    markers += np.random.default_rng(0).normal(0, 1e-4, markers.shape)
+    return fit_model([Episode.from_rows(times, inputs, markers)])
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip(f"the outside data is not at {SHARED}; SOFTBOT_DATA names its folder")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def trunk_model(shared, tmp_path_factory):
+    path = tmp_path_factory.mktemp("trunk") / "trunk.npz"
+    save_model(fit_model(read_recording(shared / "trunk/train.csv")), path)
+    return path
+
+
+@pytest.fixture
+def softbot(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        capsys.readouterr()
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return (status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def ros_context():
+    rclpy = pytest.importorskip("rclpy", reason="ROS 2 is not installed")
+    rclpy.init(args=[])
+    yield
+    rclpy.try_shutdown()
+
+
+@pytest.fixture
+def graph(ros_context, tmp_path):
+    """A namespace in which to start real nodes and talk to them over DDS."""
+    from ros_support import Graph
+
+    with Graph(tmp_path) as made:
+        yield made
