@@ -1,0 +1,36 @@
+"""What the benchmarks share."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from softbot_models.cli.output import table
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "test"))  # for its way of starting nodes
+DATA = Path(os.environ.get("SOFTBOT_DATA", ROOT.parent / "shared" / "data"))
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ.setdefault("ROS_DOMAIN_ID", "87")
+
+
+def alternate(*calls, rounds=9):
+    """Return each call's median time in s. They take turns, so that all meet the same machine."""
+    times = np.empty((rounds + 1, len(calls)))
+    for row in times:
+        for index, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            row[index] = time.perf_counter() - start
+    return np.median(times[1:], axis=0)
+
+
+def show(title, rows):
+    print(f"\n{title}\n{table(rows)}", flush=True)
+
+
+def resident_megabytes(process, field="VmRSS"):
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
