@@ -9,12 +9,22 @@ from std_srvs.srv import Empty
 
 from softbot_models.msg import BackboneState, TendonTensions
 
-SIZES = {"arc_lengths": 21, "positions": 63, "orientations": 84, "velocities": 63, "inputs": 3, "state": 29, "tip_covariance": 9}
+SIZES = {
+    "arc_lengths": 21,
+    "positions": 63,
+    "orientations": 84,
+    "velocities": 63,
+    "inputs": 3,
+    "state": 29,
+    "tip_covariance": 9,
+}
 
 if __name__ == "__main__":
     rclpy.init()
     node = rclpy.create_node("bare")
-    state = BackboneState(model_id="0" * 16, **{name: array("d", [0.5] * size) for name, size in SIZES.items()})
+    state = BackboneState(
+        model_id="0" * 16, **{name: array("d", [0.5] * size) for name, size in SIZES.items()}
+    )
     publisher = node.create_publisher(BackboneState, "backbone_state", 10)
 
     def republish(message):

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -25,6 +26,24 @@ def alternate(*calls, rounds=9):
             call()
             row[index] = time.perf_counter() - start
     return np.median(times[1:], axis=0)
+
+
+# A forked child would count this process's memory, so the command reports its own.
+_MEASURED = """
+import sys
+from softbot_models.cli.main import main
+main(sys.argv[1:])
+print(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1])
+"""
+
+
+def run_softbot(*words):
+    """Run a command in a new process, and return its seconds and its greatest memory in MB."""
+    start, command = time.perf_counter(), [sys.executable, "-c", _MEASURED, *words]
+    done = subprocess.run(command, cwd=os.sep, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1024
 
 
 def show(title, rows):

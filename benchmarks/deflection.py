@@ -24,22 +24,33 @@ def accuracy():
     true = exact_tip(tip, uniform)
     larger = np.maximum(exact_tip(sizes[0], 0 * tip), exact_tip(0 * tip, sizes[1]))
     scale = np.where(tip * uniform < 0, larger, np.abs(true))
-    guesses = {"quintic on each unit square (shipped)": SURROGATE.many(tip, uniform).deflection[:, -1]}
+    guesses = {
+        "quintic on each unit square (shipped)": SURROGATE.many(tip, uniform).deflection[:, -1]
+    }
     loads = training_loads().reshape(-1, 2)[::3]
     loads = np.vstack([loads, -loads])
     values = exact_tip(*loads.T)
     for degree in (11, 21, 31):
         odd = np.flatnonzero(np.add.outer(*[np.arange(degree + 1)] * 2).ravel() % 2)
-        basis = [chebyshev.chebvander2d(*(x / 10.5), [degree] * 2)[:, odd] for x in (loads.T, np.array([tip, uniform]))]
-        guesses[f"one polynomial of {len(odd)} terms"] = basis[1] @ np.linalg.lstsq(basis[0], values, rcond=None)[0]
-    rows = [(name, f"{(np.abs(guess - true) / scale).max():.1e}") for name, guess in guesses.items()]
+        basis = [
+            chebyshev.chebvander2d(*(x / 10.5), [degree] * 2)[:, odd]
+            for x in (loads.T, np.array([tip, uniform]))
+        ]
+        guesses[f"one polynomial of {len(odd)} terms"] = (
+            basis[1] @ np.linalg.lstsq(basis[0], values, rcond=None)[0]
+        )
+    rows = [
+        (name, f"{(np.abs(guess - true) / scale).max():.1e}") for name, guess in guesses.items()
+    ]
     show("Worst relative tip error on 10,000 fresh loads", rows)
 
 
 def peer(tip, uniform, tolerance):
     mesh = np.linspace(0, 1, 6)
     solution = solve_bvp(
-        lambda s, y: np.array([y[1], -(tip + uniform * (1 - s)) * np.cos(y[0]), np.cos(y[0]), np.sin(y[0])]),
+        lambda s, y: np.array(
+            [y[1], -(tip + uniform * (1 - s)) * np.cos(y[0]), np.cos(y[0]), np.sin(y[0])]
+        ),
         lambda a, b: np.array([a[0], b[1], a[2], a[3]]),
         mesh,
         np.zeros((4, len(mesh))),
@@ -58,16 +69,36 @@ def speed():
         if error < 1e-4:
             break
     calls = {
-        f"solve_bvp, tol={tolerance:g}, error {error:.0e}": (lambda: [peer(*c, tolerance) for c in cases], 40),
-        f"surrogate, one query, error {ours:.0e}": (lambda: [SURROGATE.one(*c) for c in cases * 25], 1000),
+        f"solve_bvp, tol={tolerance:g}, error {error:.0e}": (
+            lambda: [peer(*c, tolerance) for c in cases],
+            40,
+        ),
+        f"surrogate, one query, error {ours:.0e}": (
+            lambda: [SURROGATE.one(*c) for c in cases * 25],
+            1000,
+        ),
         "surrogate, a case in 1,000": (lambda: [SURROGATE.many(*batch) for _ in range(10)], 10_000),
-        "deflect (SI, checked), one query": (lambda: [deflect(1.0, 1.0, *c) for c in cases * 25], 1000),
-        "deflect, a case in 1,000": (lambda: [deflect(1.0, 1.0, *batch) for _ in range(10)], 10_000),
-        "our exact solver, one query": (lambda: [elastica.curves(*c[:, None], STATIONS) for c in batch.T[:40]], 40),
+        "deflect (SI, checked), one query": (
+            lambda: [deflect(1.0, 1.0, *c) for c in cases * 25],
+            1000,
+        ),
+        "deflect, a case in 1,000": (
+            lambda: [deflect(1.0, 1.0, *batch) for _ in range(10)],
+            10_000,
+        ),
+        "our exact solver, one query": (
+            lambda: [elastica.curves(*c[:, None], STATIONS) for c in batch.T[:40]],
+            40,
+        ),
         "our exact solver, a case in 1,000": (lambda: elastica.curves(*batch, STATIONS), 1000),
     }
-    times = alternate(*(call for call, _ in calls.values())) / [count for _, count in calls.values()]
-    rows = [(name, f"{1e6 * t:.2f} us", f"{times[0] / t:.0f} x") for name, t in zip(calls, times, strict=True)]
+    times = alternate(*(call for call, _ in calls.values())) / [
+        count for _, count in calls.values()
+    ]
+    rows = [
+        (name, f"{1e6 * t:.2f} us", f"{times[0] / t:.0f} x")
+        for name, t in zip(calls, times, strict=True)
+    ]
     show("A curve of 21 stations: time, and speed beside solve_bvp", rows)
 
 

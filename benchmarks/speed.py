@@ -24,9 +24,20 @@ def step():
     import pykoop
     from sklearn.preprocessing import MaxAbsScaler
 
-    rows = np.hstack([MODEL.with_even_markers(5).predict(SCRIPT.times, SCRIPT.inputs).reshape(-1, 15), SCRIPT.inputs])
-    lifts = [pykoop.SkLearnLiftingFn(MaxAbsScaler()), pykoop.DelayLiftingFn(1, 1), pykoop.BilinearInputLiftingFn()]
-    peer = pykoop.KoopmanPipeline([(f"lift{i}", lift) for i, lift in enumerate(lifts)], pykoop.Edmd(alpha=0.1))
+    rows = np.hstack(
+        [
+            MODEL.with_even_markers(5).predict(SCRIPT.times, SCRIPT.inputs).reshape(-1, 15),
+            SCRIPT.inputs,
+        ]
+    )
+    lifts = [
+        pykoop.SkLearnLiftingFn(MaxAbsScaler()),
+        pykoop.DelayLiftingFn(1, 1),
+        pykoop.BilinearInputLiftingFn(),
+    ]
+    peer = pykoop.KoopmanPipeline(
+        [(f"lift{i}", lift) for i, lift in enumerate(lifts)], pykoop.Edmd(alpha=0.1)
+    )
     peer.fit(rows, n_inputs=3, episode_feature=False)
     inputs = SCRIPT.inputs.tolist()
 
@@ -36,7 +47,14 @@ def step():
             predictor.push(10**7 * (index + 1), held)
 
     mine, theirs = alternate(ours, lambda: peer.predict_trajectory(rows[:102])) / [len(inputs), 100]
-    return [("predictor step, whole backbone", f"{1e6 * mine:.0f} us", f"{1e6 * theirs:.0f} us", f"{theirs / mine:.0f} x faster")]
+    return [
+        (
+            "predictor step, whole backbone",
+            f"{1e6 * mine:.0f} us",
+            f"{1e6 * theirs:.0f} us",
+            f"{theirs / mine:.0f} x faster",
+        )
+    ]
 
 
 def batch():
@@ -44,10 +62,21 @@ def batch():
     tensions = np.random.default_rng(0).uniform(0, 12, (256, 50, 3))
     for name, tip_only in (("tips", True), ("backbones", False)):
         together, singly = alternate(
-            lambda only=tip_only: [predict_trajectory(MODEL, state, tensions, only) for _ in range(5)],
-            lambda only=tip_only: [predict_trajectory(MODEL, state, each[None], only) for each in tensions],
+            lambda only=tip_only: [
+                predict_trajectory(MODEL, state, tensions, only) for _ in range(5)
+            ],
+            lambda only=tip_only: [
+                predict_trajectory(MODEL, state, each[None], only) for each in tensions
+            ],
         ) / [5, 1]
-        rows.append((f"256 x 50 steps, {name}", f"{1e3 * together:.1f} ms", f"{1e3 * singly:.0f} ms", f"{singly / together:.1f} x faster"))
+        rows.append(
+            (
+                f"256 x 50 steps, {name}",
+                f"{1e3 * together:.1f} ms",
+                f"{1e3 * singly:.0f} ms",
+                f"{singly / together:.1f} x faster",
+            )
+        )
     return rows
 
 
@@ -66,17 +95,32 @@ def ros():
         for name in NODE_SETTINGS:
             start, process = time.perf_counter(), graph.start(name, "/alone")
             graph.until(lambda n=name: graph.health(f"alone/{n}")[1])
-            started.append((name, f"{time.perf_counter() - start:.2f} s", f"{resident_megabytes(process.pid, 'VmHWM'):.0f} MB"))
+            started.append(
+                (
+                    name,
+                    f"{time.perf_counter() - start:.2f} s",
+                    f"{resident_megabytes(process.pid, 'VmHWM'):.0f} MB",
+                )
+            )
             process.terminate()
         show("From the start of a node to its first diagnostics, and its memory", started)
         graph.start("backbone_predictor")
         graph.start("deflection_server")
-        graph.spawn(sys.executable, ROOT / "benchmarks/bare_node.py", "--ros-args", "-r", f"__ns:={graph.namespace}/bare")
+        graph.spawn(
+            sys.executable,
+            ROOT / "benchmarks/bare_node.py",
+            "--ros-args",
+            "-r",
+            f"__ns:={graph.namespace}/bare",
+        )
         request = PredictDeflection.Request(length=[0.3], rigidity=[0.1], tip_load=[2.0])
 
         def trip(prefix):
             heard = graph.listen(BackboneState, prefix + "backbone_state")
-            publisher, sent = graph.publisher(TendonTensions, prefix + "tendon_tensions"), iter(range(1, 10**9))
+            publisher, sent = (
+                graph.publisher(TendonTensions, prefix + "tendon_tensions"),
+                iter(range(1, 10**9)),
+            )
 
             def once():
                 index = next(sent)
@@ -106,13 +150,27 @@ def ros():
         rows = []
         for name, make in (
             ("tensions to backbone_state", lambda: (trip(""), trip("bare/"))),
-            ("predict_deflection", lambda: (call(PredictDeflection, "predict_deflection", request), call(Empty, "bare/empty", Empty.Request()))),
+            (
+                "predict_deflection",
+                lambda: (
+                    call(PredictDeflection, "predict_deflection", request),
+                    call(Empty, "bare/empty", Empty.Request()),
+                ),
+            ),
         ):
             pair = make()
             # Blocks take turns, at about a kilohertz.
-            times = np.array([[[(time.sleep(5e-4), once())[1] for _ in range(200)] for once in pair] for _ in range(20)])
+            times = np.array(
+                [
+                    [[(time.sleep(5e-4), once())[1] for _ in range(200)] for once in pair]
+                    for _ in range(20)
+                ]
+            )
             median, p99 = 1e6 * np.percentile(times, [50, 99], axis=(0, 2))
-            texts = [f"{median[i]:.0f} us (p99 {p99[i]:.0f}, first {1e6 * times[0, i, 0]:.0f})" for i in (0, 1)]
+            texts = [
+                f"{median[i]:.0f} us (p99 {p99[i]:.0f}, first {1e6 * times[0, i, 0]:.0f})"
+                for i in (0, 1)
+            ]
             rows.append((name, *texts, f"{median[0] / median[1]:.2f} x as long"))
     rclpy.shutdown()
     return rows
@@ -120,7 +178,10 @@ def ros():
 
 def our_swing(shapes, max_step):
     rod = Rod(replace(ARM, damping=0, drag=0, tendons=()), shapes=shapes)
-    simulator, tip = Simulator(rod, np.zeros(0), max_step, start=np.zeros(rod.size)), rod.stations([ARM.length])
+    simulator, tip = (
+        Simulator(rod, np.zeros(0), max_step, start=np.zeros(rod.size)),
+        rod.stations([ARM.length]),
+    )
     tips = []
     for _ in range(100):
         simulator.advance(np.zeros(0), 0.01)
@@ -148,7 +209,9 @@ def their_swing(elements, steps):
         shear_modulus=ARM.shear_modulus / 1e4,
     )
     world.append(rod)
-    world.constrain(rod).using(ea.OneEndFixedBC, constrained_position_idx=(0,), constrained_director_idx=(0,))
+    world.constrain(rod).using(
+        ea.OneEndFixedBC, constrained_position_idx=(0,), constrained_director_idx=(0,)
+    )
     world.add_forcing_to(rod).using(ea.GravityForces, acc_gravity=np.array(ARM.gravity))
     world.finalize()
     stepper, now, tips = ea.PositionVerlet(), np.float64(0), []
@@ -168,10 +231,18 @@ def rod():
     ours, rows = error(our_swing(5, None)), []
     for elements in (25, 100):
         # The longest stable step, from a ladder.
-        steps = next(n for n in (300, 400, 500, 700, 1000, 1500, 2500) if error(tips := their_swing(elements, n)) < 30)
-        mine, theirs = alternate(lambda: our_swing(5, None), lambda e=elements, n=steps: their_swing(e, n), rounds=1)
+        steps = next(
+            n
+            for n in (300, 400, 500, 700, 1000, 1500, 2500)
+            if error(tips := their_swing(elements, n)) < 30
+        )
+        mine, theirs = alternate(
+            lambda: our_swing(5, None), lambda e=elements, n=steps: their_swing(e, n), rounds=1
+        )
         texts = f"{mine:.2f} s, {ours:.3f} mm off", f"{theirs:.1f} s, {error(tips):.2f} mm off"
-        rows.append((f"1 s of a swing; {elements} elements", *texts, f"{theirs / mine:.0f} x faster"))
+        rows.append(
+            (f"1 s of a swing; {elements} elements", *texts, f"{theirs / mine:.0f} x faster")
+        )
     return rows
 
 

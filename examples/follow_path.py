@@ -17,6 +17,7 @@ from geometry_msgs.msg import Point, PointStamped
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
+
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.srv import PredictTrajectory, SolveTensions
 

@@ -1,8 +1,8 @@
 """The example controller, steering the simulated arm around a circle."""
 
+from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 
-from launch import LaunchContext, LaunchDescription
 from softbot_models.nodes import launching
 
 

@@ -1,9 +1,9 @@
 """The three nodes on a simulated arm that follows a tension script, over and over."""
 
+from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 from launch_ros.actions import Node
 
-from launch import LaunchContext, LaunchDescription
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
 

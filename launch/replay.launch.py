@@ -1,8 +1,8 @@
 """The predictor and the monitor under simulated time, fed from a recording."""
 
+from launch import LaunchContext, LaunchDescription
 from launch.actions import ExecuteProcess, OpaqueFunction
 
-from launch import LaunchContext, LaunchDescription
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
 

@@ -1,8 +1,8 @@
 """The predictor, the deflection server and the contact monitor, and the planner beside them."""
 
+from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 
-from launch import LaunchContext, LaunchDescription
 from softbot_models.nodes import launching
 
 

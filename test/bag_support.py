@@ -30,7 +30,9 @@ def tensions(stamp, values):
 
 
 def joints(stamp, names, values):
-    return make("sensor_msgs/JointState", header(stamp), names, np.zeros(0), np.zeros(0), np.array(values))
+    return make(
+        "sensor_msgs/JointState", header(stamp), names, np.zeros(0), np.zeros(0), np.array(values)
+    )
 
 
 def floats(values, bits=64):
@@ -39,7 +41,9 @@ def floats(values, bits=64):
 
 
 def motors(stamp, values):
-    return make("lab_msgs/Motors", header(stamp), [make("lab_msgs/Motor", value) for value in values])
+    return make(
+        "lab_msgs/Motors", header(stamp), [make("lab_msgs/Motor", value) for value in values]
+    )
 
 
 def markers(stamp, points):
@@ -60,8 +64,12 @@ def record(path, messages, storage="MCAP", compression="NONE"):
     with writer:
         for topic, time, message in sorted(messages, key=lambda each: each[1]):
             if topic not in connections:
-                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
-            writer.write(connections[topic], time, STORE.serialize_cdr(message, message.__msgtype__))
+                connections[topic] = writer.add_connection(
+                    topic, message.__msgtype__, typestore=STORE
+                )
+            writer.write(
+                connections[topic], time, STORE.serialize_cdr(message, message.__msgtype__)
+            )
     return path
 
 

@@ -41,7 +41,9 @@ def run(arm):
     """Six seconds of the simulated reference arm, with ten markers."""
     times = np.arange(601) / 100
     tensions = smooth_tensions(times, seed=1)
-    return Episode.from_rows(times, tensions, simulate(arm, times, tensions, arm.even_arc_lengths(10)))
+    return Episode.from_rows(
+        times, tensions, simulate(arm, times, tensions, arm.even_arc_lengths(10))
+    )
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,11 @@ class Graph(contextlib.AbstractContextManager):
         environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
         with open(log, "w") as stream:
             process = subprocess.Popen(
-                [str(word) for word in command], stdout=stream, stderr=stream, cwd=self.folder, env=environment
+                [str(word) for word in command],
+                stdout=stream,
+                stderr=stream,
+                cwd=self.folder,
+                env=environment,
             )
         process.log = log
         self.processes.append(process)
@@ -56,7 +60,9 @@ class Graph(contextlib.AbstractContextManager):
 
     def start(self, name, below="", **parameters):
         file = self.folder / f"parameters_{len(self.processes)}.yaml"
-        file.write_text(yaml.safe_dump({"/**": {"ros__parameters": {"use_sim_time": False, **parameters}}}))
+        file.write_text(
+            yaml.safe_dump({"/**": {"ros__parameters": {"use_sim_time": False, **parameters}}})
+        )
         ros = ["--ros-args", "-r", f"__ns:={self.namespace}{below}", "--params-file", file]
         return self.spawn(sys.executable, "-m", "softbot_models.nodes.runner", name, *ros)
 

@@ -25,4 +25,6 @@ def tip_rms(first, second):
 
 
 def free_run_error(model, episode):
-    return tip_rms(model.predict(episode.times, episode.inputs, episode.marker_times), episode.markers)
+    return tip_rms(
+        model.predict(episode.times, episode.inputs, episode.marker_times), episode.markers
+    )

@@ -53,7 +53,9 @@ def test_the_shape_is_a_backbone_with_its_own_velocities_and_tangents(model, run
 @pytest.mark.parametrize("name", ["model", "data_model"])
 def test_steps_sweeps_and_double_tensions_do_not_diverge(request, name):
     fitted = request.getfixturevalue(name)
-    inputs = rough_inputs(fitted.input_range, round(450 / fitted.time_step), 8, np.random.default_rng(0))
+    inputs = rough_inputs(
+        fitted.input_range, round(450 / fitted.time_step), 8, np.random.default_rng(0)
+    )
     state, farthest = fitted.system.rest(inputs[0]), 0.0
     centre = fitted.readout.tip(state).mean(axis=0)
     for part in np.array_split(inputs, 100):
@@ -108,7 +110,10 @@ def test_a_cut_foreign_or_newer_model_file_is_refused(model, tmp_path):
 
 def test_a_pickle_in_a_model_file_is_never_loaded(model, tmp_path):
     save_model(model, tmp_path / "model.npz")
-    with zipfile.ZipFile(tmp_path / "model.npz", "a") as archive, archive.open("more.npy", "w") as member:
+    with (
+        zipfile.ZipFile(tmp_path / "model.npz", "a") as archive,
+        archive.open("more.npy", "w") as member,
+    ):
         np.save(member, np.array([{}], dtype=object), allow_pickle=True)
     with pytest.raises(InputError, match="allow_pickle"):
         load_model(tmp_path / "model.npz")

@@ -19,7 +19,9 @@ VALUES = np.arange(600.0).reshape(200, 3) / 16
 
 
 def stream(make=bags.tensions, topic="/tendon_tensions", rows=range(200), delay=3_000_000):
-    return [(topic, START + i * STEP + delay, make(START + i * STEP, VALUES[i % 200])) for i in rows]
+    return [
+        (topic, START + i * STEP + delay, make(START + i * STEP, VALUES[i % 200])) for i in rows
+    ]
 
 
 def inputs_of(path, **options):
@@ -31,10 +33,21 @@ def inputs_of(path, **options):
 @pytest.mark.parametrize("lost_metadata", [False, True])
 @pytest.mark.parametrize(
     ("storage", "compression"),
-    [("MCAP", "NONE"), ("MCAP", "STORAGE"), ("MCAP", "FILE"), ("SQLITE3", "NONE"), ("SQLITE3", "FILE"), ("SQLITE3", "MESSAGE")],
+    [
+        ("MCAP", "NONE"),
+        ("MCAP", "STORAGE"),
+        ("MCAP", "FILE"),
+        ("SQLITE3", "NONE"),
+        ("SQLITE3", "FILE"),
+        ("SQLITE3", "MESSAGE"),
+    ],
 )
-def test_every_storage_opens_as_a_folder_and_as_a_bare_file(tmp_path, storage, compression, lost_metadata):
-    path = bags.record(tmp_path / "bag", stream(), storage, compression).rename(tmp_path / "run #1?")
+def test_every_storage_opens_as_a_folder_and_as_a_bare_file(
+    tmp_path, storage, compression, lost_metadata
+):
+    path = bags.record(tmp_path / "bag", stream(), storage, compression).rename(
+        tmp_path / "run #1?"
+    )
     if lost_metadata:
         (path / "metadata.yaml").unlink()
     assert np.array_equal(inputs_of(path), VALUES)
@@ -44,7 +57,9 @@ def test_every_storage_opens_as_a_folder_and_as_a_bare_file(tmp_path, storage, c
 def test_a_split_bag_is_read_in_the_order_of_its_numbers(tmp_path):
     (tmp_path / "bag").mkdir()
     for part in range(20):
-        written = bags.record(tmp_path / f"bag_{part}", stream(rows=range(10 * part, 10 * part + 10)))
+        written = bags.record(
+            tmp_path / f"bag_{part}", stream(rows=range(10 * part, 10 * part + 10))
+        )
         shutil.move(written / f"bag_{part}.mcap", tmp_path / "bag")
     assert np.array_equal(inputs_of(tmp_path / "bag"), VALUES)
 
@@ -54,12 +69,17 @@ def test_a_split_bag_is_read_in_the_order_of_its_numbers(tmp_path):
     [
         (lambda stamp, v: bags.floats(v), TensionMap()),
         (lambda stamp, v: bags.floats((v - 1) / 2, 32), TensionMap(scale=[2], offset=[1, 1, 1])),
-        (lambda stamp, v: bags.joints(stamp, ["c", "wrist", "a", "b"], [v[2], 9, *v[:2]]), TensionMap(order=["a", "b", "c"])),
+        (
+            lambda stamp, v: bags.joints(stamp, ["c", "wrist", "a", "b"], [v[2], 9, *v[:2]]),
+            TensionMap(order=["a", "b", "c"]),
+        ),
         (lambda stamp, v: bags.motors(stamp, v[::-1]), TensionMap("motors.force", order=[2, 1, 0])),
     ],
 )
 def test_tensions_come_from_whatever_a_lab_publishes(tmp_path, make, mapping):
-    assert np.array_equal(inputs_of(bags.record(tmp_path / "bag", stream(make, "/cells")), tensions=mapping), VALUES)
+    assert np.array_equal(
+        inputs_of(bags.record(tmp_path / "bag", stream(make, "/cells")), tensions=mapping), VALUES
+    )
 
 
 def test_a_humble_bag_needs_only_a_labs_own_definition(tmp_path):
@@ -70,7 +90,9 @@ def test_a_humble_bag_needs_only_a_labs_own_definition(tmp_path):
         inputs_of(theirs, tensions=TensionMap("motors.force"))
     (tmp_path / "Motor.msg").write_text(bags.MOTOR)
     (tmp_path / "Motors.msg").write_text(bags.MOTORS)
-    assert np.array_equal(inputs_of(theirs, tensions=TensionMap("motors.force"), msg_path=[tmp_path]), VALUES)
+    assert np.array_equal(
+        inputs_of(theirs, tensions=TensionMap("motors.force"), msg_path=[tmp_path]), VALUES
+    )
     with pytest.raises(InputError, match="Did you mean 'force'"):
         inputs_of(theirs, tensions=TensionMap("motors.forse"), msg_path=[tmp_path])
 
@@ -79,25 +101,43 @@ def test_doubt_lists_the_topics_and_names_the_flag(tmp_path):
     two = [m for side in ("left", "right") for m in stream(topic=f"/{side}/tendon_tensions")]
     seen = stream(lambda stamp, v: bags.markers(stamp, [v + 1]), "/left/markers")
     path = bags.record(tmp_path / "bag", two + seen)
-    with pytest.raises(InputError, match=r"(?s)--tension-topic.*/left/markers  geometry_msgs/msg/PoseArray"):
+    with pytest.raises(
+        InputError, match=r"(?s)--tension-topic.*/left/markers  geometry_msgs/msg/PoseArray"
+    ):
         read_recording(path)
-    left, right = (read_recording(path, ReadOptions(tension_topic=f"/{s}/tendon_tensions"))[0] for s in ("left", "right"))
+    left, right = (
+        read_recording(path, ReadOptions(tension_topic=f"/{s}/tendon_tensions"))[0]
+        for s in ("left", "right")
+    )
     assert left.markers.shape == (200, 1, 3) and not right.markers.size
 
 
 def test_streams_are_aligned_by_stamp_and_gaps_split_episodes(tmp_path):
     held = stream(rows=[*range(100), *range(300, 400)])
-    seen = stream(lambda stamp, v: bags.markers(stamp, [1000 * (v + 1)]), "/poses", range(0, 400, 4), 80_000_000)
-    broken = [("/tendon_tensions", START + 5 * STEP, bags.tensions(START + 4 * STEP, v)) for v in ([1], [np.nan] * 3)]
+    seen = stream(
+        lambda stamp, v: bags.markers(stamp, [1000 * (v + 1)]),
+        "/poses",
+        range(0, 400, 4),
+        80_000_000,
+    )
+    broken = [
+        ("/tendon_tensions", START + 5 * STEP, bags.tensions(START + 4 * STEP, v))
+        for v in ([1], [np.nan] * 3)
+    ]
     with pytest.warns(UserWarning, match="left out 1"):
-        episodes = read_recording(bags.record(tmp_path / "bag", held + seen + broken), ReadOptions(length_unit="mm"))
+        episodes = read_recording(
+            bags.record(tmp_path / "bag", held + seen + broken), ReadOptions(length_unit="mm")
+        )
     assert [len(episode.times) for episode in episodes] == [100, 100]
     for episode in episodes:
         assert episode.marker_times == pytest.approx(episode.times[::4])
         assert episode.markers[:, 0] == pytest.approx(episode.inputs[::4] + 1)
 
 
-@pytest.mark.parametrize(("storage", "compression"), [("MCAP", "NONE"), ("MCAP", "STORAGE"), ("SQLITE3", "NONE"), ("SQLITE3", "FILE")])
+@pytest.mark.parametrize(
+    ("storage", "compression"),
+    [("MCAP", "NONE"), ("MCAP", "STORAGE"), ("SQLITE3", "NONE"), ("SQLITE3", "FILE")],
+)
 def test_a_bag_cut_in_mid_write_gives_what_can_be_read(tmp_path, storage, compression):
     path = bags.record(tmp_path / "bag", stream(rows=range(20_000)), storage, compression)
     (path / "metadata.yaml").unlink()
@@ -115,7 +155,9 @@ def test_rows_that_are_still_in_the_write_ahead_log_are_read(tmp_path):
     database.execute("PRAGMA journal_mode = WAL")
     for _, time, message in stream(rows=range(100, 200)):
         data = bytes(bags.STORE.serialize_cdr(message, message.__msgtype__))
-        database.execute("INSERT INTO messages (topic_id, timestamp, data) VALUES (1, ?, ?)", (time, data))
+        database.execute(
+            "INSERT INTO messages (topic_id, timestamp, data) VALUES (1, ?, ?)", (time, data)
+        )
     database.commit()
     with pytest.warns(UserWarning, match="cut off"):
         assert np.array_equal(inputs_of(path), VALUES)
@@ -123,7 +165,14 @@ def test_rows_that_are_still_in_the_write_ahead_log_are_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("mcap/talker", 20), ("sqlite3/talker", 20), ("mcap/wbag", 6074), ("sqlite3/wbag", 6074), ("empty_bag", 0)]
+    ("name", "count"),
+    [
+        ("mcap/talker", 20),
+        ("sqlite3/talker", 20),
+        ("mcap/wbag", 6074),
+        ("sqlite3/wbag", 6074),
+        ("empty_bag", 0),
+    ],
 )
 def test_rosbag2s_own_bags_open_and_get_their_topics_listed(shared, softbot, name, count):
     with open_bag(shared / "bags" / name) as bag:
@@ -135,7 +184,9 @@ def test_rosbag2s_own_bags_open_and_get_their_topics_listed(shared, softbot, nam
 def test_a_written_bag_comes_back_and_is_never_written_over(run, tmp_path):
     write_bag([run, run], tmp_path / "runs.mcap")
     for episode in read_recording(tmp_path / "runs.mcap"):
-        assert np.array_equal(episode.inputs, run.inputs) and np.array_equal(episode.markers, run.markers)
+        assert np.array_equal(episode.inputs, run.inputs) and np.array_equal(
+            episode.markers, run.markers
+        )
     with pytest.raises(InputError, match="exists"):
         write_bag([run], tmp_path / "runs.mcap")
     assert [path.name for path in tmp_path.iterdir()] == ["runs.mcap"]
@@ -159,10 +210,14 @@ def test_mcap_and_rclpy_read_our_bags_and_the_hashes_are_rosidls(softbot, tmp_pa
     assert len(records) == 2 * 601
     for schema, _, record in records:
         assert schema.encoding == "ros2msg" and b"std_msgs/Header" in schema.data
-        message = serialization.deserialize_message(record.data, getattr(msg, schema.name.split("/")[-1]))
+        message = serialization.deserialize_message(
+            record.data, getattr(msg, schema.name.split("/")[-1])
+        )
         assert message.header.stamp.sec == record.log_time // SECOND
     for folder in (tmp_path / "out", ROOT / "resource/example_bag"):
-        metadata = yaml.safe_load((folder / "metadata.yaml").read_text())["rosbag2_bagfile_information"]
+        metadata = yaml.safe_load((folder / "metadata.yaml").read_text())[
+            "rosbag2_bagfile_information"
+        ]
         for topic in (entry["topic_metadata"] for entry in metadata["topics_with_message_count"]):
             description = Path(sys.prefix, "share", topic["type"] + ".json")
             if description.exists():

@@ -9,7 +9,10 @@ from support import ROOT, tip_rms
 from softbot_models.backbone import save_model
 from softbot_models.recordings import Episode, read_recording, write_csv
 
-IMPACT = "impact --contact-mass 12 --payload-capacity 3 --latch-stiffness 4e5 --speed 0.1 --force-limit 100"
+IMPACT = (
+    "impact --contact-mass 12 --payload-capacity 3 --latch-stiffness 4e5 --speed 0.1"
+    " --force-limit 100"
+)
 
 
 def test_excite_simulate_and_predict_make_one_row_for_each_row(softbot):
@@ -21,7 +24,9 @@ def test_excite_simulate_and_predict_make_one_row_for_each_row(softbot):
     assert tip_rms(true.markers, predicted.markers) < 1
 
 
-def test_predict_writes_a_fitted_models_own_markers_and_warns_out_of_range(softbot, data_model, tmp_path):
+def test_predict_writes_a_fitted_models_own_markers_and_warns_out_of_range(
+    softbot, data_model, tmp_path
+):
     save_model(data_model, tmp_path / "model.npz")
     write_csv([Episode.from_rows(np.arange(5.0), np.full((5, 4), 60.0))], tmp_path / "in.csv")
     status, _, err = softbot("predict", "in.csv", "-o", "out.csv", "--model", "model.npz")
@@ -34,19 +39,28 @@ def test_evaluate_writes_text_json_and_one_page_in_which_names_stay_text(softbot
     status, out, _ = softbot("evaluate", "<b>run.csv", "--report", "report.html")
     page = (tmp_path / "report.html").read_text()
     assert status == 0 and "by horizon" in out and "hold last" in out
-    assert "&lt;b&gt;run.csv" in page and "data:image/png" in page and "http" not in page.split("base64")[0]
+    assert (
+        "&lt;b&gt;run.csv" in page
+        and "data:image/png" in page
+        and "http" not in page.split("base64")[0]
+    )
     summary = json.loads(softbot("evaluate", "<b>run.csv", "--json")[1])
     assert summary["tip_rms"] < summary["baselines"]["static"] < summary["baselines"]["hold_last"]
     assert len(summary["along_arc"]["model"]) == 10 and len(summary["by_horizon"]["static"]) == 8
 
 
 def test_deflect_takes_a_load_parameter_or_a_beam(softbot, tmp_path):
-    plain = json.loads(softbot("deflect", "--load-type", "tip", "--load-parameter", "-1e0", "--json")[1])
+    plain = json.loads(
+        softbot("deflect", "--load-type", "tip", "--load-parameter", "-1e0", "--json")[1]
+    )
     found = [plain[name] for name in ("tip_deflection", "tip_shortening", "tip_angle")]
     assert found == pytest.approx([-0.30172, 0.05643, -0.46135], abs=1e-5) and plain["in_envelope"]
     beam = ["deflect", "--length", 2, "--rigidity", 8, "--tip-load", -2]
     assert json.loads(softbot(*beam, "--json")[1])["tip_deflection"] == plain["tip_deflection"]
-    assert softbot(*beam, "--plot", "beam.png")[0] == 0 and (tmp_path / "beam.png").stat().st_size > 5000
+    assert (
+        softbot(*beam, "--plot", "beam.png")[0] == 0
+        and (tmp_path / "beam.png").stat().st_size > 5000
+    )
 
 
 def test_impact_gives_a_table_json_and_a_plot(softbot, tmp_path):
@@ -93,13 +107,17 @@ sys.meta_path.insert(0, Absent())
 sys.path[:] = {sys.path!r}
 from softbot_models.cli.main import main
 commands = [
-    "excite -o a.csv --duration 8 --amplitude 10 --rate-limit 10", "simulate a.csv -o b.csv --markers 2",
+    "excite -o a.csv --duration 8 --amplitude 10 --rate-limit 10",
+    "simulate a.csv -o b.csv --markers 2",
     "fit b.csv -o m.npz", "predict a.csv -o c.csv", "evaluate b.csv", "replay b.csv",
-    "deflect --load-parameter 0.2 --model deform-mlp", {IMPACT!r}, "play a.csv", "train deform-mlp -o net",
+    "deflect --load-parameter 0.2 --model deform-mlp", {IMPACT!r},
+    "play a.csv", "train deform-mlp -o net",
 ]
 print([main(command.split()) for command in commands])
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.stdout.splitlines()[-1] == str([0] * 8 + [2, 2]), done.stderr
     assert "ROS 2 or this package's messages are not available" in done.stderr
     assert "pip install torch" in done.stderr

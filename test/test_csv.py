@@ -9,7 +9,9 @@ CLEAN = "t,u1,u2,x1,y1,z1\n0.0,1.5,2.0,0.1,0.2,0.3\n0.01,2.5,3.0,,,\n0.02,3.5,4.
 
 def with_times(*times):
     head, *rows = CLEAN.splitlines()
-    return "\n".join([head, *(time + row[row.index(",") :] for time, row in zip(times, rows, strict=True))])
+    return "\n".join(
+        [head, *(time + row[row.index(",") :] for time, row in zip(times, rows, strict=True))]
+    )
 
 
 SAVED = {
@@ -20,9 +22,9 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "upper case and spaces": CLEAN.upper().replace(",", " , ").encode(),
     "title and empty rows": ("Run 7, Monday\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n")).encode(),
-    "reordered and extra columns": "\n".join(
-        ",".join(["note", *row.split(",")[::-1]]) for row in CLEAN.splitlines()
-    ).encode(),
+    "reordered and extra columns": (
+        "\n".join(",".join(["note", *row.split(",")[::-1]]) for row in CLEAN.splitlines()).encode()
+    ),
     "epoch seconds": with_times("1700000000.00", "1700000000.01", "1700000000.02").encode(),
     "epoch nanoseconds": with_times(*(f"17000000000{i}0000000" for i in range(3))).encode(),
 }
@@ -38,7 +40,9 @@ def assert_clean(episodes):
     (episode,) = episodes
     assert episode.times == pytest.approx([0, 0.01, 0.02], abs=1e-12)
     assert episode.inputs.tolist() == [[1.5, 2], [2.5, 3], [3.5, 4]]
-    np.testing.assert_allclose(episode.markers[:, 0], [[0.1, 0.2, 0.3], [np.nan] * 3, [0.4, 0.5, 0.6]])
+    np.testing.assert_allclose(
+        episode.markers[:, 0], [[0.1, 0.2, 0.3], [np.nan] * 3, [0.4, 0.5, 0.6]]
+    )
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -49,7 +53,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
 def test_flags_give_other_names_units_and_orders(tmp_path):
     text = "Zeit,B,A,x1,y1,z1\n0,1,0.75,100,200,300\n10,1.5,1.25,0,0,0\n20,2,1.75,400,500,600\n"
     columns, tensions = {"t": "Zeit", "u1": "B", "u2": "A"}, TensionMap(order=[1, 0], scale=[2])
-    assert_clean(read(tmp_path, text, columns=columns, time_unit="ms", length_unit="mm", tensions=tensions))
+    assert_clean(
+        read(tmp_path, text, columns=columns, time_unit="ms", length_unit="mm", tensions=tensions)
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,6 +86,9 @@ def test_an_endless_line_is_refused(tmp_path):
 
 def test_episodes_stay_apart_and_their_names_stay_text(tmp_path):
     times, inputs = np.arange(3.0), np.ones((3, 1))
-    write_csv([Episode(times, inputs, times, np.empty((3, 0, 3)), name) for name in ("=1+1", "b")], tmp_path / "a.csv")
+    write_csv(
+        [Episode(times, inputs, times, np.empty((3, 0, 3)), name) for name in ("=1+1", "b")],
+        tmp_path / "a.csv",
+    )
     assert "'=1+1" in (tmp_path / "a.csv").read_text()
     assert [len(episode.times) for episode in read_recording(tmp_path / "a.csv")] == [3, 3]

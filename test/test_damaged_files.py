@@ -18,15 +18,38 @@ from softbot_models.rod import load_arm
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-PIECES = [b"", b"\0", b"\n", b",", b";", b'"', b"-", b"nan", b"1e999", b"\xff\xfe", b": ", b"[", b"&a ", b"*a", b"!!", b"9" * 30]
+PIECES = [
+    b"",
+    b"\0",
+    b"\n",
+    b",",
+    b";",
+    b'"',
+    b"-",
+    b"nan",
+    b"1e999",
+    b"\xff\xfe",
+    b": ",
+    b"[",
+    b"&a ",
+    b"*a",
+    b"!!",
+    b"9" * 30,
+]
 EDITS = st.lists(
-    st.tuples(st.floats(0, 1), st.sampled_from([0, 1, 5, 10**9]), st.sampled_from(PIECES) | st.binary(max_size=4)),
+    st.tuples(
+        st.floats(0, 1),
+        st.sampled_from([0, 1, 5, 10**9]),
+        st.sampled_from(PIECES) | st.binary(max_size=4),
+    ),
     min_size=1,
     max_size=4,
 )
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2)
+    ),
     max_leaves=5,
 )
 
@@ -58,14 +81,18 @@ def test_a_damaged_csv_file(folder, edits):
 
 @given(EDITS)
 def test_a_damaged_arm_file(folder, edits):
-    arm = outcome(load_arm, folder / "arm.yaml", (ROOT / "config/reference_arm.yaml").read_bytes(), edits)
+    arm = outcome(
+        load_arm, folder / "arm.yaml", (ROOT / "config/reference_arm.yaml").read_bytes(), edits
+    )
     assert arm is None or arm.bending_stiffness > 0
 
 
 @given(EDITS)
 def test_a_damaged_parameter_file(folder, edits):
     data = (ROOT / "config/demo.yaml").read_bytes()
-    values = outcome(lambda path: read_parameters(path, "contact_monitor"), folder / "params.yaml", data, edits)
+    values = outcome(
+        lambda path: read_parameters(path, "contact_monitor"), folder / "params.yaml", data, edits
+    )
     assert values is None or MonitorSettings().changed(values).force_limit > 0
 
 
@@ -92,7 +119,17 @@ def test_a_model_file_with_a_wrong_entry(folder, data):
     if name in header:
         header[name] = data.draw(JSON)
     else:
-        arrays[name] = data.draw(st.sampled_from([arrays[name][1:], arrays[name].T, np.zeros(0), np.array("x"), np.nan * arrays[name]]))
+        arrays[name] = data.draw(
+            st.sampled_from(
+                [
+                    arrays[name][1:],
+                    arrays[name].T,
+                    np.zeros(0),
+                    np.array("x"),
+                    np.nan * arrays[name],
+                ]
+            )
+        )
     if name != "header":
         arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(buffer := io.BytesIO(), **arrays)

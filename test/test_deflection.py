@@ -6,7 +6,13 @@ import pytest
 from scipy.integrate import solve_bvp
 
 from softbot_models.common import InputError
-from softbot_models.deflection import analytical_deflection, deflect, elastica, load_model, predict_deflection
+from softbot_models.deflection import (
+    analytical_deflection,
+    deflect,
+    elastica,
+    load_model,
+    predict_deflection,
+)
 from softbot_models.deflection import deform_mlp_training as training
 from softbot_models.deflection.surrogate import ElasticaSurrogate, unfold
 from softbot_models.deflection.surrogate_fit import fit_table
@@ -20,7 +26,10 @@ def test_the_solver_and_the_surrogate_meet_the_table(shared):
         rows = list(csv.DictReader(stream))
     for row in rows:
         loads = float(row["load_parameter"]) * np.eye(2)[int(row["load_type"] == "uniform")]
-        expected = [float(row[k]) for k in ("tip_deflection_over_L", "tip_shortening_over_L", "tip_angle_rad")]
+        expected = [
+            float(row[k])
+            for k in ("tip_deflection_over_L", "tip_shortening_over_L", "tip_angle_rad")
+        ]
         exact, served = elastica.curves(*loads[:, None], STATIONS), deflect(1, 1, *loads)
         for result, tolerance in ((exact, 1e-8), (served, 1e-4)):
             found = [result.deflection[0, -1], 1 - result.axial[0, -1], result.tip_angle[0]]
@@ -32,7 +41,12 @@ def test_the_solver_meets_another_method(tip, uniform):
     mesh, y = np.linspace(0, 1, 101), np.zeros((4, 101))
     for share in np.linspace(0, 1, 21)[1:] ** 2:
         solution = solve_bvp(
-            lambda s, y, k=share: [y[1], -k * (tip + uniform * (1 - s)) * np.cos(y[0]), np.cos(y[0]), np.sin(y[0])],
+            lambda s, y, k=share: [
+                y[1],
+                -k * (tip + uniform * (1 - s)) * np.cos(y[0]),
+                np.cos(y[0]),
+                np.sin(y[0]),
+            ],
             lambda a, b: [a[0], b[1], a[2], a[3]],
             mesh,
             y,
@@ -41,7 +55,9 @@ def test_the_solver_meets_another_method(tip, uniform):
         )
         y = solution.sol(mesh)
     ours = elastica.curves(np.array([tip], float), np.array([uniform], float), STATIONS)
-    assert np.vstack([ours.axial, ours.deflection]) == pytest.approx(solution.sol(STATIONS)[2:], abs=1e-8)
+    assert np.vstack([ours.axial, ours.deflection]) == pytest.approx(
+        solution.sol(STATIONS)[2:], abs=1e-8
+    )
 
 
 def test_the_surrogate_meets_the_solver_on_fresh_loads():
@@ -49,15 +65,23 @@ def test_the_surrogate_meets_the_solver_on_fresh_loads():
     sizes = np.hstack([10 ** rng.uniform(-6, 1, (2, 2000)), rng.uniform(0, 10, (2, 1000))])
     tip, uniform = sizes * rng.choice([-1, 1], sizes.shape)
     exact, quick = elastica.curves(tip, uniform, STATIONS), deflect(1, 1, tip, uniform, STATIONS)
-    larger = np.maximum(*(deflect(1, 1, *alone).deflection[:, -1] for alone in ((sizes[0], 0), (0, sizes[1]))))
-    assert np.hypot(quick.axial - exact.axial, quick.deflection - exact.deflection).T.max(axis=0).max() < 1e-4
+    larger = np.maximum(
+        *(deflect(1, 1, *alone).deflection[:, -1] for alone in ((sizes[0], 0), (0, sizes[1])))
+    )
+    assert (
+        np.hypot(quick.axial - exact.axial, quick.deflection - exact.deflection).T.max(axis=0).max()
+        < 1e-4
+    )
     assert (np.abs(quick.deflection - exact.deflection).max(axis=1) / larger).max() < 1e-4
     assert quick.tip_compliance == pytest.approx(exact.tip_compliance, rel=2e-4)
     assert quick.in_envelope.all() and not quick.solver.any()
 
 
 def test_one_case_equals_that_case_in_a_batch_and_in_a_rebuilt_table():
-    one, batch = deflect(0.3, 0.1, 2.0, -7.0, STATIONS), deflect(0.3, 0.1, [2.0, 1.0], -7.0, STATIONS)
+    one, batch = (
+        deflect(0.3, 0.1, 2.0, -7.0, STATIONS),
+        deflect(0.3, 0.1, [2.0, 1.0], -7.0, STATIONS),
+    )
     for single, many in zip(one[1:5], batch[1:5], strict=True):
         assert single[0] == pytest.approx(many[0], abs=1e-14)
     rebuilt = ElasticaSurrogate(STATIONS, unfold(*fit_table())).one(1.8, -1.89)
@@ -87,7 +111,11 @@ def test_the_compliance_is_the_slope_of_the_deflection(load):
 
 def test_each_case_says_who_answered_and_whether_it_was_inside():
     result = deflect(1, 1, [10, -10.01, 0.2])
-    assert result.in_envelope.tolist() == [True, False, True] and result.solver.tolist() == [0, 1, 0]
+    assert result.in_envelope.tolist() == [True, False, True] and result.solver.tolist() == [
+        0,
+        1,
+        0,
+    ]
     network = deflect(1, 1, [0.005, 0.01, -0.4, 0.41], model="deform-mlp")
     assert network.in_envelope.tolist() == [False, True, True, False]
     assert network.deflection[2, -1] == pytest.approx(-0.4 / 3, rel=0.01)
@@ -119,7 +147,9 @@ def test_the_shipped_network_reaches_its_scores_in_the_model_cards_call_form():
     assert predicted == pytest.approx(analytical_deflection(xi, 0.3, "tip"), abs=3e-4)
     weights = dict(np.load(shipped("resource/deform_mlp/weights.npz")))
     splits = training.make_splits(0)
-    score = training.scores(training.Trained(weights, stats, []), splits)["interpolation", "DeformMLP"]
+    score = training.scores(training.Trained(weights, stats, []), splits)[
+        "interpolation", "DeformMLP"
+    ]
     assert score[0] > 0.9999 and score[2] < 0.01
     assert sum(array.size for array in weights.values()) == 17_153
     assert len(set(np.concatenate([beams.loads for beams in splits.values()]))) == 1800

@@ -23,7 +23,9 @@ PLACES = [0.12, 0.27, 0.38, 0.5]
 
 def messy(rod, script, rng):
     """What a capture system in another frame, on a late clock, makes of a run."""
-    times = np.sort(np.append(script.times, rng.uniform(0, script.duration, len(script.times) // 2)))
+    times = np.sort(
+        np.append(script.times, rng.uniform(0, script.duration, len(script.times) // 2))
+    )
     held = script.inputs[np.searchsorted(script.times, times, side="right") - 1]
     seen = ~np.isin(times, script.times)
     markers = simulate(rod, times, held, PLACES)[seen] @ TURN.T + SHIFT
@@ -39,7 +41,9 @@ def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
     episodes = [messy(Rod(true), excitation(arm, 5, seed=seed), rng) for seed in (1, 2)]
     fitted = fit_model(episodes, arm, PLACES)
     assert fitted.capture.lag == pytest.approx(LAG, abs=1e-3)
-    assert fitted.capture.capture_from_base[:3] == pytest.approx(np.column_stack([TURN, SHIFT]), abs=3e-3)
+    assert fitted.capture.capture_from_base[:3] == pytest.approx(
+        np.column_stack([TURN, SHIFT]), abs=3e-3
+    )
     assert fitted.arm.payload / fitted.arm.mass == pytest.approx(true.payload / true.mass, rel=0.1)
     assert fitted.report["glitches"] > 0
     test = excitation(arm, 6, seed=3)
@@ -61,7 +65,9 @@ def test_256_samples_of_the_lab_arm_give_a_millimetre_model(softbot, shared, tmp
     lines = (shared / "lab_arm/train.csv").read_text().splitlines()
     (tmp_path / "short.csv").write_text("\n".join(lines[:257]))
     drawing = shipped("config/reference_arm.yaml")
-    status, out, _ = softbot("fit", "short.csv", "-o", "m.npz", "--arm", drawing, "--calibrated-arm", "a.yaml")
+    status, out, _ = softbot(
+        "fit", "short.csv", "-o", "m.npz", "--arm", drawing, "--calibrated-arm", "a.yaml"
+    )
     assert status == 0
     assert all(word in out for word in ("lag", "capture frame", "calibrated", "range covered"))
     assert load_arm("a.yaml") == load_model("m.npz").arm

@@ -3,7 +3,14 @@ import pytest
 import scipy.linalg
 
 from softbot_models.common import InputError
-from softbot_models.koopman import Delays, Monomials, Trajectory, fit_edmdc, fit_generator, fit_pi_edmdc
+from softbot_models.koopman import (
+    Delays,
+    Monomials,
+    Trajectory,
+    fit_edmdc,
+    fit_generator,
+    fit_pi_edmdc,
+)
 from softbot_models.koopman.regression import lasso
 
 A, B = np.array([[0.9, 0.2], [-0.1, 0.8]]), np.array([[0.0], [0.5]])
@@ -27,7 +34,9 @@ def manifold(states, inputs):
 
 def generator(bilinear=False):
     rng = np.random.default_rng(1)
-    return fit_generator(manifold, QUADRATIC, rng.normal(size=(200, 2)), rng.normal(size=(200, 1)), bilinear)
+    return fit_generator(
+        manifold, QUADRATIC, rng.normal(size=(200, 2)), rng.normal(size=(200, 1)), bilinear
+    )
 
 
 def test_linear_edmdc_recovers_a_linear_system_from_separate_runs():
@@ -67,17 +76,23 @@ def test_without_a_penalty_the_split_is_plain_edmdc(bilinear):
 
 
 def test_a_strong_penalty_leaves_the_known_term():
-    split = fit_pi_edmdc(runs(lambda x, u: A @ x + B @ u), QUADRATIC, generator(), 0.1, penalty=1e12)
+    split = fit_pi_edmdc(
+        runs(lambda x, u: A @ x + B @ u), QUADRATIC, generator(), 0.1, penalty=1e12
+    )
     assert split.matrix == pytest.approx(scipy.linalg.expm(0.1 * generator())[:6], abs=1e-9)
 
 
 def test_a_few_samples_find_an_unknown_forcing():
-    exact = scipy.linalg.expm(0.01 * np.array([[-0.1, 0, 0, 0], [0, -1, 1, 3], [0, 0, -0.2, 0], [0] * 4]))
+    exact = scipy.linalg.expm(
+        0.01 * np.array([[-0.1, 0, 0, 0], [0, -1, 1, 3], [0, 0, -0.2, 0], [0] * 4])
+    )
 
     def step(x, u):
         return (exact @ [*x, x[0] ** 2, *u])[:2]
 
-    operator = fit_pi_edmdc(runs(step, 1, 3), QUADRATIC, generator(), 0.01, penalty=1e6, input_penalty=0)
+    operator = fit_pi_edmdc(
+        runs(step, 1, 3), QUADRATIC, generator(), 0.01, penalty=1e6, input_penalty=0
+    )
     states, inputs = runs(step, 2, 200)[1]
     assert operator.rollout(states[0], inputs) == pytest.approx(states, abs=1e-4)
 

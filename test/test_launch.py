@@ -17,7 +17,9 @@ from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 
 
 def launch(graph, name, *arguments):
-    return graph.spawn("ros2", "launch", "softbot_models", name, f"namespace:={graph.namespace}", *arguments)
+    return graph.spawn(
+        "ros2", "launch", "softbot_models", name, f"namespace:={graph.namespace}", *arguments
+    )
 
 
 def end(graph, process, number):
@@ -44,12 +46,19 @@ def end(graph, process, number):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_the_main_launch_takes_a_model_and_parameters(graph, data_model, tmp_path, number):
     save_model(data_model, tmp_path / "own.npz")
-    (tmp_path / "own.yaml").write_text("/**:\n  ros__parameters:\n    force_limit: 50\n    arm_mass: 0.1\n")
+    (tmp_path / "own.yaml").write_text(
+        "/**:\n  ros__parameters:\n    force_limit: 50\n    arm_mass: 0.1\n"
+    )
     process = launch(graph, "softbot.launch.py", "model:=own.npz", "params_file:=own.yaml")
-    states, statuses = graph.listen(BackboneState, "backbone_state"), graph.listen(ContactStatus, "contact_status")
+    states, statuses = (
+        graph.listen(BackboneState, "backbone_state"),
+        graph.listen(ContactStatus, "contact_status"),
+    )
     feed = graph.feed(graph.publisher(TendonTensions, "tendon_tensions"), [9] * 4)
     graph.until(lambda: states and statuses and statuses[-1].level == ContactStatus.OK, feed)
-    graph.until(lambda: graph.health("deflection_server")[1] and graph.health("backbone_planner")[1])
+    graph.until(
+        lambda: graph.health("deflection_server")[1] and graph.health("backbone_planner")[1]
+    )
     assert (states[0].model_id, statuses[-1].force_limit) == (data_model.id, 50)
     end(graph, process, number)
 

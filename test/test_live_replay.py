@@ -31,7 +31,9 @@ def incident(tmp_path_factory):
     messages = []
     for row in [*range(50, 140), *range(180, 200)]:
         stamp = 100 * SECOND + 2 * row * STEP
-        messages.append(("/tendon_tensions", stamp + 10**6, bags.tensions(stamp, example.inputs[row])))
+        messages.append(
+            ("/tendon_tensions", stamp + 10**6, bags.tensions(stamp, example.inputs[row]))
+        )
         if row % 2 and row > 60:
             seen = example.markers[row] + rng.normal(0, 1e-4, (3, 3))
             messages.append(("/markers", stamp + 3 * STEP, bags.markers(stamp, seen)))
@@ -48,7 +50,10 @@ def changes(verdicts):
 def start_both(graph):
     graph.start("backbone_predictor", use_sim_time=True)
     graph.start("contact_monitor", use_sim_time=True)
-    heard = graph.listen(BackboneState, "backbone_state"), graph.listen(ContactStatus, "contact_status")
+    heard = (
+        graph.listen(BackboneState, "backbone_state"),
+        graph.listen(ContactStatus, "contact_status"),
+    )
     graph.until(lambda: heard[1] and graph.health("backbone_predictor")[1])
     return heard
 
@@ -63,7 +68,9 @@ def test_live_replay_gives_the_offline_states_and_alarms(graph, incident, model,
     graph.softbot("play", incident, "--rate", rate, *["--loop"] * (passes > 1))
 
     def judged():
-        return [index for index, status in enumerate(statuses) if status.level != ContactStatus.STALE]
+        return [
+            index for index, status in enumerate(statuses) if status.level != ContactStatus.STALE
+        ]
 
     graph.until(lambda: min(len(states), len(judged())) >= passes * len(expected))
     rows = judged()
@@ -73,7 +80,12 @@ def test_live_replay_gives_the_offline_states_and_alarms(graph, incident, model,
             assert (header_stamp(live), live.mode) == (offline.stamp, offline.mode)
             assert np.abs(np.array(live.state) - offline.state).max() < 1e-9
             assert np.abs(np.array(live.positions) - offline.positions.ravel()).max() < 1e-9
-        assert changes((header_stamp(s), s.level, s.reason) for s in statuses[rows[first] : rows[last] + 1]) == alarms
+        assert (
+            changes(
+                (header_stamp(s), s.level, s.reason) for s in statuses[rows[first] : rows[last] + 1]
+            )
+            == alarms
+        )
 
 
 def test_the_nodes_survive_a_late_slow_clock_a_pause_a_seek_and_zero_stamps(graph):
@@ -102,7 +114,10 @@ def test_the_nodes_survive_a_late_slow_clock_a_pause_a_seek_and_zero_stamps(grap
 
 def test_unstamped_arrays_replay_at_their_receive_time(graph):
     states, _ = start_both(graph)
-    clock, publisher = graph.publisher(Clock, "/clock"), graph.publisher(Float64MultiArray, "tendon_tensions")
+    clock, publisher = (
+        graph.publisher(Clock, "/clock"),
+        graph.publisher(Float64MultiArray, "tendon_tensions"),
+    )
 
     def send():
         clock.publish(Clock(clock=conversions.tensions_message(7 * SECOND, []).header.stamp))

@@ -53,7 +53,12 @@ def test_a_step_trips_before_the_arm_has_moved_and_releases_once(model):
     statuses = Rig(model).run(STEP_UP)
     levels = [status.level for status in statuses]
     assert levels.index(Level.ERROR) == 5 and statuses[5].forces.tip_speed < 1e-3
-    assert [level for level, _ in itertools.groupby(levels)] == [Level.OK, Level.ERROR, Level.WARN, Level.OK]
+    assert [level for level, _ in itertools.groupby(levels)] == [
+        Level.OK,
+        Level.ERROR,
+        Level.WARN,
+        Level.OK,
+    ]
     assert max(s.forces.series_force for s in statuses) < 1
 
 
@@ -71,7 +76,9 @@ def test_the_tips_compliance_is_that_of_a_cantilever(model):
     assert ArmEnergy(model).compliance(straight) == pytest.approx(np.diag([expected, expected, 0]))
 
 
-@pytest.mark.parametrize(("speed", "force", "level"), [(0.1, 189.74, 2), (0.045, 85.38, 1), (0.03, 56.92, 0)])
+@pytest.mark.parametrize(
+    ("speed", "force", "level"), [(0.1, 189.74, 2), (0.045, 85.38, 1), (0.03, 56.92, 0)]
+)
 def test_the_carrier_alone_gives_the_scenario(model, speed, force, level):
     status = Rig(model, include_arm=False, carrier_mass=9).step(twist=forward(speed))
     assert status.forces[:2] == pytest.approx((force, force), abs=0.01) and status.level == level
@@ -80,7 +87,9 @@ def test_the_carrier_alone_gives_the_scenario(model, speed, force, level):
 
 def test_the_arms_mass_rides_on_the_carrier_and_a_drive_adds_to_both(model):
     status = Rig(model, carrier_mass=9, drive_force=10).step(twist=forward(0.1))
-    assert status.forces.bound_force == pytest.approx(10 + math.hypot(10, 0.1 * math.sqrt(4e5 * (9 + model.arm.mass))))
+    assert status.forces.bound_force == pytest.approx(
+        10 + math.hypot(10, 0.1 * math.sqrt(4e5 * (9 + model.arm.mass)))
+    )
 
 
 def test_a_turning_carrier_swings_the_arm(model):
@@ -96,7 +105,9 @@ def test_parameters_can_choose_and_set_the_series_estimate(model):
 
 
 def test_a_body_region_replaces_the_latch(model):
-    status = Rig(model, include_arm=False, carrier_mass=4, body_region="abdomen").step(twist=forward(0.1))
+    status = Rig(model, include_arm=False, carrier_mass=4, body_region="abdomen").step(
+        twist=forward(0.1)
+    )
     assert (status.forces.bound_force, status.forces.force_limit) == pytest.approx((20, 110))
 
 
@@ -114,7 +125,9 @@ def test_a_force_that_hovers_at_the_limit_does_not_flicker(model):
 
 
 def test_only_motion_that_can_reach_the_plate_is_judged(model):
-    near, far = (Rig(model, plate_pose=(x, 0, 0, *FACING_X)).run(STEP_UP[:12]) for x in (0.12, 0.55))
+    near, far = (
+        Rig(model, plate_pose=(x, 0, 0, *FACING_X)).run(STEP_UP[:12]) for x in (0.12, 0.55)
+    )
     assert near[-1].level == Level.ERROR and {status.level for status in far} == {Level.OK}
     forces = near[-1].forces
     assert forces.closing_speed > 0.5

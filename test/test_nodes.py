@@ -26,7 +26,13 @@ from softbot_models.nodes import conversions
 from softbot_models.pipeline.parameters import NODE_SETTINGS
 from softbot_models.recordings import read_recording
 from softbot_models.recordings.messages import header_stamp, marker_values
-from softbot_models.srv import EvaluateImpact, Linearize, PredictDeflection, PredictTrajectory, SolveTensions
+from softbot_models.srv import (
+    EvaluateImpact,
+    Linearize,
+    PredictDeflection,
+    PredictTrajectory,
+    SolveTensions,
+)
 
 OK, WARN, ERROR, STALE = range(4)
 
@@ -44,17 +50,27 @@ def test_the_predictor_answers_each_input_and_explains_silence_and_bad_input(gra
     graph.start("backbone_predictor")
     graph.until(lambda: "nobody publishes" in graph.health("backbone_predictor")[1])
     assert graph.health("backbone_predictor")[0] == STALE
-    states, tips = graph.listen(BackboneState, "backbone_state"), graph.listen(PoseStamped, "tip_pose")
+    states, tips = (
+        graph.listen(BackboneState, "backbone_state"),
+        graph.listen(PoseStamped, "tip_pose"),
+    )
     drawings = graph.listen(MarkerArray, "backbone_markers")
     publisher = graph.publisher(TendonTensions, "tendon_tensions")
     assert tip_rms(send_all(graph, publisher, states, run.inputs), run.markers) < 0.5
     last = states[-1]
     assert (header_stamp(last), last.model_id, len(last.orientations)) == (7 * SECOND, model.id, 84)
     graph.until(lambda: drawings and tips and header_stamp(tips[-1]) == 7 * SECOND)
-    assert tips[-1].pose.position.z == last.positions[-1] and len(drawings[0].markers[0].points) == 21
+    assert (
+        tips[-1].pose.position.z == last.positions[-1] and len(drawings[0].markers[0].points) == 21
+    )
 
-    graph.until(lambda: "not finite" in graph.health("backbone_predictor")[1], graph.feed(publisher, [math.nan] * 3))
-    graph.until(lambda: "got 2" in graph.health("backbone_predictor")[1], graph.feed(publisher, [1, 2]))
+    graph.until(
+        lambda: "not finite" in graph.health("backbone_predictor")[1],
+        graph.feed(publisher, [math.nan] * 3),
+    )
+    graph.until(
+        lambda: "got 2" in graph.health("backbone_predictor")[1], graph.feed(publisher, [1, 2])
+    )
     assert len(states) == len(run.inputs)
     assert graph.call(Trigger, "backbone_predictor/reset").success
     publisher.publish(conversions.tensions_message(7 * SECOND + STEP, [1, 2, 3]))
@@ -65,11 +81,21 @@ def test_the_predictor_follows_a_labs_types_and_best_effort(graph):
     graph.start("backbone_predictor", tension_scale=2, tendon_order=[2, 1, 0])
     states = graph.listen(BackboneState, "backbone_state")
     for value, message in enumerate([JointState(), Float32MultiArray(), TendonTensions()], start=1):
-        field = {JointState: "effort", Float32MultiArray: "data", TendonTensions: "tensions"}[type(message)]
+        field = {JointState: "effort", Float32MultiArray: "data", TendonTensions: "tensions"}[
+            type(message)
+        ]
         setattr(message, field, [0.0, 0.5, float(value)])
-        publisher = graph.node.create_publisher(type(message), "tendon_tensions", qos_profile_sensor_data)
-        graph.until(lambda v=value: states and list(states[-1].inputs) == [2 * v, 1, 0], lambda p=publisher, m=message: p.publish(m))
-        graph.until(lambda: "unstamped" in graph.health("backbone_predictor")[1], lambda p=publisher, m=message: p.publish(m))
+        publisher = graph.node.create_publisher(
+            type(message), "tendon_tensions", qos_profile_sensor_data
+        )
+        graph.until(
+            lambda v=value: states and list(states[-1].inputs) == [2 * v, 1, 0],
+            lambda p=publisher, m=message: p.publish(m),
+        )
+        graph.until(
+            lambda: "unstamped" in graph.health("backbone_predictor")[1],
+            lambda p=publisher, m=message: p.publish(m),
+        )
         graph.node.destroy_publisher(publisher)
     graph.node.create_publisher(String, "tendon_tensions", 1)
     graph.until(lambda: "std_msgs/msg/String" in graph.health("backbone_predictor")[1])
@@ -79,7 +105,9 @@ def test_the_predictor_reads_a_named_field_of_any_type(graph):
     graph.start("backbone_predictor", tension_field="point.x, point.y, point.z")
     states = graph.listen(BackboneState, "backbone_state")
     publisher = graph.publisher(PointStamped, "tendon_tensions")
-    graph.until(lambda: states, lambda: publisher.publish(PointStamped(point=Point(x=1.0, y=2.0, z=3.0))))
+    graph.until(
+        lambda: states, lambda: publisher.publish(PointStamped(point=Point(x=1.0, y=2.0, z=3.0)))
+    )
     assert list(states[0].inputs) == [1, 2, 3]
 
 
@@ -87,7 +115,9 @@ def test_a_model_of_the_measured_trunk_runs_in_the_predictor(graph, trunk_model,
     (test,) = read_recording(shared / "trunk/test.csv")
     graph.start("backbone_predictor", model=str(trunk_model))
     states = graph.listen(BackboneState, "backbone_state")
-    positions = send_all(graph, graph.publisher(TendonTensions, "tendon_tensions"), states, test.inputs)
+    positions = send_all(
+        graph, graph.publisher(TendonTensions, "tendon_tensions"), states, test.inputs
+    )
     assert tip_rms(positions, test.markers) < 8
     assert not states[0].orientations and states[0].model_id == load_model(trunk_model).id
 
@@ -107,12 +137,17 @@ def test_the_deflection_server_refuses_bad_requests_and_serves_the_next(graph):
     answer = graph.call(PredictDeflection, "predict_deflection", **good)
     assert answer.success and answer.deflection[1] == pytest.approx(2 * 0.30172, abs=2e-5)
     assert (answer.in_envelope, list(answer.solver)) == ([True, False], [0, 1])
-    assert graph.call(PredictDeflection, "predict_deflection", **good, model="deform-mlp").in_envelope == [False] * 2
+    assert (
+        graph.call(PredictDeflection, "predict_deflection", **good, model="deform-mlp").in_envelope
+        == [False] * 2
+    )
     assert "libtorch" not in Path(f"/proc/{server.pid}/maps").read_text()
 
 
 def test_the_monitor_gives_the_scenario_and_takes_only_good_parameters(graph):
-    graph.start("contact_monitor", include_arm=False, carrier_mass=9, latch_stiffness="4e5", hold_error=True)
+    graph.start(
+        "contact_monitor", include_arm=False, carrier_mass=9, latch_stiffness="4e5", hold_error=True
+    )
     statuses = graph.listen(ContactStatus, "contact_status")
     publisher = graph.publisher(TwistStamped, "carrier_twist")
 
@@ -128,23 +163,42 @@ def test_the_monitor_gives_the_scenario_and_takes_only_good_parameters(graph):
 
     assert drive(0.03, OK).bound_force == pytest.approx(56.92, abs=0.01)
     assert drive(0.1, ERROR).bound_force == pytest.approx(189.74, abs=0.01)
-    graph.until(lambda: any(d.status[0].message.startswith("an impact now could exceed") for d in graph.diagnostics))
+    graph.until(
+        lambda: any(
+            d.status[0].message.startswith("an impact now could exceed") for d in graph.diagnostics
+        )
+    )
     assert drive(0.03, ERROR).speed_scale == 0
     assert graph.call(Trigger, "contact_monitor/reset").success
     assert drive(0.03, OK).speed_scale == 1
 
     refused = graph.set("contact_monitor", "force_limit", -5)
     assert not refused.successful and "force_limit must be at least" in refused.reason
-    assert graph.call(GetParameters, "contact_monitor/get_parameters", names=["force_limit"]).values[0].double_value == 100
+    assert (
+        graph.call(GetParameters, "contact_monitor/get_parameters", names=["force_limit"])
+        .values[0]
+        .double_value
+        == 100
+    )
     assert graph.set("contact_monitor", "force_limit", 60).successful
     assert drive(0.03, WARN).force_limit == 60
-    assert graph.set("contact_monitor", "plate_pose", [0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]).successful
+    assert graph.set(
+        "contact_monitor", "plate_pose", [0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]
+    ).successful
     assert not graph.set("contact_monitor", "model", "other.npz").successful
 
-    impact = {"contact_mass": 12.0, "payload_capacity": 3.0, "latch_stiffness": 4e5, "force_limit": 100.0}
+    impact = {
+        "contact_mass": 12.0,
+        "payload_capacity": 3.0,
+        "latch_stiffness": 4e5,
+        "force_limit": 100.0,
+    }
     answer = graph.call(EvaluateImpact, "evaluate_impact", speed=0.1, **impact)
     assert answer.rigid_peak == pytest.approx(189.7367) and math.isnan(answer.simulated_peak)
-    assert "speed must be finite" in graph.call(EvaluateImpact, "evaluate_impact", speed=math.nan, **impact).message
+    assert (
+        "speed must be finite"
+        in graph.call(EvaluateImpact, "evaluate_impact", speed=math.nan, **impact).message
+    )
 
 
 def test_the_monitor_is_not_ok_without_valid_data_and_recovers(graph):
@@ -169,14 +223,23 @@ def test_the_monitor_is_not_ok_without_valid_data_and_recovers(graph):
     graph.start("backbone_predictor")
     becomes(ContactStatus.REASON_NONE, good)
     forged = graph.publisher(BackboneState, "backbone_state")
-    becomes(ContactStatus.REASON_WRONG_MODEL, lambda: forged.publish(BackboneState(positions=[1.0])))
+    becomes(
+        ContactStatus.REASON_WRONG_MODEL, lambda: forged.publish(BackboneState(positions=[1.0]))
+    )
 
 
 def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):
     graph.start("backbone_planner")
     graph.start("backbone_predictor")
-    request = {"candidates": 2, "tensions": [5.0, 0.0, 0.0] * 10 + [9.0, 0.0, 0.0] * 10, "tip_only": True}
-    assert "no backbone_state" in graph.call(PredictTrajectory, "predict_trajectory", **request).message
+    request = {
+        "candidates": 2,
+        "tensions": [5.0, 0.0, 0.0] * 10 + [9.0, 0.0, 0.0] * 10,
+        "tip_only": True,
+    }
+    assert (
+        "no backbone_state"
+        in graph.call(PredictTrajectory, "predict_trajectory", **request).message
+    )
     states = graph.listen(BackboneState, "backbone_state")
     feed = graph.feed(graph.publisher(TendonTensions, "tendon_tensions"), [5, 0, 0])
     graph.until(lambda: states and graph.health("backbone_planner")[1].startswith("refused"), feed)
@@ -189,7 +252,9 @@ def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):
     given = {**request, "state": states[-1].state}
     assert graph.call(PredictTrajectory, "predict_trajectory", **given, model_id=model.id).success
     for change in ({"model_id": "other"}, {"candidates": 3}, {"candidates": 0}, {"state": [1.0]}):
-        assert not graph.call(PredictTrajectory, "predict_trajectory", **{**given, **change}).success
+        assert not graph.call(
+            PredictTrajectory, "predict_trajectory", **{**given, **change}
+        ).success
     solved = graph.call(SolveTensions, "solve_tensions", target=conversions.point(held[0].tolist()))
     assert list(solved.tensions) == pytest.approx([5, 0, 0], abs=0.02) and solved.distance < 1e-4
 
@@ -198,12 +263,17 @@ def test_two_simulated_arms_in_two_namespaces_do_not_hear_each_other(graph):
     for side in ("/left", "/right"):
         graph.start("arm_simulator", side)
         graph.start("backbone_predictor", side)
-    left, right = (graph.listen(BackboneState, f"{side}/backbone_state") for side in ("left", "right"))
+    left, right = (
+        graph.listen(BackboneState, f"{side}/backbone_state") for side in ("left", "right")
+    )
     markers = graph.listen(PoseArray, "left/markers")
     command = graph.publisher(TendonTensions, "left/tension_commands")
     graph.until(lambda: left and right)
     graph.feed(command, [math.nan, 0, 0])()
-    graph.until(lambda: left[-1].inputs[0] == 2 and left[-1].mode == BackboneState.MODE_CORRECTED, graph.feed(command, [2, 0, 0]))
+    graph.until(
+        lambda: left[-1].inputs[0] == 2 and left[-1].mode == BackboneState.MODE_CORRECTED,
+        graph.feed(command, [2, 0, 0]),
+    )
     graph.spin(0.5)
     assert not any(any(state.inputs) for state in right)
     state = left[-10]
@@ -222,7 +292,11 @@ def test_a_signal_ends_every_node_cleanly(graph, number):
 
 @pytest.mark.parametrize(
     ("parameters", "cause"),
-    [({"force_limt": 50}, "Did you mean 'force_limit'"), ({"timeout": "soon"}, "timeout must be a number"), ({"model": "no.npz"}, "does not exist")],
+    [
+        ({"force_limt": 50}, "Did you mean 'force_limit'"),
+        ({"timeout": "soon"}, "timeout must be a number"),
+        ({"model": "no.npz"}, "does not exist"),
+    ],
 )
 def test_a_bad_parameter_stops_a_node_from_starting(graph, parameters, cause):
     process = graph.start("contact_monitor", **parameters)

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from softbot_models.backbone.planning import linearize, predict_trajectory, rest_state, solve_tensions
+from softbot_models.backbone.planning import (
+    linearize,
+    predict_trajectory,
+    rest_state,
+    solve_tensions,
+)
 from softbot_models.common import InputError
 from softbot_models.rod import Rod, equilibrium
 
@@ -26,13 +31,19 @@ def test_linearize_agrees_with_finite_differences(request, name, size):
     linear, count = linearize(model, state, inputs), len(state)
 
     def both(point):
-        return np.append(model.system.step(point[:count], point[count:])[0], model.readout.tip(point[:count]))
+        return np.append(
+            model.system.step(point[:count], point[count:])[0], model.readout.tip(point[:count])
+        )
 
     point = np.append(state, inputs)
-    slopes = np.array([both(point + d) - both(point - d) for d in 1e-6 * np.eye(len(point))]).T / 2e-6
+    slopes = (
+        np.array([both(point + d) - both(point - d) for d in 1e-6 * np.eye(len(point))]).T / 2e-6
+    )
     expected = np.block([[linear.a, linear.b], [linear.c, np.zeros((3, len(inputs)))]])
     assert slopes == pytest.approx(expected, rel=1e-5, abs=1e-6)
-    assert expected @ point + np.append(linear.state_offset, linear.output_offset) == pytest.approx(both(point))
+    assert expected @ point + np.append(linear.state_offset, linear.output_offset) == pytest.approx(
+        both(point)
+    )
 
 
 def test_solved_tensions_put_the_simulators_tip_on_the_target(model, arm):

@@ -29,7 +29,12 @@ def follow(model, tensions, markers, every=1, delay=0, **settings):
 
 
 @pytest.mark.parametrize(
-    ("tensions", "cause"), [([1, 2], "takes 3 inputs, got 2"), ([1, np.nan, 2], "not finite"), ([1e9, 0, 0], "far outside")]
+    ("tensions", "cause"),
+    [
+        ([1, 2], "takes 3 inputs, got 2"),
+        ([1, np.nan, 2], "not finite"),
+        ([1e9, 0, 0], "far outside"),
+    ],
 )
 def test_bad_tensions_are_dropped_counted_and_explained(model, tensions, cause):
     predictor = Predictor(model)
@@ -63,7 +68,9 @@ def test_markers_correct_a_wrong_model_at_their_own_rate_and_delay(model, other,
 
 
 def test_late_markers_end_in_the_state_that_prompt_ones_give(model, run):
-    prompt, late = (follow(model, run.inputs[:200], run.markers[:150] + 2e-4, delay=d)[2] for d in (0, 7))
+    prompt, late = (
+        follow(model, run.inputs[:200], run.markers[:150] + 2e-4, delay=d)[2] for d in (0, 7)
+    )
     assert late[-1] == pytest.approx(prompt[-1], abs=5e-6)
 
 

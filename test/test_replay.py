@@ -28,7 +28,9 @@ def verdicts(out):
 
 
 def test_the_example_fails_on_its_alarm_and_repeats_exactly(softbot, tmp_path):
-    first, second = (softbot("replay", EXAMPLE, "--json", "-o", name) for name in ("a.mcap", "b.mcap"))
+    first, second = (
+        softbot("replay", EXAMPLE, "--json", "-o", name) for name in ("a.mcap", "b.mcap")
+    )
     assert first == second and first[0] == 1
     assert (tmp_path / "a.mcap").read_bytes() == (tmp_path / "b.mcap").read_bytes()
     assert [level for level, _ in verdicts(first[1])] == ["OK", "ERROR", "WARN", "OK"]
@@ -38,11 +40,16 @@ def test_the_example_fails_on_its_alarm_and_repeats_exactly(softbot, tmp_path):
 def test_with_an_expected_bag_only_a_mismatch_fails(softbot, tmp_path):
     softbot("replay", EXAMPLE, "-o", "then")
     assert softbot("replay", EXAMPLE, "--expect", "then")[0] == 0
-    status, out, _ = softbot("replay", EXAMPLE, "--expect", "then", *parameters(tmp_path, force_limit="1e5"))
+    status, out, _ = softbot(
+        "replay", EXAMPLE, "--expect", "then", *parameters(tmp_path, force_limit="1e5")
+    )
     assert status == 1 and "force_limit is 100000 N, but expected 100" in out
     status, out, _ = softbot("replay", EXAMPLE, "--expect", "then", "--tension-scale", 1.001)
     assert status == 1 and "mm from the expected one" in out
-    assert softbot("replay", EXAMPLE, *parameters(tmp_path, "contact_monitor", force_limit=500))[0] == 0
+    assert (
+        softbot("replay", EXAMPLE, *parameters(tmp_path, "contact_monitor", force_limit=500))[0]
+        == 0
+    )
     assert softbot("replay", EXAMPLE, "--expect", EXAMPLE)[0] == 2
 
 
@@ -62,18 +69,26 @@ def test_a_bad_parameter_file_names_the_cause(softbot, tmp_path, node, values, c
 def test_a_gap_is_stale_and_bad_messages_are_dropped(softbot, tmp_path):
     stamps = [SECOND + i * STEP for i in [*range(50), *range(200, 250)]]
     messages = [("/t", stamp, bags.tensions(stamp, [1, 2, 3])) for stamp in stamps]
-    messages += [("/t", stamps[9], bags.tensions(s, v)) for s, v in [(stamps[9], [1]), (stamps[2], [1, 2, 3]), (0, [1, 2, 3])]]
+    messages += [
+        ("/t", stamps[9], bags.tensions(s, v))
+        for s, v in [(stamps[9], [1]), (stamps[2], [1, 2, 3]), (0, [1, 2, 3])]
+    ]
     status, out, err = softbot("replay", bags.record(tmp_path / "bag", messages), "--json")
     assert status == 0 and "dropped 2" in err
     assert verdicts(out) == [("OK", "NONE"), ("STALE", "OLD_INPUT"), ("OK", "NONE")]
 
 
 def test_a_bag_of_the_carrier_alone_gives_the_scenario(softbot, tmp_path):
-    twists = [("/carrier_twist", i * STEP, bags.twist(i * STEP, 0.03 + 0.07 * (i > 150))) for i in range(100, 200)]
+    twists = [
+        ("/carrier_twist", i * STEP, bags.twist(i * STEP, 0.03 + 0.07 * (i > 150)))
+        for i in range(100, 200)
+    ]
     given = parameters(tmp_path, include_arm="false", carrier_mass=9)
     status, out, _ = softbot("replay", bags.record(tmp_path / "bag", twists), "--json", *given)
     assert status == 1
-    assert [entry["bound_force"] for entry in json.loads(out)["timeline"]] == pytest.approx([56.92, 189.74], abs=0.01)
+    assert [entry["bound_force"] for entry in json.loads(out)["timeline"]] == pytest.approx(
+        [56.92, 189.74], abs=0.01
+    )
 
 
 def test_a_csv_file_gives_the_error_of_evaluate_and_suspects_millimetres(softbot, run, tmp_path):
@@ -107,7 +122,9 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
 def test_merging_gives_one_order_however_the_topics_are_delivered(seed):
     rng = random.Random(seed)
     passes = [(turn, i) for turn in range(3) for i in range(100, 200)]
-    sent = [("lead", *each) for each in passes] + [("side", *each) for each in passes if each[1] % 3 == 0]
+    sent = [("lead", *each) for each in passes] + [
+        ("side", *each) for each in passes if each[1] % 3 == 0
+    ]
     skew = rng.uniform(-12, 12)
     merger, released = Merger("lead", ["side"], 0.2), []
     for item in sorted(sent, key=lambda m: 100 * m[1] + m[2] + skew * (m[0] == "side")):

@@ -6,11 +6,22 @@ from support import tip_rms
 
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
-from softbot_models.rod import Arm, Rod, Simulator, Wrench, equilibrium, load_arm, save_arm, simulate
+from softbot_models.rod import (
+    Arm,
+    Rod,
+    Simulator,
+    Wrench,
+    equilibrium,
+    load_arm,
+    save_arm,
+    simulate,
+)
 
 
 def tip(rod, tensions):
-    return rod.stations([rod.length]).positions(equilibrium(rod, np.array(tensions, dtype=float)))[0]
+    return rod.stations([rod.length]).positions(equilibrium(rod, np.array(tensions, dtype=float)))[
+        0
+    ]
 
 
 def test_the_reference_arm_sags_and_rings_as_stated(arm):
@@ -23,7 +34,9 @@ def test_one_tendon_bends_a_weightless_arm_into_a_circle(arm):
     curvature = 20 * 0.015 / arm.bending_stiffness
     angle = curvature * arm.length
     expected = np.array([1 - np.cos(angle), 0, np.sin(angle)]) / curvature
-    assert tip(Rod(replace(arm, gravity=(0, 0, 0))), [20, 0, 0]) == pytest.approx(expected, abs=1e-7)
+    assert tip(Rod(replace(arm, gravity=(0, 0, 0))), [20, 0, 0]) == pytest.approx(
+        expected, abs=1e-7
+    )
 
 
 def test_a_payload_pulls_like_a_tip_force(arm):

@@ -1,4 +1,4 @@
-"""A stream that markers correct: a Kalman filter on the model's error, at their own rate and delay."""
+"""A stream that markers correct: a Kalman filter on the model's error, at any rate and delay."""
 
 from __future__ import annotations
 

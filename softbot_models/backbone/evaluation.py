@@ -69,7 +69,7 @@ def evaluate(model: BackboneModel, episodes: Sequence[Episode]) -> Evaluation:
 
 
 def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Array, Array]:
-    """Return the model's grid of times, each step's inputs, and the states with markers up to then."""
+    """Return the model's grid of times, each step's inputs, and the corrected states."""
     steps = int(episode.duration / model.time_step + 1e-6)
     inputs = grid_inputs(episode.times, episode.inputs, model.time_step, steps + 1)
     stream, period = CorrectedStream(model, 0, inputs[0]), round(model.time_step * 1e9)

@@ -64,30 +64,29 @@ def predict_trajectory(
     points = 1 if tip_only else model.readout.positions(state).shape[0]
     if steps > MAX_STEPS or candidates * steps > min(MAX_CANDIDATE_STEPS, MAX_POINTS // points):
         raise InputError(
-            f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits: "
-            f"{MAX_STEPS:,} steps, {MAX_CANDIDATE_STEPS:,} in all candidates, {MAX_POINTS:,} points in all"
+            f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits:"
+            f" {MAX_STEPS:,} steps, {MAX_CANDIDATE_STEPS:,} in all candidates, {MAX_POINTS:,}"
+            " points in all"
         )
     model.check_inputs(tensions[0, 0])
     least, most = model.input_limits()
-    in_range = ((tensions >= least) & (tensions <= most)).reshape(candidates, -1).all(axis=1)
+    flat = tensions.reshape(candidates, -1)
+    allowed: Array = (flat >= np.tile(least, steps)) & (flat <= np.tile(most, steps))
+    in_range = np.all(allowed, axis=1)
     if not in_range.all():
         model.check_inputs(tensions)
-    positions, final = np.empty((candidates, steps, points, 3)), np.empty((candidates, len(state)))
+    readout, paths, final = model.readout, [], np.empty((candidates, len(state)))
     for first in range(0, candidates, _CHUNK):
         rows = slice(first, first + _CHUNK)
         if candidates == 1:
             states, inside = (each[:, None] for each in model.system.rollout(state, tensions[0]))
         else:
             states, inside = model.system.rollout(state, tensions[rows].swapaxes(0, 1))
-        block = max(1, 2048 // states.shape[1])
-        for step in range(0, steps, block):
-            part = states[1 + step : 1 + step + block]
-            shapes = (
-                model.readout.tip(part)[:, :, None] if tip_only else model.readout.positions(part)
-            )
-            positions[rows, step : step + block] = shapes.swapaxes(0, 1)
+        paths.append(states[1:, :, : readout.size].swapaxes(0, 1).copy())
         final[rows] = states[-1]
         in_range[rows] &= inside.all(axis=0)
+    shapes = np.concatenate(paths) if len(paths) > 1 else paths[0]
+    positions = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
     return Trajectories(positions, final, in_range)
 
 
@@ -109,7 +108,7 @@ def solve_tensions(
     high = np.minimum(_limit(model, "max_tensions", max_tensions, 1), model.input_range[1])
     if np.any(low > high):
         raise InputError(
-            f"no tensions lie between min_tensions and max_tensions within the model's range, "
+            "no tensions lie between min_tensions and max_tensions within the model's range, "
             f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
         )
     system, span, size = model.system, high - low, model.system.state_size

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import chebyshev, legendre, polynomial
 
 from softbot_models.common import Array
 from softbot_models.rod import Arm, Rod
@@ -16,12 +16,14 @@ POINTS = 21
 _NUDGE = 1e-6  # s, of the difference that gives velocities
 
 # The tangent R e_z as a quadratic form in the quaternion (x, y, z, w).
-_TANGENT = np.zeros((4, 4, 3))
+_TANGENT: Array = np.zeros((4, 4, 3))
 _TANGENT[0, 2, 0] = _TANGENT[1, 3, 0] = _TANGENT[1, 2, 1] = 2
 _TANGENT[0, 3, 1] = -2
 _TANGENT[range(4), range(4), 2] = -1, -1, 1, 1
 _TANGENT = _TANGENT.reshape(16, 3)
 _SUM = np.ones((3, 1))
+_EYE = np.eye(3)
+_BLOCK = 512  # states
 
 
 class Shape(NamedTuple):
@@ -41,6 +43,36 @@ def _quaternions(rotation_vectors: Array) -> Array:
 def _tangents(quaternions: Array) -> Array:
     products = quaternions[..., :, None] * quaternions[..., None, :]
     return products.reshape(-1, 16).dot(_TANGENT).reshape(*quaternions.shape[:-1], 3)
+
+
+def _rodrigues(squares: Array) -> Array:
+    """Return sin(a) / a and (1 - cos(a)) / a^2 for angles a whose squares are given."""
+    half = 0.5 * np.sqrt(squares + 1e-60)
+    sine = np.sin(half) / half
+    return np.array([sine * np.cos(half), 0.5 * sine * sine])
+
+
+# For a batch, polynomials that are right to 1e-10 are much quicker than sines.
+_SERIES_LIMIT = 12.0  # rad^2
+_KNOTS = _SERIES_LIMIT * (1 + chebyshev.chebpts1(8)) / 2
+_SERIES = polynomial.polyfit(_KNOTS, _rodrigues(_KNOTS).T, 7).T.copy()
+
+
+def _many_tangents(turns: Array) -> Array:
+    """Replace rotation vectors (3, samples) by their tangents R e_z, and return them."""
+    x, y, z = turns
+    powers = np.empty((_SERIES.shape[1], len(x)))
+    across = x * x + y * y
+    powers[0], squares = 1.0, np.add(across, z * z, out=powers[1])
+    if len(x) > 500 and squares.max() <= _SERIES_LIMIT:
+        for row in range(2, len(powers)):
+            np.multiply(powers[row - 1], squares, out=powers[row])
+        first, second = _SERIES.dot(powers)
+    else:
+        first, second = _rodrigues(squares)
+    z *= second
+    x[:], y[:], z[:] = first * y + z * x, z * y - first * x, 1 - second * across
+    return turns
 
 
 class RodReadout:
@@ -71,8 +103,10 @@ class RodReadout:
         self._sums = np.block([[mean, mean], [-difference, difference]])
         # Six Gauss points are enough for the tip alone.
         points, weights = legendre.leggauss(6)
-        self._tip_turns = self._turn_matrix(arm.length * (points + 1) / 2).T.copy()
-        self._tip_weights = weights * arm.length / 2
+        self._tip_turns = _by_axis(self._turn_matrix(arm.length * (points + 1) / 2))
+        self._to_tip = np.kron(_EYE, weights[:, None] * arm.length / 2)
+        self._point_turns = _by_axis(self.node_turns)
+        self._to_points = _interleaved(self._integral)
 
     def shape(self, states: Array) -> Shape:
         """Return the whole backbone in the base frame."""
@@ -85,22 +119,13 @@ class RodReadout:
 
     def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
         """Return the backbone's points, or those at other arc lengths."""
-        turns = (states[..., : self.size] @ self.node_turns).reshape(-1, 3)
-        tangents = _tangents(_quaternions(turns)).reshape(*states.shape[:-1], -1, 3)
-        return (self._integral if arc_lengths is None else self._at(arc_lengths)[0]) @ tangents
+        sums = self._to_points if arc_lengths is None else self._at(arc_lengths)[0]
+        points = self._integrate(states, self._point_turns, sums)
+        return points.reshape(*states.shape[:-1], sums.shape[1] // 3, 3)
 
     def tip(self, states: Array) -> Array:
         """Return the tip's position (..., 3)."""
-        flat = states.reshape(-1, states.shape[-1])[:, : self.size]
-        x, y, z = (self._tip_turns @ flat.T).reshape(-1, 3, len(flat)).swapaxes(0, 1)
-        across = x * x + y * y
-        angle = np.sqrt(across + z * z + 1e-60)
-        gibbs = np.tan(0.5 * angle)
-        first = 2 * gibbs / (angle * (1 + gibbs * gibbs))  # sin(angle) / angle
-        second = first * gibbs / angle  # (1 - cos(angle)) / angle^2
-        z *= second
-        tangent = (first * y + z * x, z * y - first * x, 1 - second * across)
-        tip = np.stack([self._tip_weights @ axis for axis in tangent], axis=-1)
+        tip = self._integrate(states, self._tip_turns, self._to_tip)
         return tip.reshape(*states.shape[:-1], 3)
 
     def frames(self, states: Array, arc_lengths: Array) -> Array:
@@ -135,16 +160,38 @@ class RodReadout:
         """Return c for rows of the rotation vectors at the mesh's nodes."""
         return turns.reshape(len(turns), -1) @ np.linalg.pinv(self.node_turns)
 
+    def _integrate(self, states: Array, to_turns: Array, sums: Array) -> Array:
+        """Return rows of weighted sums of the tangents, in blocks that stay in the cache."""
+        flat = states[..., : self.size].reshape(-1, self.size)
+        result = np.empty((len(flat), sums.shape[1]))
+        for first in range(0, len(flat), _BLOCK):
+            turns = to_turns.dot(flat[first : first + _BLOCK].T)
+            _many_tangents(turns.reshape(3, -1))
+            np.dot(turns.T, sums, out=result[first : first + _BLOCK])
+        return result
+
     def _at(self, arc_lengths: Array) -> tuple[Array, Array]:
         """Return the matrices that integrate to these arc lengths. The last answer is kept."""
         key = arc_lengths.tobytes()
         if self._kept is None or self._kept[0] != key:
-            self._kept = key, self.rod.mesh.integral(arc_lengths), self._turn_matrix(arc_lengths)
+            sums = _interleaved(self.rod.mesh.integral(arc_lengths))
+            self._kept = key, sums, self._turn_matrix(arc_lengths)
         return self._kept[1:]
 
     def _turn_matrix(self, arc_lengths: Array) -> Array:
         turns = self.rod.mesh.integral(arc_lengths) @ self._strains.reshape(self._nodes, -1)
         return np.ascontiguousarray(turns.reshape(-1, self.size).T)
+
+
+def _by_axis(turn_matrix: Array) -> Array:
+    """Return a turn matrix transposed, with the x of every point first, then y, then z."""
+    size = len(turn_matrix)
+    return np.ascontiguousarray(turn_matrix.reshape(size, -1, 3).T.reshape(-1, size))
+
+
+def _interleaved(integral: Array) -> Array:
+    """Return the integral as a matrix from tangents in that order to x, y, z of each point."""
+    return np.einsum("ab,pn->anpb", _EYE, integral).reshape(3 * integral.shape[1], -1).copy()
 
 
 class MarkerReadout:

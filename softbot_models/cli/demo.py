@@ -85,8 +85,9 @@ def _perform(demo: Demo, duration: float) -> str:
     if answer is None or not answer.success:
         return f"predict_deflection failed: {answer.message if answer else 'no answer'}"
     print(
-        f"predict_deflection: the arm's own weight lowers its tip by {1e3 * answer.deflection[-1]:.2f} "
-        f"mm; the simulated arm's is at {-1e3 * demo.frames[-1].true[-1, 0]:.2f} mm"
+        "predict_deflection: the arm's own weight lowers its tip by"
+        f" {1e3 * answer.deflection[-1]:.2f} mm; the simulated arm's is at"
+        f" {-1e3 * demo.frames[-1].true[-1, 0]:.2f} mm"
     )
     shown = None
 
@@ -96,8 +97,9 @@ def _perform(demo: Demo, duration: float) -> str:
         if shown != (int(elapsed), status.level):
             shown = int(elapsed), status.level
             print(
-                f"{elapsed:5.1f} s  tip error {1e3 * frame.tip_error:5.2f} mm  contact "
-                f"{Level(status.level).name:5}  {status.bound_force:5.1f} of {status.force_limit:g} N",
+                f"{elapsed:5.1f} s  tip error {1e3 * frame.tip_error:5.2f} mm  contact"
+                f" {Level(status.level).name:5}  {status.bound_force:5.1f} of"
+                f" {status.force_limit:g} N",
                 flush=True,
             )
 

@@ -49,9 +49,9 @@ def run(options: Namespace) -> None:
 
 def _headline(summary: dict[str, Any]) -> str:
     return (
-        f"Tip error in a free run of {summary['seconds']:.4g} s: {1e3 * summary['tip_rms']:.2f} mm RMS, "
-        f"{1e3 * summary['tip_max']:.2f} mm at most. {100 * summary['in_range_fraction']:.1f} % of "
-        "the samples are in the model's range."
+        f"Tip error in a free run of {summary['seconds']:.4g} s: {1e3 * summary['tip_rms']:.2f} mm"
+        f" RMS, {1e3 * summary['tip_max']:.2f} mm at most. {100 * summary['in_range_fraction']:.1f}"
+        " % of the samples are in the model's range."
     )
 
 
@@ -78,7 +78,10 @@ def _tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
 def _page(result: Evaluation, options: Namespace) -> str:
     sources = f"{options.model or 'The reference model'} on {', '.join(options.recording)}"
     parts = [
-        f"<!DOCTYPE html><html lang='en'><meta charset='utf-8'><title>Evaluation</title><style>{_STYLE}</style>",
+        (
+            "<!DOCTYPE html><html lang='en'><meta"
+            f" charset='utf-8'><title>Evaluation</title><style>{_STYLE}</style>"
+        ),
         f"<h1>Evaluation</h1><p>{html.escape(sources)}</p><p>{_headline(result.summary)}</p>",
         f"<img alt='Plots of the errors' src='data:image/png;base64,{_plots(result)}'>",
     ]

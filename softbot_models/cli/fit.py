@@ -54,7 +54,8 @@ def run(options: Namespace) -> None:
     if drawing and model.arm:
         print("", table(_calibrated(drawing, model.arm)), sep="\n")
         print(
-            "Motion shows only the ratios of stiffness, mass and offsets; their scale is the description's."
+            "Motion shows only the ratios of stiffness, mass and offsets; their scale is the"
+            " description's."
         )
         if options.calibrated_arm:
             save_arm(model.arm, options.calibrated_arm)
@@ -70,7 +71,10 @@ def _summary(model: BackboneModel) -> list[tuple[str, str]]:
         ("method", report["method"]),
         (
             "data",
-            f"{report['seconds']:.4g} s in {report['episodes']} episodes, {report['glitches']} glitches removed",
+            (
+                f"{report['seconds']:.4g} s in {report['episodes']} episodes, {report['glitches']}"
+                " glitches removed"
+            ),
         ),
         (
             "held-out tip error",
@@ -88,7 +92,10 @@ def _summary(model: BackboneModel) -> list[tuple[str, str]]:
         ]
     turn = np.degrees(Rotation.from_matrix(capture.capture_from_base[:3, :3]).as_rotvec())
     shift = 1e3 * capture.capture_from_base[:3, 3]
-    frame = f"the base is at {_triple(shift)} mm in it, turned by the rotation vector {_triple(turn)} deg"
+    frame = (
+        f"the base is at {_triple(shift)} mm in it, turned by the rotation vector"
+        f" {_triple(turn)} deg"
+    )
     shares = ", ".join(f"{100 * share:.0f} %" for share in report["tension_coverage"])
     offsets = " ".join(_triple(1e3 * offset) for offset in capture.offsets) + " mm"
     return [

@@ -95,7 +95,7 @@ def _nodes(options: Namespace) -> Replay:
 
 
 def _reading(options: Namespace, replay: Replay) -> ReadOptions:
-    """Return how to read the recording: by the flags, and where they are silent, as the node would."""
+    """Return how to read the recording: by the flags, or else as the node would."""
     flags = arguments.read_options(options)
     pairs = zip(
         astuple(flags.tensions), astuple(replay.predictor.settings.tension_map), strict=True
@@ -119,7 +119,8 @@ def _print(summary: dict[str, Any]) -> None:
         print(f"... and {summary['changes'] - len(rows)} more changes")
     levels = ", ".join(f"{count} {name}" for name, count in summary["levels"].items())
     print(
-        f"\n{summary['states']} states; {levels}; the bound reached {summary['peak_bound_force']:.1f} N"
+        f"\n{summary['states']} states; {levels}; the bound reached"
+        f" {summary['peak_bound_force']:.1f} N"
     )
     if error := summary["prediction_error"]:
         print(

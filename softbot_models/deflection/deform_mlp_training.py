@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -91,7 +92,7 @@ def train(beams: Beams, seed: int, epochs: int, progress: Callable[[], object]) 
     stats.update(y_mean=float(y.mean()), y_std=float(y.std()))
     features = torch.tensor((x - x.mean(axis=0)) / x.std(axis=0), dtype=torch.float32)
     targets = torch.tensor((y - y.mean()) / y.std(), dtype=torch.float32)
-    first, second, last = (torch.nn.Linear(*pair) for pair in zip(WIDTHS, WIDTHS[1:], strict=False))
+    first, second, last = (torch.nn.Linear(*pair) for pair in pairwise(WIDTHS))
     net = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU(), last)
     optimiser = torch.optim.Adam(net.parameters(), lr=2e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs)

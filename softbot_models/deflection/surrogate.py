@@ -71,7 +71,7 @@ class ElasticaSurrogate:
 
 
 def unfold(shapes: Array, half: Array) -> tuple[Array, Array]:
-    """Complete a table of tip loads from 0 up: the slope is odd in the loads, the compliance even."""
+    """Complete a table of tip loads from 0 up: the slope is odd, and the compliance even."""
     parity = np.array(monomials(-1.0, -1.0)) * np.append(-np.ones(len(shapes)), 1.0)[:, None]
     patches = np.concatenate([half[:0:-1, ::-1] * parity, half])
     return np.vstack([shapes, np.zeros(POINTS)]), patches

@@ -25,7 +25,7 @@ def fit_table() -> tuple[Array, Array]:
     """Return the slope's shapes, and each square's coefficients for tip loads from 0 up."""
     loads = training_loads()
     fine, places = elastica.grid(2 * POINTS - 1), elastica.grid(POINTS).points
-    solved = [elastica.solve(*row.reshape(-1, 2).T, fine) for row in loads]
+    solved = [elastica.solve(row[..., 0].ravel(), row[..., 1].ravel(), fine) for row in loads]
     slopes = np.concatenate([row[0][:, ::2] for row in solved])
     compliance = np.concatenate([row[1] for row in solved])
 
@@ -39,7 +39,7 @@ def fit_table() -> tuple[Array, Array]:
     patches = (np.linalg.pinv(terms) @ values).swapaxes(-1, -2).copy()
 
     # Around no load the lowest terms are beam theory's own, and only the rest is fitted.
-    degrees = np.log2(monomials(2.0, 2.0))
+    degrees = np.log2(np.array(monomials(2.0, 2.0)))
     centre = patches[0, ENVELOPE]
     centre[:] = 0.0
     centre[0, 1] = centre[1, 2] = 1.0

@@ -53,10 +53,15 @@ class Monomials:
     def __call__(self, values: Array) -> Array:
         if values.ndim == 1:
             return np.multiply.reduce(np.concatenate((values, _ONE))[self.table])
-        features = np.empty((self.size, *values.shape[1:]))
+        values = np.asarray(values, dtype=float)
+        return self.fill(values, np.empty((self.size, *values.shape[1:])))
+
+    def fill(self, values: Array, features: Array) -> Array:
+        """Write the features of several samples into an array, and return it."""
         features[0] = 1.0
         for rows, parents, last in self._levels:
-            np.multiply(features[parents], values[last], out=features[rows])
+            level = values.take(last, 0, features[rows], "clip")  # "clip" spares numpy a copy
+            level *= features.take(parents, 0)
         return features
 
     def derivative(self, values: Array, directions: Array) -> Array:
@@ -76,6 +81,10 @@ class Ridges:
 
     def __call__(self, values: Array) -> Array:
         return np.tanh(values)
+
+    def fill(self, values: Array, features: Array) -> Array:
+        """Write the features of several samples into an array, and return it."""
+        return np.tanh(values, out=features)
 
     def derivative(self, values: Array, directions: Array) -> Array:
         """Return the features' rate of change when the variables move along ``directions``."""

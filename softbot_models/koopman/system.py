@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -54,9 +55,17 @@ class Lift:
 
     def many(self, states: Array, inputs: Array) -> tuple[Array, Array]:
         """The same for rows of samples. The features are (features, samples)."""
-        linear = np.concatenate((states.T, inputs.T, np.ones((1, len(states)))))
-        variables, excess = self._variables(linear)
-        return np.concatenate((linear, self.dictionary(variables))), excess <= 1
+        features = np.empty((self.size, len(states)))
+        features[: self.projection.shape[1] - 1] = np.concatenate((states.T, inputs.T))
+        return features, self.complete(features)
+
+    def complete(self, features: Array) -> Array:
+        """Fill in features whose rows of x and u are set, and return which lie within reach."""
+        count = self.projection.shape[1]
+        features[count - 1] = 1.0
+        variables, excess = self._variables(features[:count])
+        self.dictionary.fill(variables, features[count:])
+        return excess <= 1
 
     def derivative(self, states: Array, inputs: Array) -> Array:
         """Return d(phi)/d[x; u] for rows of samples: (dictionary size, samples, n + m)."""
@@ -74,13 +83,20 @@ class Lift:
         return self.dictionary.derivative(variables[:, :, None], directions)
 
     def _variables(self, linear: Array) -> tuple[Array, Array]:
-        variables = self.projection @ linear
-        excess = np.einsum("ij,ij->j", variables, variables) / self.reach**2
-        variables /= np.sqrt(np.maximum(excess, 1))
+        variables = np.empty((self.dictionary.variables, linear.shape[1]))
+        projected = np.dot(self.projection, linear, out=variables[: len(self.projection)])
+        excess, speed_squared = self._sums.dot(projected * projected)
         if self.speed:
-            speed = np.sqrt((variables[list(self.speed)] ** 2).sum(axis=0))
-            variables = np.concatenate((variables, speed[None]))
+            np.sqrt(speed_squared, out=variables[-1])
+        if not excess.max(initial=0) <= 1:
+            variables /= np.sqrt(np.maximum(excess, 1))
         return variables, excess
+
+    @cached_property
+    def _sums(self) -> Array:
+        """From the variables' squares to their sum over the reach squared, and the speed's."""
+        rows = np.arange(len(self.projection))
+        return np.array([np.full(len(rows), self.reach**-2.0), np.isin(rows, self.speed)])
 
 
 class LiftedSystem:
@@ -129,12 +145,21 @@ class LiftedSystem:
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         """Return states (steps + 1, ..., n) and reach flags (steps, ...) for (steps, ..., m)."""
-        states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
+        size = self.state_size
+        states = np.empty((len(inputs) + 1, size, *inputs.shape[1:-1]))
         inside = np.empty(inputs.shape[:-1], dtype=bool)
-        states[0] = start
+        states[0].T[...] = start
+        if inputs.ndim == 2:
+            for index, held in enumerate(inputs):
+                states[index + 1], inside[index] = self.step(states[index], held)
+            return states, inside
+        # A batch keeps its samples along the last axis, in one array that stays in the cache.
+        features = np.empty((self.lift.size, inputs.shape[1]))
         for index, held in enumerate(inputs):
-            states[index + 1], inside[index] = self.step_any(states[index], held)
-        return states, inside
+            features[:size], features[size : self._linear_size] = states[index], held.T
+            inside[index] = self.lift.complete(features)
+            np.dot(self.operator, features, out=states[index + 1])
+        return states.swapaxes(1, 2), inside
 
     def jacobians(self, states: Array, inputs: Array) -> Array:
         """Return [A B] at rows of states and inputs: (samples, n, n + m)."""

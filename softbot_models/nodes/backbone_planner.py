@@ -44,7 +44,10 @@ class BackbonePlanner(Shell[PlannerSettings]):
         try:
             self._planner.present(self.now())
         except InputError as error:
-            text = f"serving given states only: {self._states.why_silent if self._planner.latest is None else error}"
+            text = (
+                "serving given states only:"
+                f" {self._states.why_silent if self._planner.latest is None else error}"
+            )
             return Health(Level.WARN, "no state", text, health.values)
         return health
 

@@ -29,7 +29,9 @@ _TEXTS = {
     Reason.OVER_LIMIT: "an impact now could exceed the limit",
     Reason.HELD: "an earlier error is held until reset",
     Reason.OUT_OF_RANGE: "the model is outside its range, so the forces may be wrong",
-    Reason.PAST_PLATE: "the predicted shape passes through the plate, so the arm may be touching it",
+    Reason.PAST_PLATE: (
+        "the predicted shape passes through the plate, so the arm may be touching it"
+    ),
 }
 
 

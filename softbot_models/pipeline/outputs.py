@@ -102,7 +102,10 @@ class Expectation:
 
     def _status_problem(self, status: Status, expected: Any) -> str:
         if (status.level, status.reason) != (expected.level, expected.reason):
-            return f"{status.level.name} ({status.message}), but expected level {expected.level} ({expected.message})"
+            return (
+                f"{status.level.name} ({status.message}), but expected level {expected.level}"
+                f" ({expected.message})"
+            )
         for name in ("bound_force", "series_force", "force_limit"):
             ours, theirs = getattr(status.forces, name), getattr(expected, name)
             if not (

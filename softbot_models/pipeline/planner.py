@@ -60,6 +60,7 @@ class Planner:
         tendons = self.model.input_count
         if not count or not len(tensions) or len(tensions) % (count * tendons):
             raise InputError(
-                f"{len(tensions)} tensions are not {count} candidates x one or more steps x {tendons} tendons"
+                f"{len(tensions)} tensions are not {count} candidates x one or more steps x"
+                f" {tendons} tendons"
             )
         return np.asarray(tensions).reshape(count, -1, tendons)

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.readout import Shape
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
@@ -105,20 +106,18 @@ class Predictor:
         except InputError as error:
             self.markers.refuse(error)
 
-    def push(self, stamp: int, tensions: Sequence[float]) -> State | None:
-        """Return the state at ``stamp``, or None if the tensions were dropped."""
-        state = self.advance(stamp, tensions)
-        return state and State(*state[:6], *self.model.readout.shape(state.state), *state[9:])
-
     def read_out(self, states: Sequence[State]) -> list[State]:
-        """Fill in the shapes of many results of ``advance`` at once."""
+        """Fill in the shapes of many results of ``push`` at once."""
         shapes = (
             self.model.readout.shape(np.array([state.state for state in states])) if states else ()
         )
         return [State(*s[:6], *shape, *s[9:]) for s, *shape in zip(states, *shapes, strict=True)]
 
-    def advance(self, stamp: int, tensions: Sequence[float]) -> State | None:
-        """The same as ``push``, with the shape left empty."""
+    def push(self, stamp: int, tensions: Sequence[float], shaped: bool = True) -> State | None:
+        """Return the state at ``stamp``, or None if the tensions were dropped.
+
+        Without ``shaped``, its shape is left for ``read_out``.
+        """
         model, limits = self.model, self._limits
         inputs = np.array(tensions, dtype=float)
         in_range = len(tensions) == len(limits) and all(
@@ -148,7 +147,7 @@ class Predictor:
             self._resets,
             mode,
             in_range and bool(stream.within_reach),
-            *_NO_SHAPE,
+            *(model.readout.shape(state) if shaped else _NO_SHAPE),
             inputs,
             state,
             covariance,
@@ -211,7 +210,7 @@ class Predictor:
         return self._stream
 
 
-_NO_SHAPE = [np.empty((0, 3))] * 3
+_NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
 _NO_MARKERS = (
     "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
 )

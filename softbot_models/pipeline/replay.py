@@ -45,7 +45,10 @@ class Replay:
                 continue
             tensions = sample.topic == TENSIONS
             done.append(
-                (sample, self.predictor.advance(sample.stamp, sample.values) if tensions else None)
+                (
+                    sample,
+                    self.predictor.push(sample.stamp, sample.values, False) if tensions else None,
+                )
             )
             if len(done) == _CHUNK:
                 yield from self._judge(done)

@@ -71,7 +71,7 @@ class TipError:
                 self._markers.append(sample)
                 self._unscored += 1
             elif sample.topic == TENSIONS and (
-                state := self._predictor.advance(sample.stamp, sample.values)
+                state := self._predictor.push(sample.stamp, sample.values, False)
             ):
                 if state.reset_count != self._resets:
                     self._score()

@@ -21,7 +21,8 @@ def _setting(default: Any, doc: str, check: Check, fixed: bool) -> Any:
 
 def real(default: float, doc: str, fixed: bool = False, **bounds: float) -> Any:
     """Declare a number, from 0 to 1e12 unless bounds are given."""
-    return _setting(default, doc, partial(number, **{"least": 0, "most": 1e12, **bounds}), fixed)
+    limits: dict[str, Any] = {"least": 0, "most": 1e12, **bounds}
+    return _setting(default, doc, partial(number, **limits), fixed)
 
 
 def count(default: int, doc: str, least: int, most: int) -> Any:

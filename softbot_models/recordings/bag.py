@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from softbot_models.common import InputError, require
 from softbot_models.recordings import salvage
-from softbot_models.recordings.bag_types import types_for
+from softbot_models.recordings.bag_types import known_types, types_for
 
 _STORAGE = re.compile(r".*\.(mcap|db3)(\.zstd)?")
 _MAGICS = (salvage.MCAP_MAGIC, salvage.SQLITE_MAGIC, salvage.ZSTD_MAGIC)
@@ -51,7 +51,7 @@ class Bag:
         self.topics = [Topic(*key, count) for key, count in sorted(counts.items())]
 
     def messages(self, topics: Collection[Topic]) -> Iterator[tuple[str, int, Any]]:
-        """Yield topic, time of receipt (ns) and message. What is damaged is left out, with a warning."""
+        """Yield topic, time of receipt (ns) and message. Damage is skipped, with a warning."""
         wanted, unreadable = {topic[:2] for topic in topics}, 0
         for reader in self._readers:
             chosen = [c for c in reader.connections if (c.topic, c.msgtype) in wanted]
@@ -81,7 +81,10 @@ class Bag:
             if data[:4] == salvage.ZSTD_MAGIC:
                 salvage.unpack(BytesIO(data), plain := BytesIO(), "zstd", salvage.MAX_RECORD_BYTES)
                 data = plain.getvalue()
-            return deserialize(data, name)
+            try:
+                return deserialize(data, name)
+            except Exception:  # some bags hold only a stub of a standard type's definition
+                return known_types().deserialize_cdr(data, name)
 
         return decode
 

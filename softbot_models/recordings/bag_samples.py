@@ -41,7 +41,10 @@ def bag_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             if shift is None:
                 shift = stamp - clock if stamp > 0 and abs(stamp - clock) > _OTHER_CLOCK else 0
                 if shift:
-                    text = "its stamps and its receive times are on different clocks; using the stamps'"
+                    text = (
+                        "its stamps and its receive times are on different clocks; using the"
+                        " stamps'"
+                    )
                     warnings.warn(f"{path}: {text}", stacklevel=2)
             try:
                 values = readers[role](message)
@@ -98,7 +101,7 @@ def _arm_topics(bag: Bag, options: ReadOptions) -> dict[str, Topic]:
     def is_own_type(kind: str) -> bool:
         return not kind.partition("/")[0].startswith(_STANDARD)
 
-    fits = holds_tensions
+    fits: Callable[[str], bool] = holds_tensions
     if options.tensions.field and options.tension_topic:
         fits = bool
     elif options.tensions.field and any(is_own_type(topic.type) for topic in bag.topics):
@@ -118,7 +121,7 @@ def _arm_topics(bag: Bag, options: ReadOptions) -> dict[str, Topic]:
         (TWIST, "--twist-topic", options.twist_topic, "geometry_msgs/msg/TwistStamped"),
         (PLATE, "--plate-topic", options.plate_topic, "geometry_msgs/msg/PoseStamped"),
     ):
-        # Twists and poses are common, so only our own name marks one as the carrier's or the plate's.
+        # Twists and poses are common, so only our own name marks one for this role.
         present = (
             role == MARKERS
             or given

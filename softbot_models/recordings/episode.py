@@ -73,7 +73,7 @@ class Episode:
         return result
 
     def split_at_gaps(self) -> list[Episode]:
-        """Return the parts between gaps: over ``MAX_GAP`` and ten usual intervals without inputs."""
+        """Return the parts between gaps: over ``MAX_GAP`` and ten usual intervals."""
         intervals = np.diff(self.times)
         if not len(intervals):
             return [self]

@@ -14,7 +14,7 @@ METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the flags of the commands that read a recording set; docs/recordings.md explains them."""
+    """The flags that say how to read a recording; docs/recordings.md explains them."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the CSV file's
     time_unit: str = ""  # of a CSV file; empty to tell from the header or an epoch's size

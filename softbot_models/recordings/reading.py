@@ -50,7 +50,7 @@ def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[E
 
 
 def _bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
-    """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump back."""
+    """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
     runs, last, delay, agreement = _Runs(path), None, 0, 0
     early = None  # the latest markers, which may belong to a run that is about to start
     for sample in bag_samples(path, options):
@@ -73,7 +73,9 @@ def _bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
             if in_step:
                 runs.add(MARKERS, sample.stamp, sample.values)
     if agreement < 0:
-        warnings.warn(f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3)
+        warnings.warn(
+            f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3
+        )
     episodes = [part for episode in runs.episodes() for part in episode.split_at_gaps()]
     if not episodes:
         raise InputError(f"{path}: no message holds finite tensions")

@@ -77,7 +77,7 @@ class Simulator:
             return
         if not halvings:
             raise InputError(
-                f"the simulation does not converge under tensions of up to "
+                "the simulation does not converge under tensions of up to "
                 f"{np.abs(tensions).max(initial=0):g} N, even in steps of {step:.1e} s; check the "
                 "units of the tensions and of the arm's description"
             )

@@ -62,7 +62,9 @@ def with_disturbances(
     tail = _tail(episodes, _TUNING_STEPS * model.time_step)
     # Markers that are cleaner than any real ones would make the highest level look best.
     missing = np.sqrt(noise**2 - min(noise, marker_noise(episodes)) ** 2)
-    tail = replace(tail, markers=tail.markers + np.random.default_rng(0).normal(0, missing, tail.markers.shape))
+    tail = replace(
+        tail, markers=tail.markers + np.random.default_rng(0).normal(0, missing, tail.markers.shape)
+    )
     return at(_CAUTION * min(_LEVELS, key=lambda level: _surprise(at(level), tail)))
 
 

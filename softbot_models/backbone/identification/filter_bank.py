@@ -36,7 +36,7 @@ class FilterBank:
         return scipy.linalg.block_diag(*blocks), np.array(gains)
 
     def run(self, inputs: Array) -> Array:
-        """Return the states (steps, filters x inputs) before each row, from rest under the first."""
+        """Return the states (steps, filters x inputs) before each row, starting at rest."""
         fast, slow, *poles = self._poles()
         chain = [inputs]
         for _ in range(_STAGES):

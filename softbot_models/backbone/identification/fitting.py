@@ -111,8 +111,9 @@ def _covering(arm: Arm, inputs: Array) -> Arm:
     least, most = np.percentile(inputs, (0.5, 99.5), axis=0)
     if np.any(most > 3 * arm.max_tensions) or np.any(least < -0.25 * arm.max_tensions):
         raise InputError(
-            f"the inputs run from {least.min():g} to {most.max():g}, and the arm's tensions from 0 to "
-            f"{arm.max_tensions.max():g} N. Convert them with --tension-scale, or fit without --arm"
+            f"the inputs run from {least.min():g} to {most.max():g}, and the arm's tensions from 0"
+            f" to {arm.max_tensions.max():g} N. Convert them with --tension-scale, or fit without"
+            " --arm"
         )
     if np.all(most <= 1.05 * arm.max_tensions):
         return arm
@@ -130,14 +131,14 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
     spread, error = float(np.sqrt(np.nanvar(tips, axis=0).sum())), model.held_out_error
     if not error < _USELESS * spread:
         raise InputError(
-            f"the model diverges from held-out data: its tip is {1e3 * error:.3g} mm off, and the tip "
-            f"only moves by {1e3 * spread:.3g} mm RMS. Check that inputs and markers belong together. "
-            + RECORD_INSTEAD
+            f"the model diverges from held-out data: its tip is {1e3 * error:.3g} mm off, and the"
+            f" tip only moves by {1e3 * spread:.3g} mm RMS. Check that inputs and markers belong"
+            " together. " + RECORD_INSTEAD
         )
     if error > 0.2 * spread:
         warnings.warn(
-            f"the held-out error is {100 * error / spread:.0f} % of the tip's motion; record for longer, "
-            "and check the order of tendons and markers",
+            f"the held-out error is {100 * error / spread:.0f} % of the tip's motion; record for"
+            " longer, and check the order of tendons and markers",
             stacklevel=3,
         )
     feedback = model.report["method"] != "filter-bank"

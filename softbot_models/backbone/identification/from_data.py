@@ -125,8 +125,8 @@ def _assemble(
 ) -> LiftedSystem:
     """Return the system with the state [markers; their velocities; filters]."""
     a, b = bank.matrices()
-    drive = np.kron(b[:, None], np.diag(1 / scale))
-    filters = np.column_stack([np.kron(a, np.eye(len(scale))), drive, -drive @ centre])
+    drive: Array = np.kron(b[:, None], np.diag(1 / scale))
+    filters = np.column_stack([np.kron(a, np.eye(len(scale))), drive, -(drive @ centre)])
     ahead = np.vstack([filters, np.eye(filters.shape[1])[-1]])  # the next filters, and the constant
     lift = Lift(net.inner.T @ ahead, Ridges(len(net.outer)))
     system = LiftedSystem(np.pad(filters, ((0, 0), (0, len(net.outer)))), lift)

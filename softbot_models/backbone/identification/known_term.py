@@ -91,7 +91,9 @@ def fit_known_term(
     points = Collocation(*(np.vstack(pair) for pair in zip(points, resting, strict=True)))
     still = len(resting.states)
     for power in _CALM_POWERS:
-        weights = np.append(calm**power, np.ones(still) * _REST_WEIGHT * (calm**power).sum() / max(still, 1))
+        weights = np.append(
+            calm**power, np.ones(still) * _REST_WEIGHT * (calm**power).sum() / max(still, 1)
+        )
         whole = LiftedSystem(regress(lift, points, points.after, weights), lift)
         if comes_to_rest(whole, arm.tension_range):
             break

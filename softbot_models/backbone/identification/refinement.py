@@ -22,7 +22,7 @@ _PENALTIES = (4e-6, 4e-4, 4e-2)  # of the length squared; the first that keeps t
 
 
 def refine(known: KnownTerm, rng: np.random.Generator) -> KnownTerm:
-    """Return the known term with its whole step refined, or as it is if that would not be stable."""
+    """Return the known term with its whole step refined, or as it is if that is unstable."""
     arm = known.arm
     capture = Capture.ideal(arm.even_arc_lengths(2))
     tensions, points = free_runs(arm, known.time_step, _STEPS, _RUNS, capture.arc_lengths, rng)

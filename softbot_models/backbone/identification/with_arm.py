@@ -68,9 +68,10 @@ def fit_with_arm(
             values = refined
     report = {"method": "pi-edmdc", "penalty": penalty if values[: term.weights].any() else None}
     covariance = errors.T @ errors / len(errors)
-    return replace(
-        model, system=term.system(values), tip_covariance=covariance, report=report
-    ), known
+    return (
+        replace(model, system=term.system(values), tip_covariance=covariance, report=report),
+        known,
+    )
 
 
 def _known(
