@@ -94,7 +94,7 @@ def ros():
         started = []
         for name in NODE_SETTINGS:
             start, process = time.perf_counter(), graph.start(name, "/alone")
-            graph.until(lambda n=name: graph.health(f"alone/{n}")[1])
+            graph.until(lambda log=process.log: "ready" in log.read_text())
             started.append(
                 (
                     name,
@@ -103,7 +103,8 @@ def ros():
                 )
             )
             process.terminate()
-        show("From the start of a node to its first diagnostics, and its memory", started)
+            process.wait()
+        show("From the start of a node until it logs that it is ready, and its memory", started)
         graph.start("backbone_predictor")
         graph.start("deflection_server")
         graph.spawn(

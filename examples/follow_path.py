@@ -25,6 +25,7 @@ STEP = 0.01  # s, the model's time step
 HORIZON = 15  # steps
 RAMPS = np.linspace(0.7, 1.3, 13)  # the candidates: how far towards the goal each one goes
 ACCELERATION = 0.05  # m/s^2 along the path
+LATENCY = 0.035  # s from a command until the tip has followed it
 SILENCE = 0.3  # s without a status or a plan, which means stop
 # The reference arm's tip can reach this circle: its centre sags by 32 mm, so the circle is tilted.
 CENTRE, RADIUS, TILT = np.array([-0.0310, 0.0, 0.4902]), 0.08, 0.0775
@@ -96,7 +97,7 @@ class FollowPath(Node):
         if ready and not busy:
             self.asked_at = self.seconds()
             goal = self.distance + max(self.speed, 0.01) * STEP * HORIZON
-            x, y, z = path(np.array(goal)).tolist()
+            x, y, z = path(np.array(goal + self.speed * LATENCY)).tolist()
             request = SolveTensions.Request(target=Point(x=x, y=y, z=z))
             self.solver.call_async(request).add_done_callback(lambda done: self.on_goal(done, goal))
 
@@ -111,7 +112,7 @@ class FollowPath(Node):
         request = PredictTrajectory.Request(
             candidates=len(RAMPS), tensions=tensions.ravel().tolist(), tip_only=True
         )
-        wanted = path(self.distance + travelled)
+        wanted = path(self.distance + self.speed * LATENCY + travelled)
         future = self.predictor.call_async(request)
         future.add_done_callback(lambda done: self.on_paths(done, rates, wanted))
 

@@ -8,15 +8,19 @@ import sys
 import time
 import uuid
 
+import numpy as np
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PointStamped, PoseArray
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from support import ROOT
 
 from softbot_models.nodes.conversions import tensions_message
 from softbot_models.nodes.runner import PARENT_VARIABLE
+from softbot_models.recordings.messages import header_stamp, marker_values
 
 
 class Graph(contextlib.AbstractContextManager):
@@ -124,3 +128,18 @@ class Graph(contextlib.AbstractContextManager):
     def set(self, node, name, value):
         parameter = Parameter(name, value=value).to_parameter_msg()
         return self.call(SetParameters, f"{node}/set_parameters", parameters=[parameter]).results[0]
+
+
+def follow_the_example(graph, seconds):
+    """Run the example controller, and return the monitor's process, the path and the true tips."""
+    for name in ("arm_simulator", "backbone_predictor", "backbone_planner"):
+        graph.start(name)
+    monitor = graph.start("contact_monitor")
+    targets, markers = graph.listen(PointStamped, "target"), graph.listen(PoseArray, "markers")
+    example = ROOT / "examples/follow_path.py"
+    graph.spawn(sys.executable, example, "--ros-args", "-r", f"__ns:={graph.namespace}")
+    graph.until(lambda: len(targets) > 100 * seconds, timeout=seconds + 80)
+    path = np.array([[header_stamp(t), t.point.x, t.point.y, t.point.z] for t in targets[:-10]])
+    tips = np.array([[header_stamp(m), *marker_values(m)[-3:]] for m in markers])
+    true = [np.interp(path[:, 0], tips[:, 0], axis) for axis in tips.T[1:]]
+    return monitor, path[:, 1:], np.column_stack(true)

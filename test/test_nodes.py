@@ -14,6 +14,7 @@ pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 from geometry_msgs.msg import Point, PointStamped, PoseArray, PoseStamped, TwistStamped
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
+from ros_support import follow_the_example
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32MultiArray, String
 from std_srvs.srv import Trigger
@@ -312,19 +313,10 @@ def test_the_demo_raises_and_clears_an_alarm_and_leaves_a_picture(ros_context, t
 
 
 def test_the_example_controller_holds_its_path_and_stops_when_the_monitor_does(graph):
-    for name in ("arm_simulator", "backbone_predictor", "backbone_planner"):
-        graph.start(name)
-    monitor = graph.start("contact_monitor")
-    example = Path(__file__).parents[1] / "examples/follow_path.py"
-    graph.spawn(sys.executable, example, "--ros-args", "-r", f"__ns:={graph.namespace}")
-    targets, markers = graph.listen(PointStamped, "target"), graph.listen(PoseArray, "markers")
     commands = graph.listen(TendonTensions, "tension_commands")
-    graph.until(lambda: len(targets) > 800, timeout=90)
-    path = np.array([[header_stamp(t), t.point.x, t.point.y, t.point.z] for t in targets])
-    tips = np.array([[header_stamp(m), *marker_values(m)[-3:]] for m in markers])
-    true = np.column_stack([np.interp(path[:-10, 0], tips[:, 0], axis) for axis in tips.T[1:]])
-    assert np.ptp(path[:, 2]) > 0.1
-    assert tip_rms(true[:, None], path[:-10, None, 1:]) < 3
+    monitor, path, tips = follow_the_example(graph, 8)
+    assert np.ptp(path[:, 1]) > 0.1
+    assert tip_rms(tips[:, None], path[:, None]) < 3
     monitor.kill()
     graph.spin(1.0)
     held = commands[-1].tensions

@@ -2,20 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import tip_rms
+from support import SOROSIM, sorosim_errors, tip_rms
 
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
-from softbot_models.rod import (
-    Arm,
-    Rod,
-    Simulator,
-    Wrench,
-    equilibrium,
-    load_arm,
-    save_arm,
-    simulate,
-)
+from softbot_models.rod import Rod, Simulator, Wrench, equilibrium, load_arm, save_arm, simulate
 
 
 def tip(rod, tensions):
@@ -64,17 +55,9 @@ def test_the_simulator_meets_an_independent_solver(arm, shared):
     assert tip_rms(simulate(arm, other.times, other.inputs, [arm.length]), other.markers) < 0.05
 
 
-@pytest.mark.parametrize(
-    ("name", "length", "radius", "modulus", "poisson", "density"),
-    [("tpu", 0.4, 0.005, 70e6, 0.4, 1200), ("steel", 0.6, 0.0008, 200e9, 0.33, 7870)],
-)
-def test_statics_meet_sorosim(shared, name, length, radius, modulus, poisson, density):
-    rows = np.loadtxt(shared / f"sorosim/{name}.csv", delimiter=",", skiprows=1)
-    mass, shear = density * np.pi * radius**2 * length, modulus / 2 / (1 + poisson)
-    for gravity, *loads, _, expected in rows.reshape(-1, 7, 3)[:, :, [1, 2, 0]]:
-        wrenches = [Wrench(length / 2, *loads[:2]), Wrench(length, *loads[2:])]
-        rod = Rod(Arm(length, radius, modulus, shear, mass, gravity, ()), wrenches)
-        assert np.linalg.norm(tip(rod, []) - expected) < 5e-4
+@pytest.mark.parametrize("name", SOROSIM)
+def test_statics_meet_sorosim(shared, name):
+    assert max(sorosim_errors(shared, name)) < 0.5
 
 
 def test_an_arm_file_comes_back_as_it_was_saved(arm, tmp_path):

@@ -173,7 +173,7 @@ class CorrectedStream(Stream):
             innovation, total + errors.jump_covariance if errors.jump_size else total, step.index
         )
         if gated is None:
-            return self._doubt(step.index, belief)
+            return self._doubt(step.index, belief, markers)
         rows, inverse = gated
         innovation, spread, scale, surprises = innovation[rows], spread[rows], belief.scale, 0
         if errors.jump_size:
@@ -223,11 +223,27 @@ class CorrectedStream(Stream):
             self.glitches += first_time
         return None
 
-    def _doubt(self, index: int, belief: _Belief) -> _Belief:
+    def _doubt(self, index: int, belief: _Belief, markers: Array) -> _Belief:
         """Markers that keep disagreeing are no glitch: widen the belief until they fit."""
         since = index if belief.rejected_since is None else belief.rejected_since
         lasting = (index - since) * self.model.time_step >= _PATIENCE
-        scale = min(3 * belief.scale, _MAX_SCALE) if lasting and self.model.arm else belief.scale
+        scale = (
+            min(3 * belief.scale, _MAX_SCALE)
+            if lasting and _in_reach(self.model, markers)
+            else belief.scale
+        )
         return _Belief(
             belief.covariance * (scale / belief.scale), scale, index, belief.accepted, since
         )
+
+
+def _in_reach(model: BackboneModel, markers: Array) -> bool:
+    """Return whether a described arm is long enough to pass through the markers from its base."""
+    if model.arm is None:
+        return False
+    capture, points = model.capture, markers.reshape(-1, 3)
+    seen = np.isfinite(points[:, 0])
+    path = np.vstack([capture.capture_from_base[:3, 3], points[seen]])
+    lengths = np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))
+    spare = 0.02 * model.arm.length + 2 * np.cumsum(np.linalg.norm(capture.offsets[seen], axis=1))
+    return bool(np.all(lengths <= capture.arc_lengths[seen] + spare))

@@ -145,7 +145,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             capture,
             array("input_range", 2, system.input_size),
             array("tip_covariance", 3, 3),
-            dict(header["report"]),
+            {**header["report"]},
             errors,
         )
     except (KeyError, TypeError, IndexError) as error:

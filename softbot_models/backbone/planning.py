@@ -75,19 +75,18 @@ def predict_trajectory(
     in_range = np.all(allowed, axis=1)
     if not in_range.all():
         model.check_inputs(tensions)
-    readout, paths, final = model.readout, [], np.empty((candidates, len(state)))
+    readout, final = model.readout, np.empty((candidates, len(state)))
+    shapes = np.moveaxis(np.empty((readout.size, steps, candidates)), 0, -1)  # laid out as a walk's
+    inside = np.empty((steps, candidates), dtype=bool)
     for first in range(0, candidates, _CHUNK):
-        rows = slice(first, first + _CHUNK)
-        if candidates == 1:
-            states, inside = (each[:, None] for each in model.system.rollout(state, tensions[0]))
-        else:
-            states, inside = model.system.rollout(state, tensions[rows].swapaxes(0, 1))
-        paths.append(states[1:, :, : readout.size].swapaxes(0, 1).copy())
-        final[rows] = states[-1]
-        in_range[rows] &= inside.all(axis=0)
-    shapes = np.concatenate(paths) if len(paths) > 1 else paths[0]
+        rows = slice(first, first + _CHUNK) if candidates > 1 else 0
+        walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows])
+        for step, (states, within) in enumerate(walk):
+            shapes[step, rows], inside[step, rows] = states[..., : readout.size], within
+        final[rows] = states
+    in_range &= inside.all(axis=0)
     positions = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
-    return Trajectories(positions, final, in_range)
+    return Trajectories(positions.swapaxes(0, 1), final, in_range)
 
 
 def solve_tensions(

@@ -15,15 +15,14 @@ SHAPES = 4  # of the model's rod; part of the model file's format
 POINTS = 21
 _NUDGE = 1e-6  # s, of the difference that gives velocities
 
-# The tangent R e_z as a quadratic form in the quaternion (x, y, z, w).
-_TANGENT: Array = np.zeros((4, 4, 3))
-_TANGENT[0, 2, 0] = _TANGENT[1, 3, 0] = _TANGENT[1, 2, 1] = 2
-_TANGENT[0, 3, 1] = -2
-_TANGENT[range(4), range(4), 2] = -1, -1, 1, 1
-_TANGENT = _TANGENT.reshape(16, 3)
+# The tangent R e_z from products of two parts of the quaternion (x, y, z, w).
+_FACTORS = np.array([[0, 1, 1, 0, 0, 1, 2, 3], [2, 3, 2, 3, 0, 1, 2, 3]])
+_TANGENT = np.array(
+    [[2.0, 2, 0, 0, 0, 0, 0, 0], [0, 0, 2, -2, 0, 0, 0, 0], [0, 0, 0, 0, -1, -1, 1, 1]]
+)
 _SUM = np.ones((3, 1))
-_EYE = np.eye(3)
-_BLOCK = 512  # states
+_EYE, _FOUR = np.eye(3), np.ones(4)
+_BLOCK = 1024  # states
 
 
 class Shape(NamedTuple):
@@ -32,17 +31,6 @@ class Shape(NamedTuple):
     positions: Array  # (..., points, 3), m
     orientations: Array  # (..., points, 4) as x, y, z, w; no points if the model has none
     velocities: Array  # (..., points, 3), m/s
-
-
-def _quaternions(rotation_vectors: Array) -> Array:
-    angle = np.sqrt((rotation_vectors * rotation_vectors).dot(_SUM) + 1e-60)
-    half = 0.5 * angle
-    return np.concatenate((rotation_vectors * (np.sin(half) / angle), np.cos(half)), axis=-1)
-
-
-def _tangents(quaternions: Array) -> Array:
-    products = quaternions[..., :, None] * quaternions[..., None, :]
-    return products.reshape(-1, 16).dot(_TANGENT).reshape(*quaternions.shape[:-1], 3)
 
 
 def _rodrigues(squares: Array) -> Array:
@@ -62,7 +50,7 @@ def _many_tangents(turns: Array) -> Array:
     """Replace rotation vectors (3, samples) by their tangents R e_z, and return them."""
     x, y, z = turns
     powers = np.empty((_SERIES.shape[1], len(x)))
-    across = x * x + y * y
+    across = np.einsum("in,in->n", turns[:2], turns[:2])
     powers[0], squares = 1.0, np.add(across, z * z, out=powers[1])
     if len(x) > 500 and squares.max() <= _SERIES_LIMIT:
         for row in range(2, len(powers)):
@@ -70,8 +58,15 @@ def _many_tangents(turns: Array) -> Array:
         first, second = _SERIES.dot(powers)
     else:
         first, second = _rodrigues(squares)
+    # [first y + second z x, second z y - first x, 1 - second across], without temporary arrays
     z *= second
-    x[:], y[:], z[:] = first * y + z * x, z * y - first * x, 1 - second * across
+    sideways = np.multiply(first, y, out=powers[0])
+    first *= x
+    x *= z
+    x += sideways
+    y *= z
+    y -= first
+    np.subtract(1.0, np.multiply(second, across, out=across), out=z)
     return turns
 
 
@@ -96,9 +91,10 @@ class RodReadout:
         # One product gives the nodes' rotations just before and after now, and the points' now.
         nudge = _NUDGE * self.node_turns
         at_points = self._turn_matrix(self.arc_lengths)
-        self._turns = np.block(
+        turns = np.block(
             [[self.node_turns, self.node_turns, at_points], [-nudge, nudge, 0 * at_points]]
         )
+        self._half_turns = np.pad(_by_axis(turns / 2), ((0, turns.shape[1] // 3), (0, 0)))
         mean, difference = self._integral / 2, self._integral / (2 * _NUDGE)
         self._sums = np.block([[mean, mean], [-difference, difference]])
         # Six Gauss points are enough for the tip alone.
@@ -110,11 +106,19 @@ class RodReadout:
 
     def shape(self, states: Array) -> Shape:
         """Return the whole backbone in the base frame."""
-        batch = states.shape[:-1]
-        turns = states[..., : 2 * self.size].dot(self._turns).reshape(-1, 3)
-        quaternions = _quaternions(turns).reshape(*batch, -1, 4)
-        sums = self._sums @ _tangents(quaternions[..., : 2 * self._nodes, :])
-        orientations = quaternions[..., 2 * self._nodes :, :]
+        # The axes are reversed here, so that each operation runs along contiguous memory.
+        batch = states.shape[-2::-1]
+        flat = states.T[: 2 * self.size].reshape(2 * self.size, -1)
+        parts = self._half_turns.dot(flat).reshape(4, -1)  # they become x, y, z and w
+        half = np.sqrt(_FOUR.dot(parts * parts))
+        half += 1e-30
+        parts *= np.sin(half) / half
+        np.cos(half, out=parts[3])
+        split = 2 * self._nodes * flat.shape[1]
+        first, second = parts[:, :split].take(_FACTORS, 0)
+        tangents = _TANGENT.dot(first * second).reshape(3, 2 * self._nodes, -1)
+        sums = (self._sums @ tangents).reshape(3, 2 * POINTS, *batch).T
+        orientations = parts[:, split:].reshape(4, POINTS, *batch).T
         return Shape(sums[..., :POINTS, :], orientations, sums[..., POINTS:, :])
 
     def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
@@ -165,7 +169,7 @@ class RodReadout:
         flat = states[..., : self.size].reshape(-1, self.size)
         result = np.empty((len(flat), sums.shape[1]))
         for first in range(0, len(flat), _BLOCK):
-            turns = to_turns.dot(flat[first : first + _BLOCK].T)
+            turns = to_turns @ flat[first : first + _BLOCK].T
             _many_tangents(turns.reshape(3, -1))
             np.dot(turns.T, sums, out=result[first : first + _BLOCK])
         return result

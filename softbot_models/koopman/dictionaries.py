@@ -51,10 +51,12 @@ class Monomials:
         return cls(variables, terms_up_to(range(variables), degree))
 
     def __call__(self, values: Array) -> Array:
-        if values.ndim == 1:
-            return np.multiply.reduce(np.concatenate((values, _ONE))[self.table])
         values = np.asarray(values, dtype=float)
         return self.fill(values, np.empty((self.size, *values.shape[1:])))
+
+    def one(self, values: list[float]) -> Array:
+        """Return the features of one sample, in the fewest calls."""
+        return np.multiply.reduce(np.array([*values, 1.0]).take(self.table))
 
     def fill(self, values: Array, features: Array) -> Array:
         """Write the features of several samples into an array, and return it."""
@@ -82,6 +84,10 @@ class Ridges:
     def __call__(self, values: Array) -> Array:
         return np.tanh(values)
 
+    def one(self, values: list[float]) -> Array:
+        """Return the features of one sample."""
+        return np.tanh(values)
+
     def fill(self, values: Array, features: Array) -> Array:
         """Write the features of several samples into an array, and return it."""
         return np.tanh(values, out=features)
@@ -89,6 +95,3 @@ class Ridges:
     def derivative(self, values: Array, directions: Array) -> Array:
         """Return the features' rate of change when the variables move along ``directions``."""
         return (1 - np.tanh(values) ** 2) * directions
-
-
-_ONE = np.ones(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -44,14 +45,13 @@ class Lift:
     def one(self, state: Array, inputs: Array) -> tuple[Array, bool]:
         """Return the features of one sample, and whether it lies within reach."""
         linear = np.concatenate((state, inputs, _ONE))
-        variables = self.projection.dot(linear)
-        excess = float(variables.dot(variables)) / self.reach**2
+        variables = self.projection.dot(linear).tolist()
+        excess = math.hypot(*variables) / self.reach
         if excess > 1:
-            variables /= math.sqrt(excess)
+            variables = [value / excess for value in variables]
         if self.speed:
-            speed = math.hypot(*[variables[index] for index in self.speed])
-            variables = np.concatenate((variables, (speed,)))
-        return np.concatenate((linear, self.dictionary(variables))), excess <= 1
+            variables.append(math.hypot(*[variables[index] for index in self.speed]))
+        return np.concatenate((linear, self.dictionary.one(variables))), excess <= 1
 
     def many(self, states: Array, inputs: Array) -> tuple[Array, Array]:
         """The same for rows of samples. The features are (features, samples)."""
@@ -145,21 +145,28 @@ class LiftedSystem:
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         """Return states (steps + 1, ..., n) and reach flags (steps, ...) for (steps, ..., m)."""
-        size = self.state_size
-        states = np.empty((len(inputs) + 1, size, *inputs.shape[1:-1]))
+        states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
         inside = np.empty(inputs.shape[:-1], dtype=bool)
-        states[0].T[...] = start
+        states[0] = start
+        for index, step in enumerate(self.walk(states[0], inputs)):
+            states[index + 1], inside[index] = step
+        return states, inside
+
+    def walk(self, state: Array, inputs: Array) -> Iterator[tuple[Array, Array | bool]]:
+        """Yield each step of ``rollout``. A batch's states are overwritten by later steps."""
         if inputs.ndim == 2:
-            for index, held in enumerate(inputs):
-                states[index + 1], inside[index] = self.step(states[index], held)
-            return states, inside
-        # A batch keeps its samples along the last axis, in one array that stays in the cache.
-        features = np.empty((self.lift.size, inputs.shape[1]))
-        for index, held in enumerate(inputs):
-            features[:size], features[size : self._linear_size] = states[index], held.T
-            inside[index] = self.lift.complete(features)
-            np.dot(self.operator, features, out=states[index + 1])
-        return states.swapaxes(1, 2), inside
+            for held in inputs:
+                state, within = self.step(state, held)
+                yield state, within
+            return
+        # Samples run along the last axis, in arrays that stay in the processor's cache.
+        size, features = self.state_size, np.empty((self.lift.size, inputs.shape[1]))
+        states = np.empty_like(features[:size])
+        states.T[...] = state
+        for held in inputs:
+            features[:size], features[size : self._linear_size] = states, held.T
+            inside = self.lift.complete(features)
+            yield np.dot(self.operator, features, out=states).T, inside
 
     def jacobians(self, states: Array, inputs: Array) -> Array:
         """Return [A B] at rows of states and inputs: (samples, n, n + m)."""

@@ -75,6 +75,7 @@ class Shell(Node, Generic[S]):
         executor = SingleThreadedExecutor()
         executor.add_node(self)
         gc.freeze()  # a full collection would else walk all the imports, for tens of milliseconds
+        self.get_logger().info("ready")
         try:
             while not stop:
                 try:

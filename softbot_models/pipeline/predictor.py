@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import le
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class Predictor:
         self._why_reset = ""
         self._last_unstamped = False
         self._heard_at = -math.inf
-        self._limits = model.input_limits().T.tolist()
+        self._limits = model.input_limits().tolist()
         self._settling = round(model.settling_time * 1e9)
 
     def reset(self, why: str = "it was asked to") -> None:
@@ -118,11 +119,10 @@ class Predictor:
 
         Without ``shaped``, its shape is left for ``read_out``.
         """
-        model, limits = self.model, self._limits
+        model, (least, most) = self.model, self._limits
         inputs = np.array(tensions, dtype=float)
-        in_range = len(tensions) == len(limits) and all(
-            low <= value <= high for value, (low, high) in zip(tensions, limits, strict=True)
-        )
+        in_range = len(tensions) == len(least) and all(map(le, least, tensions))
+        in_range = in_range and all(map(le, tensions, most))
         try:
             if not in_range:
                 model.check_inputs(inputs)
