@@ -25,6 +25,8 @@ SAVED = {
     "reordered and extra columns": (
         "\n".join(",".join(["note", *row.split(",")[::-1]]) for row in CLEAN.splitlines()).encode()
     ),
+    "comments": CLEAN.replace("0.01,", "# a pause\n#0.005,9,9,9,9,9\n0.01,").encode(),
+    "a first column of #1": ("take," + CLEAN.replace("\n0", "\n#1,0")).encode(),
     "epoch seconds": with_times("1700000000.00", "1700000000.01", "1700000000.02").encode(),
     "epoch nanoseconds": with_times(*(f"17000000000{i}0000000" for i in range(3))).encode(),
 }
@@ -63,6 +65,7 @@ def test_flags_give_other_names_units_and_orders(tmp_path):
     [
         (("2.5", "abc"), "row 3: u1 is 'abc'"),
         (("2.5", ""), "row 3: u1 is empty"),
+        (("0.01", "#REF!"), "row 3: t is '#REF!'"),
         (("0.02", "0.005"), "row 4: time goes back"),
         (("1.5", "1,5"), "row 2: it has 7 cells"),
         (("y1", "x1"), "x1 appears twice"),

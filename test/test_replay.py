@@ -66,6 +66,12 @@ def test_a_bad_parameter_file_names_the_cause(softbot, tmp_path, node, values, c
     assert status == 2 and cause in err and not (tmp_path / "out").exists()
 
 
+def test_an_empty_parameter_file_is_not_taken_for_the_defaults(softbot, tmp_path):
+    (tmp_path / "empty.yaml").touch()
+    status, _, err = softbot("replay", EXAMPLE, "--params", "empty.yaml")
+    assert status == 2 and "empty.yaml: the file is empty" in err
+
+
 def test_a_gap_is_stale_and_bad_messages_are_dropped(softbot, tmp_path):
     stamps = [SECOND + i * STEP for i in [*range(50), *range(200, 250)]]
     messages = [("/t", stamp, bags.tensions(stamp, [1, 2, 3])) for stamp in stamps]

@@ -43,7 +43,9 @@ def read_parameters(path: PathLike, node: str) -> dict[str, Any]:
     shared: dict[str, Any] = {}
     own: dict[str, Any] = {}
     try:
-        for key, values in _sections("", data or {}, 0):
+        if not data:
+            raise InputError("the file is empty, which would leave the default limits in force")
+        for key, values in _sections("", data, 0):
             name = key.rstrip("/").rpartition("/")[2]
             if name in ("*", "**"):
                 check_names(values, node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
@@ -19,6 +20,7 @@ from softbot_models.recordings.options import NANOSECONDS, ReadOptions
 MAX_LINE = 100_000  # characters
 MAX_INTERVAL = 3600  # s between two rows of one episode
 _HIDDEN = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
 class Row(NamedTuple):
@@ -86,7 +88,7 @@ class _Parser:
     def rows(self) -> Iterator[Row]:
         last: Row | None = None
         for cells in split(self._lines, self._header.delimiter):
-            if not "".join(cells).strip() or cells[0].startswith("#"):
+            if not "".join(cells).strip() or self._is_comment(cells):
                 continue
             try:
                 last = self._row(cells, last)
@@ -99,6 +101,15 @@ class _Parser:
             yield last
         if last is None:
             raise InputError("there are no rows below the header")
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """A full row may start with # too: in a spreadsheet's error, or in a column of text."""
+        first = cells[0].strip()
+        if not first.startswith("#") or len(cells) < self._width:
+            return first.startswith("#")
+        if 0 in self._columns:
+            return not _SHEET_ERROR.fullmatch(first)
+        return not cells[self._header.time].strip()[-1:].isdigit()
 
     def _unfinished(self, cells: list[str]) -> bool:
         ending = cells[-1].strip()[-1:]
