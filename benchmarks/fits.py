@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from common import DATA, run_softbot, show
-from support import free_run_error
+from friction import simulate_rubbing
+from support import free_run_error, spring_at
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import evaluate
@@ -20,7 +21,6 @@ from softbot_models.files import shipped
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
 from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
-from softbot_models.rod.loads import spring_at, tendon_friction
 
 ARM, WITH_ARM = load_arm(), ["--arm", shipped("config/reference_arm.yaml")]
 VARIANTS = {
@@ -70,10 +70,10 @@ def first(episode, rows):
     return Episode.from_rows(episode.times[:rows], episode.inputs[:rows], episode.markers[:rows])
 
 
-def simulated(rod, script, markers=5, noise=0.0, delay=0):
+def simulated(rod, script, markers=5, noise=0.0, delay=0, solver=simulate):
     """Return a run whose tensions reach the arm ``delay`` rows after they are recorded."""
     acting = script.inputs[np.maximum(np.arange(len(script.times)) - delay, 0)]
-    points = simulate(rod, script.times, acting, ARM.even_arc_lengths(markers))
+    points = solver(rod, script.times, acting, ARM.even_arc_lengths(markers))
     return script.with_markers(points + np.random.default_rng(0).normal(0, noise, points.shape))
 
 
@@ -117,21 +117,16 @@ def coverage(name, test):
 
 
 def forces():
-    rod, rows = Rod(ARM), []
-    spring, friction = (
-        spring_at(rod, 0.25, np.array([0.0, 6.0, 0.0]), 0.05),
-        tendon_friction(rod, ARM, 0.1),
-    )
-    for name, load, delay in (
-        ("spring", spring, 0),
-        ("friction", friction, 0),
-        ("lag", None, 3),
-        ("friction and lag", friction, 3),
+    sprung, rows = Rod(ARM, load=spring_at(Rod(ARM), 0.25, np.array([0.0, 6.0, 0.0]), 0.05)), []
+    for name, true, physics in (
+        ("spring", sprung, {}),
+        ("friction", ARM, {"solver": simulate_rubbing}),
+        ("lag", ARM, {"delay": 3}),
+        ("friction and lag", ARM, {"solver": simulate_rubbing, "delay": 3}),
     ):
-        true = Rod(ARM, load=load)
-        train = simulated(true, excitation(ARM, 60, seed=1), noise=2e-4, delay=delay)
-        test = simulated(true, excitation(ARM, 20, seed=2), delay=delay)
-        rows.append(row(name, train, test, ["all", "no learnt term"]))
+        train = simulated(true, excitation(ARM, 60, seed=1), noise=2e-4, **physics)
+        test = simulated(true, excitation(ARM, 20, seed=2), **physics)
+        rows.append(row(name, train, test, ["all", "no learnt term", "no known term"]))
     table("Forces that the description lacks", rows)
 
 

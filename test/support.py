@@ -44,3 +44,17 @@ def sorosim_errors(folder, name):
         rod = Rod(Arm(length, radius, modulus, shear, mass, gravity, ()), wrenches)
         tip = rod.stations([length]).positions(equilibrium(rod, []))[0]
         yield 1e3 * np.linalg.norm(tip - expected)
+
+
+def spring_at(rod, arc_length, stiffness, stretch):
+    """Return a spring along the vector ``stiffness`` (N/m), stretched (m) at a straight rod."""
+    station, size = rod.stations([arc_length]), np.linalg.norm(stiffness)
+    direction = stiffness / size
+
+    def load(q, configuration, rates, tensions):
+        place = (station.integral @ configuration.tangents)[..., 0, :]
+        moved = (place - (0, 0, arc_length)) @ direction
+        lever = direction @ station.linear_jacobian(configuration)[..., 0, :, :]
+        return size * (stretch - moved)[..., None] * lever
+
+    return load

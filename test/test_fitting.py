@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import free_run_error, smooth_tensions
+from support import free_run_error, smooth_tensions, spring_at
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.evaluation import evaluate
@@ -15,7 +15,6 @@ from softbot_models.files import shipped
 from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
 from softbot_models.rod.kinematics import rotation
-from softbot_models.rod.loads import spring_at
 
 TURN, SHIFT, LAG = rotation(np.array([0.4, -1.9, 0.8])), np.array([1.0, -0.5, 2.0]), 0.043
 PLACES = [0.12, 0.27, 0.38, 0.5]
