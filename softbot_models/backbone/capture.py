@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -23,8 +24,20 @@ class Capture:
         """Return markers on the backbone itself, seen in the base frame without lag."""
         return cls(np.asarray(arc_lengths, dtype=float), np.zeros((len(arc_lengths), 3)))
 
+    @cached_property
+    def has_offsets(self) -> bool:
+        """Whether any marker is off the backbone."""
+        return bool(self.offsets.any())
+
+    @cached_property
+    def _placement(self) -> tuple[Array, Array] | None:
+        matrix = self.capture_from_base
+        return None if np.array_equal(matrix, np.eye(4)) else (matrix[:3, :3].T, matrix[:3, 3])
+
     def see(self, positions: Array, frames: Array | None = None) -> Array:
         """Return the markers for backbone points (..., markers, 3) and their sections' frames."""
         if frames is not None:
             positions = positions + (frames @ self.offsets[..., None])[..., 0]
-        return positions @ self.capture_from_base[:3, :3].T + self.capture_from_base[:3, 3]
+        if self._placement is None:
+            return positions
+        return positions @ self._placement[0] + self._placement[1]

@@ -20,8 +20,22 @@ _CURVED = 0.01  # of the markers' uncertainty, as variance, that their straight 
 _FRESH_STEPS = 5  # for which the markers' slopes are kept
 _PATIENCE = 0.1  # s of rejected markers, after which the model is doubted instead
 _FORGET = 5.0  # s without markers, after which the filter starts anew
+_SETTLED = 20  # steps in a row with all markers used, after which the gain hardly changes
+_KEPT_STEPS = 10  # for which such a gain is used again
+_ORDINARY = 2.5  # mean squared standard deviations, over which an innovation needs a new gain
 _MAX_SCALE = 1e6
 _PROBE = 1e-6
+_ALL = slice(None)
+
+
+class _Gain(NamedTuple):
+    """How the markers of one step were weighed."""
+
+    index: int
+    fraction: float
+    inverse: Array  # of the innovation's covariance
+    matrix: Array
+    jump_square: float  # m^2, of an innovation that is half taken for a jump
 
 
 class _Belief(NamedTuple):
@@ -31,6 +45,8 @@ class _Belief(NamedTuple):
     accepted: int | None  # the step of the last ones that were used
     rejected_since: int | None
     surprises: int = 0  # large innovations in a row
+    streak: int = 0  # steps in a row with all markers used
+    gain: _Gain | None = None  # of the last step, if it has settled
 
 
 @dataclass(slots=True)
@@ -124,6 +140,8 @@ class CorrectedStream(Stream):
         errors, belief, sample = self._errors, step.belief, self._markers.get(step.index)
         if errors is None or (belief is None and sample is None):
             return
+        if belief and sample and self._correct_as_before(step, belief, *sample):
+            return
         self._tip_covariance = None
         if belief is None:
             belief = _Belief(errors.start_covariance, 1.0, step.index, None, None)
@@ -137,8 +155,10 @@ class CorrectedStream(Stream):
         if abs(step.index - self._slopes_at) >= _FRESH_STEPS:
             self._refresh_slopes(step.index)
             covariance = 0.5 * (covariance + covariance.T)
-        belief = _Belief(covariance, *belief[1:])
-        self._belief = belief if sample is None else self._correct(step, belief, *sample)
+        if sample is None:
+            self._belief = _Belief(covariance, *belief[1:-2])
+        else:
+            self._belief = self._correct(step, _Belief(covariance, *belief[1:]), *sample)
 
     def _refresh_slopes(self, index: int) -> None:
         assert self._errors is not None
@@ -154,19 +174,18 @@ class CorrectedStream(Stream):
 
     def _correct(self, step: _Step, belief: _Belief, fraction: float, markers: Array) -> _Belief:
         """Use markers that were seen at a fraction of the step, and return the new belief."""
-        model, errors, state, slopes = self.model, self._errors, self._on_grid, self._slopes
+        model, errors, slopes = self.model, self._errors, self._slopes
         assert errors is not None
         spread = slopes.dot(belief.covariance)  # of the markers with the error at the step's end
         total = spread.dot(slopes.T)
         if fraction < 1:
-            state = model.readout.between(step.before, state, fraction, model.time_step)
             before = step.belief.covariance if step.belief else errors.start_covariance
             earlier = (1 - fraction) * slopes.dot(before)
             carried = earlier.dot(errors.transition.T)
             mixed = fraction * carried.dot(slopes.T)
             total = fraction**2 * total + (1 - fraction) * earlier.dot(slopes.T) + mixed + mixed.T
             spread = fraction * spread + carried
-        innovation = markers - model.markers(state).ravel()
+        innovation = self._innovation(step, fraction, markers)
         variance = self._variance + (_CURVED * total.trace() / len(total) if model.arm else 0.0)
         total.flat[:: len(total) + 1] += variance
         gated = self._gate(
@@ -175,26 +194,64 @@ class CorrectedStream(Stream):
         if gated is None:
             return self._doubt(step.index, belief, markers)
         rows, inverse = gated
-        innovation, spread, scale, surprises = innovation[rows], spread[rows], belief.scale, 0
+        innovation, spread, scale, jump_square = innovation[rows], spread[rows], belief.scale, 0.0
         if errors.jump_size:
             total = total[rows][:, rows]
-            excess = innovation.dot(innovation) / (errors.jump_size**2 * total.trace())
-            share, surprises = jump_share(excess, belief.surprises)
-            jump = share * innovation
-            gain = np.linalg.solve(total, spread).T
-            change = gain.dot(innovation - jump) + errors.jump[:, rows].dot(jump)
+            matrix = np.linalg.solve(total, spread).T
+            jump_square = errors.jump_size**2 * total.trace()
         else:
-            gain = inverse.dot(spread).T
-            change = gain.dot(innovation)
+            matrix = inverse.dot(spread).T
             # The part of the innovation that the model's error explains, over what was expected.
             pulls = inverse.dot(innovation)
             explained = pulls.dot(innovation) - variance * pulls.dot(pulls)
             ratio = explained / max(len(pulls) - variance * inverse.trace(), 1e-9)
             scale = min(max(scale * 1.1 ** (min(ratio, 10.0) - 1), 1.0), _MAX_SCALE)
-        self._on_grid = self._on_grid + errors.inject.dot(change)
+        gain = _Gain(step.index, fraction, inverse, matrix, jump_square)
+        surprises = self._move(gain, rows, innovation, belief.surprises)
+        streak = belief.streak + 1 if len(innovation) == len(markers) else 0
+        covariance, kept = belief.covariance - matrix.dot(spread), streak >= _SETTLED
         return _Belief(
-            belief.covariance - gain.dot(spread), scale, step.index, step.index, None, surprises
+            covariance,
+            scale,
+            step.index,
+            step.index,
+            None,
+            surprises,
+            streak,
+            gain if kept else None,
         )
+
+    def _correct_as_before(
+        self, step: _Step, belief: _Belief, fraction: float, markers: Array
+    ) -> bool:
+        """Use a settled gain again, at a fifth of the cost. Return false if it does not apply."""
+        gain, index = belief.gain, step.index
+        if gain is None or index - gain.index >= _KEPT_STEPS or abs(fraction - gain.fraction) > 0.1:
+            return False
+        if len(markers) != len(gain.inverse):
+            return False
+        innovation = self._innovation(step, fraction, markers)
+        if not gain.inverse.dot(innovation).dot(innovation) < _ORDINARY * len(innovation):
+            return False
+        surprises = self._move(gain, _ALL, innovation, belief.surprises)
+        self._belief = _Belief(*belief[:2], index, index, None, surprises, belief.streak, gain)
+        return True
+
+    def _innovation(self, step: _Step, fraction: float, markers: Array) -> Array:
+        model, state = self.model, self._on_grid
+        if fraction < 1:
+            state = model.readout.between(step.before, state, fraction, model.time_step)
+        return markers - model.markers(state).ravel()
+
+    def _move(self, gain: _Gain, rows: Array | slice, innovation: Array, surprises: int) -> int:
+        """Correct the state, and return how many large innovations have come in a row."""
+        assert self._errors is not None
+        change = gain.matrix.dot(innovation)
+        if gain.jump_square:
+            share, surprises = jump_share(innovation.dot(innovation) / gain.jump_square, surprises)
+            change += share * (self._errors.jump[:, rows].dot(innovation) - change)
+        self._on_grid = self._on_grid + self._errors.inject.dot(change)
+        return surprises
 
     def _gate(
         self, innovation: Array, total: Array, index: int
@@ -204,7 +261,7 @@ class CorrectedStream(Stream):
         A marker is a glitch if it is far from where the model and the other markers put it.
         """
         assert self._errors is not None
-        rows: Array | slice = slice(None)
+        rows: Array | slice = _ALL
         seen = len(innovation)
         if not abs(innovation.sum()) < np.inf:
             rows = np.flatnonzero(np.isfinite(innovation))

@@ -119,8 +119,7 @@ class BackboneModel:
         readout, capture = self.readout, self.capture
         if isinstance(readout, MarkerReadout):
             return readout.positions(states)
-        offset = capture.offsets.any()
-        frames = readout.frames(states, capture.arc_lengths) if offset else None
+        frames = readout.frames(states, capture.arc_lengths) if capture.has_offsets else None
         return capture.see(readout.positions(states, capture.arc_lengths), frames)
 
     def run(self, times: Array, inputs: Array, at: Array | None = None) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ _TANGENT = np.array(
     [[2.0, 2, 0, 0, 0, 0, 0, 0], [0, 0, 2, -2, 0, 0, 0, 0], [0, 0, 0, 0, -1, -1, 1, 1]]
 )
 _SUM = np.ones((3, 1))
-_EYE, _FOUR = np.eye(3), np.ones(4)
+_EYE, _THREE, _FOUR = np.eye(3), np.ones(3), np.ones(4)
 _BLOCK = 1024  # states
 
 
@@ -68,6 +68,17 @@ def _many_tangents(turns: Array) -> Array:
     y -= first
     np.subtract(1.0, np.multiply(second, across, out=across), out=z)
     return turns
+
+
+def _few_tangents(turns: Array) -> Array:
+    """The same as a new array, in the fewest calls: by way of the quaternions."""
+    angle = np.sqrt(_THREE.dot(turns * turns))
+    angle += 1e-30
+    parts, half = np.empty((4, len(angle))), 0.5 * angle
+    np.multiply(turns, np.sin(half) / angle, out=parts[:3])
+    np.cos(half, out=parts[3])
+    first, second = parts.take(_FACTORS, 0)
+    return _TANGENT.dot(first * second)
 
 
 class RodReadout:
@@ -166,6 +177,8 @@ class RodReadout:
 
     def _integrate(self, states: Array, to_turns: Array, sums: Array) -> Array:
         """Return rows of weighted sums of the tangents, in blocks that stay in the cache."""
+        if states.ndim == 1:
+            return _few_tangents(to_turns.dot(states[: self.size]).reshape(3, -1)).ravel().dot(sums)
         flat = states[..., : self.size].reshape(-1, self.size)
         result = np.empty((len(flat), sums.shape[1]))
         for first in range(0, len(flat), _BLOCK):
