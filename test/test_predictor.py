@@ -107,13 +107,14 @@ def test_when_markers_stop_the_model_runs_free_and_says_so(model, run):
     assert "markers have stopped" in predictor.health("").message
 
 
-def test_the_published_interval_covers_the_error_of_an_arm_that_differs(model, other):
+@pytest.mark.parametrize(("noise", "every"), [(2e-4, 3), (2e-4, 1), (1e-3, 3)])
+def test_the_interval_covers_an_arm_and_markers_unlike_the_fits(model, other, noise, every):
     tensions, markers = other
-    noisy = markers + np.random.default_rng(0).normal(0, 2e-4, markers.shape)
-    _, states, shapes = follow(model, tensions, noisy, every=3, marker_noise=2e-4)
+    noisy = markers + np.random.default_rng(0).normal(0, noise, markers.shape)
+    _, states, shapes = follow(model, tensions, noisy, every)
     deviations = np.sqrt([np.diag(state.tip_covariance) for state in states])
     covered = (np.abs(shapes[:, -1] - markers[:, -1]) < 1.96 * deviations)[100:].mean(axis=0)
-    assert covered.min() > 0.8 and np.median(deviations) < 1e-3
+    assert covered.min() > 0.88 and np.median(deviations) < 3 * noise
 
 
 def test_a_message_with_a_marker_left_out_is_dropped(model, run):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.error_model import jump_share
+from softbot_models.backbone.filter_tuning import Tuning
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.stream import Stream
 from softbot_models.common import Array, InputError
@@ -23,9 +24,9 @@ _FORGET = 5.0  # s without markers, after which the filter starts anew
 _SETTLED = 20  # steps in a row with all markers used, after which the gain hardly changes
 _KEPT_STEPS = 10  # for which such a gain is used again
 _ORDINARY = 2.5  # mean squared standard deviations, over which an innovation needs a new gain
-_MAX_SCALE = 1e6
+_MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
 _PROBE = 1e-6
-_ALL = slice(None)
+_ALL, _EYE = slice(None), np.eye(3)
 
 
 class _Gain(NamedTuple):
@@ -40,7 +41,7 @@ class _Gain(NamedTuple):
 
 class _Belief(NamedTuple):
     covariance: Array
-    scale: float  # of the process noise; it grows while the model does worse than in its fit
+    tuning: Tuning
     offered: int  # the step of the last markers
     accepted: int | None  # the step of the last ones that were used
     rejected_since: int | None
@@ -80,7 +81,7 @@ class CorrectedStream(Stream):
         self._tip_covariance: Array | None = None
         noise = marker_noise or (errors.marker_noise if errors else 0.0)
         self._variance = noise**2
-        self._floor = (errors.tip_floor if errors else 0.0) ** 2 * np.eye(3)
+        self._floor = (errors.tip_floor if errors else 0.0) ** 2
 
     def observe(self, stamp: int, markers: Array) -> None:
         """Take markers (markers, 3), NaN where hidden, for the next ``push`` to use."""
@@ -125,7 +126,8 @@ class CorrectedStream(Stream):
             return self.model.tip_covariance
         if self._tip_covariance is None:
             spread = self._tip_slopes.dot(self._belief.covariance).dot(self._tip_slopes.T)
-            self._tip_covariance = 0.5 * (spread + spread.T) + self._floor
+            floor = max(self._floor, _MISFIT_AT_TIP * self._belief.tuning.misfit)
+            self._tip_covariance = 0.5 * (spread + spread.T) + floor * _EYE
         return self._tip_covariance
 
     def _step(self, mean: Array) -> None:
@@ -144,14 +146,12 @@ class CorrectedStream(Stream):
             return
         self._tip_covariance = None
         if belief is None:
-            belief = _Belief(errors.start_covariance, 1.0, step.index, None, None)
+            belief = _Belief(errors.start_covariance, Tuning(), step.index, None, None)
         elif sample is None and (step.index - belief.offered) * self.model.time_step > _FORGET:
             self._belief = None
             return
         covariance = errors.transition.dot(belief.covariance).dot(errors.transition.T)
-        covariance += (
-            errors.process_noise if belief.scale == 1 else belief.scale * errors.process_noise
-        )
+        covariance += belief.tuning.process * errors.process_noise
         if abs(step.index - self._slopes_at) >= _FRESH_STEPS:
             self._refresh_slopes(step.index)
             covariance = 0.5 * (covariance + covariance.T)
@@ -186,7 +186,8 @@ class CorrectedStream(Stream):
             total = fraction**2 * total + (1 - fraction) * earlier.dot(slopes.T) + mixed + mixed.T
             spread = fraction * spread + carried
         innovation = self._innovation(step, fraction, markers)
-        variance = self._variance + (_CURVED * total.trace() / len(total) if model.arm else 0.0)
+        variance = belief.tuning.noise * self._variance
+        variance += _CURVED * total.trace() / len(total) if model.arm else 0.0
         total.flat[:: len(total) + 1] += variance
         gated = self._gate(
             innovation, total + errors.jump_covariance if errors.jump_size else total, step.index
@@ -194,25 +195,21 @@ class CorrectedStream(Stream):
         if gated is None:
             return self._doubt(step.index, belief, markers)
         rows, inverse = gated
-        innovation, spread, scale, jump_square = innovation[rows], spread[rows], belief.scale, 0.0
+        innovation, spread, tuning, jump_square = innovation[rows], spread[rows], belief.tuning, 0.0
         if errors.jump_size:
             total = total[rows][:, rows]
             matrix = np.linalg.solve(total, spread).T
             jump_square = errors.jump_size**2 * total.trace()
         else:
             matrix = inverse.dot(spread).T
-            # The part of the innovation that the model's error explains, over what was expected.
-            pulls = inverse.dot(innovation)
-            explained = pulls.dot(innovation) - variance * pulls.dot(pulls)
-            ratio = explained / max(len(pulls) - variance * inverse.trace(), 1e-9)
-            scale = min(max(scale * 1.1 ** (min(ratio, 10.0) - 1), 1.0), _MAX_SCALE)
+            tuning = tuning.updated(innovation, inverse, variance)
         gain = _Gain(step.index, fraction, inverse, matrix, jump_square)
         surprises = self._move(gain, rows, innovation, belief.surprises)
         streak = belief.streak + 1 if len(innovation) == len(markers) else 0
         covariance, kept = belief.covariance - matrix.dot(spread), streak >= _SETTLED
         return _Belief(
             covariance,
-            scale,
+            tuning,
             step.index,
             step.index,
             None,
@@ -284,14 +281,10 @@ class CorrectedStream(Stream):
         """Markers that keep disagreeing are no glitch: widen the belief until they fit."""
         since = index if belief.rejected_since is None else belief.rejected_since
         lasting = (index - since) * self.model.time_step >= _PATIENCE
-        scale = (
-            min(3 * belief.scale, _MAX_SCALE)
-            if lasting and _in_reach(self.model, markers)
-            else belief.scale
-        )
-        return _Belief(
-            belief.covariance * (scale / belief.scale), scale, index, belief.accepted, since
-        )
+        doubted = lasting and _in_reach(self.model, markers)
+        tuning = belief.tuning.widened() if doubted else belief.tuning
+        covariance = belief.covariance * (tuning.process / belief.tuning.process)
+        return _Belief(covariance, tuning, index, belief.accepted, since)
 
 
 def _in_reach(model: BackboneModel, markers: Array) -> bool:
