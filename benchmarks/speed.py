@@ -80,6 +80,23 @@ def batch():
     return rows
 
 
+def start_up(graph):
+    started = []
+    for name in NODE_SETTINGS:
+        start, process = time.perf_counter(), graph.start(name, "/alone")
+        graph.until(lambda log=process.log: "ready" in log.read_text())
+        started.append(
+            (
+                name,
+                f"{time.perf_counter() - start:.2f} s",
+                f"{resident_megabytes(process.pid, 'VmHWM'):.0f} MB",
+            )
+        )
+        process.terminate()
+        process.wait()
+    show("From the start of a node until it logs that it is ready, and its memory", started)
+
+
 def ros():
     import rclpy
     from ros_support import Graph
@@ -91,20 +108,6 @@ def ros():
 
     rclpy.init(args=[])
     with tempfile.TemporaryDirectory() as folder, Graph(Path(folder)) as graph:
-        started = []
-        for name in NODE_SETTINGS:
-            start, process = time.perf_counter(), graph.start(name, "/alone")
-            graph.until(lambda log=process.log: "ready" in log.read_text())
-            started.append(
-                (
-                    name,
-                    f"{time.perf_counter() - start:.2f} s",
-                    f"{resident_megabytes(process.pid, 'VmHWM'):.0f} MB",
-                )
-            )
-            process.terminate()
-            process.wait()
-        show("From the start of a node until it logs that it is ready, and its memory", started)
         graph.start("backbone_predictor")
         graph.start("deflection_server")
         graph.spawn(
@@ -173,6 +176,7 @@ def ros():
                 for i in (0, 1)
             ]
             rows.append((name, *texts, f"{median[0] / median[1]:.2f} x as long"))
+        start_up(graph)
     rclpy.shutdown()
     return rows
 

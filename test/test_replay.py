@@ -10,9 +10,9 @@ from support import ROOT, SECOND, STEP
 from softbot_models.pipeline.merger import Merger
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.replay_clock import ReplayClock
-from softbot_models.pipeline.scoring import TipError
-from softbot_models.recordings import write_csv
+from softbot_models.recordings import Episode, write_csv
 from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
+from softbot_models.rod import simulate
 
 EXAMPLE = ROOT / "resource/example_bag"
 
@@ -97,8 +97,10 @@ def test_a_bag_of_the_carrier_alone_gives_the_scenario(softbot, tmp_path):
     )
 
 
-def test_a_csv_file_gives_the_error_of_evaluate_and_suspects_millimetres(softbot, run, tmp_path):
-    write_csv([run, run], tmp_path / "run.csv")
+def test_a_csv_file_gives_the_error_of_evaluate_and_suspects_mm(softbot, arm, run, tmp_path):
+    pulled = Episode.from_rows(run.times, run.inputs + np.array([9.0, 0, 0]))
+    pulled = pulled.with_markers(simulate(arm, run.times, pulled.inputs, arm.even_arc_lengths(10)))
+    write_csv([run, pulled], tmp_path / "run.csv")
     replayed = json.loads(softbot("replay", "run.csv", "--json")[1])
     assert replayed["states"] == 2 * len(run.times)
     evaluated = json.loads(softbot("evaluate", "run.csv", "--json")[1])
@@ -118,7 +120,7 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
             yield Sample(TENSIONS, index * STEP, index * STEP, [0.0, 0.0, 0.0])
 
     replay = Replay(model)
-    outputs = sum(1 for _ in replay.run(TipError(replay.predictor).tap(samples())))
+    outputs = sum(1 for _ in replay.run(samples()))
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert outputs == 18_000 and kept < 500_000

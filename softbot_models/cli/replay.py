@@ -16,8 +16,8 @@ from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.outputs import Expectation, write_output
 from softbot_models.pipeline.parameters import read_parameters
 from softbot_models.pipeline.replay import Replay
-from softbot_models.pipeline.scoring import Timeline, TipError
 from softbot_models.pipeline.status import Status
+from softbot_models.pipeline.timeline import Timeline
 from softbot_models.recordings import ReadOptions, TensionMap
 from softbot_models.recordings.bag_writer import new_bag
 from softbot_models.recordings.reading import read_samples
@@ -37,8 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    replay = _nodes(options)
-    timeline, error = Timeline(), TipError(replay.predictor)
+    replay, timeline = _nodes(options), Timeline()
     tolerances = [
         number(name, getattr(options, name), least=0) for name in ("tolerance", "force_tolerance")
     ]
@@ -46,15 +45,14 @@ def run(options: Namespace) -> int:
     with ExitStack() as stack:
         bag = stack.enter_context(new_bag(options.output)) if options.output else None
         expected = Expectation(options.expect, stack, *tolerances) if options.expect else None
-        for each in replay.run(
-            error.tap(read_samples(options.recording, _reading(options, replay)))
-        ):
+        for each in replay.run(read_samples(options.recording, _reading(options, replay))):
             if isinstance(each.message, Status):
                 timeline.add(each.message)
             if bag:
                 write_output(bag, each, arc_lengths)
             if expected:
                 expected.check(each.message)
+        error = replay.tip_error.summary()
         if not timeline.changes:
             why = replay.predictor.tensions.reason or "it has no input for the monitor"
             raise InputError(f"{options.recording}: nothing could be judged, because {why}")
@@ -75,7 +73,7 @@ def run(options: Namespace) -> int:
         "peak_bound_force": timeline.peak,
         "changes": timeline.changes,
         "timeline": timeline.entries,
-        "prediction_error": error.summary(),
+        "prediction_error": error,
         "expect": expected and {"mismatches": expected.count, "first": expected.mismatches},
     }
     output.print_json(summary) if options.json else _print(summary)

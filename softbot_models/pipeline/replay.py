@@ -10,6 +10,7 @@ from softbot_models.pipeline.merger import Merger
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.scoring import TipError
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Status
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
@@ -35,6 +36,7 @@ class Replay:
     ) -> None:
         self.predictor = Predictor(model, PredictorSettings().changed(predictor or {}))
         self.monitor = Monitor(model, MonitorSettings().changed(monitor or {}))
+        self.tip_error = TipError(model, self.predictor.settings.marker_scale)
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Output]:
         """Yield the outputs in order, in memory that does not grow."""
@@ -42,14 +44,13 @@ class Replay:
         for sample in self._merged(samples):
             if sample.topic == MARKERS:
                 self.predictor.observe(sample.stamp, sample.values)
+                self.tip_error.observe(sample)
                 continue
             tensions = sample.topic == TENSIONS
-            done.append(
-                (
-                    sample,
-                    self.predictor.push(sample.stamp, sample.values, False) if tensions else None,
-                )
-            )
+            state = self.predictor.push(sample.stamp, sample.values, False) if tensions else None
+            if state:
+                self.tip_error.follow(state)
+            done.append((sample, state))
             if len(done) == _CHUNK:
                 yield from self._judge(done)
                 done = []

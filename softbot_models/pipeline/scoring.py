@@ -1,91 +1,92 @@
-"""What a replay reports: the timeline of alarms, and the error against recorded markers."""
+"""The error of a replay's prediction against the recorded markers."""
 
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
+from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
-from softbot_models.contact.alarm import Level
-from softbot_models.pipeline.predictor import Predictor
-from softbot_models.pipeline.status import Status
+from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import check_length_unit, hide_unseen
-from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
+from softbot_models.recordings.samples import Sample
 
-MAX_ENTRIES = 10_000
 _CHUNK = 512
+_KEPT = 2.0  # s of states, for markers that come late
 
 
-class Timeline:
-    """Each change of level or reason, up to ``MAX_ENTRIES`` of them."""
+class _FreeRun:
+    """The model from inputs alone, advanced over many of them at once. Stamps are in ns."""
 
-    def __init__(self) -> None:
-        self.entries: list[dict[str, Any]] = []
-        self.changes = 0
-        self.counts = dict.fromkeys(Level, 0)
-        self.peak = 0.0
-        self._verdict: tuple[int, int] | None = None
-        self._start = 0
+    def __init__(self, model: BackboneModel, start: State) -> None:
+        self._model, self._period = model, round(model.time_step * 1e9)
+        self.rows = [(start.stamp, start.inputs)]  # from the one that holds at the last state
+        self.first = self.last = start.stamp
+        self._states = start.state[None]
 
-    def add(self, status: Status) -> None:
-        """Take the next status."""
-        self.counts[status.level] += 1
-        bound = status.forces.bound_force
-        self.peak = bound if bound > self.peak else self.peak
-        if self._verdict != (status.level, status.reason):
-            self._start = self._start if self.changes else status.stamp
-            self._verdict = (status.level, status.reason)
-            self.changes += 1
-            if self.changes <= MAX_ENTRIES:
-                self.entries.append(
-                    {
-                        "time": (status.stamp - self._start) / 1e9,
-                        "stamp": status.stamp,
-                        "level": status.level.name,
-                        "reason": status.reason.name,
-                        "bound_force": bound,
-                        "message": status.message,
-                    }
-                )
+    def advance(self) -> None:
+        """Step as far as the rows reach, and forget old states."""
+        stamps, inputs = map(np.array, zip(*self.rows, strict=True))
+        stamps -= self.last
+        edges = np.arange(0, stamps[-1] + 1, self._period)
+        held = mean_inputs(stamps / 1e9, inputs, edges[:-1] / 1e9, edges[1:] / 1e9)
+        before = self._states[-round(_KEPT / self._model.time_step) - 2 :]
+        self._states = np.vstack([before[:-1], self._model.system.rollout(before[-1], held)[0]])
+        self.first = self.last - (len(before) - 1) * self._period
+        self.last += int(edges[-1])
+        del self.rows[: np.searchsorted(stamps, edges[-1], side="right") - 1]
+
+    def at(self, stamps: Array) -> Array:
+        """Return the states at stamps from ``first`` to ``last``."""
+        index, rest = np.divmod(stamps - self.first, self._period)
+        ends = self._states[index], self._states[np.minimum(index + 1, len(self._states) - 1)]
+        return self._model.readout.between(*ends, rest[:, None] / self._period, self._period / 1e9)
 
 
 class TipError:
-    """Runs a second predictor from the inputs alone, since a corrected one has seen the markers."""
+    """Scores a free run, since the predictor's own states may have seen the markers."""
 
-    def __init__(self, like: Predictor) -> None:
-        self._predictor = Predictor(like.model, replace(like.settings, use_markers=False))
-        self._states: deque[tuple[int, Array]] = deque(maxlen=8 * _CHUNK)
+    def __init__(self, model: BackboneModel, marker_scale: float) -> None:
+        self._model, self._scale = model, marker_scale
+        self._run: _FreeRun | None = None
         self._markers: list[Sample] = []
-        self._resets = self._unscored = 0
+        self._followed = 0  # how many of them came before the last state
+        self._resets, self._any_markers = 0, False
+        self._for_markers = lru_cache(maxsize=2)(model.for_markers)
+        self._span = _CHUNK * model.time_step * 1e9
         self._count, self._squares, self._worst = 0, 0.0, 0.0
 
-    def tap(self, samples: Iterable[Sample]) -> Iterator[Sample]:
-        """Score the samples as they pass."""
-        for sample in samples:
-            if sample.topic == MARKERS and sample.values and sample.values[-1] == sample.values[-1]:
-                self._markers.append(sample)
-                self._unscored += 1
-            elif sample.topic == TENSIONS and (
-                state := self._predictor.push(sample.stamp, sample.values, False)
-            ):
-                if state.reset_count != self._resets:
-                    self._score()
-                    self._states.clear()
-                    self._resets = state.reset_count
-                self._states.append((state.stamp, state.state))
-                self._unscored += bool(self._markers)
-            if self._unscored >= 2 * _CHUNK:
+    def observe(self, sample: Sample) -> None:
+        """Take a message of markers."""
+        self._any_markers = True
+        if sample.values and sample.values[-1] == sample.values[-1]:
+            self._markers.append(sample)
+            if len(self._markers) >= 2 * _CHUNK:
                 self._score()
-            yield sample
-        self._score()
+
+    def follow(self, state: State) -> None:
+        """Take the predictor's next state. Until markers come, it is that of a free run."""
+        run = self._run
+        if run is not None and state.reset_count != self._resets:
+            # The markers that came with this state belong to the new run.
+            ahead = self._markers[self._followed :]
+            del self._markers[self._followed :]
+            self._score()
+            self._markers = ahead
+        elif run is not None and self._any_markers:
+            run.rows.append((state.stamp, state.inputs))
+            if len(run.rows) >= 8 * _CHUNK or state.stamp - run.last >= self._span:
+                self._score()
+        if run is None or state.reset_count != self._resets or not self._any_markers:
+            self._run, self._resets = _FreeRun(self._model, state), state.reset_count
+        self._followed = len(self._markers)
 
     def summary(self) -> dict[str, float] | None:
         """Return the tip's error in m, or None if no marker was recorded."""
+        self._score()
         if not self._count:
             return None
         return {
@@ -95,31 +96,25 @@ class TipError:
         }
 
     def _score(self) -> None:
-        """Score the markers that the states have passed; keep those that are just ahead."""
-        waiting, self._markers, self._unscored = self._markers, [], 0
-        if not waiting or not self._states:
+        """Score the markers that the run has passed; keep those that are just ahead."""
+        model, run = self._model, self._run
+        waiting, self._markers = self._markers, []
+        if run is not None:
+            run.advance()
+        if run is None or not waiting:
             return
-        model = self._predictor.model
         count = len(waiting[-1].values)
-        stamps = np.array([stamp for stamp, _ in self._states])
         waiting = [sample for sample in waiting if len(sample.values) == count]
         at = np.array([sample.stamp for sample in waiting]) - round(model.capture.lag * 1e9)
-        self._markers = [waiting[row] for row in np.flatnonzero(at > stamps[-1])[-_CHUNK:]]
-        rows = np.flatnonzero((at >= stamps[0]) & (at <= stamps[-1]))
+        self._markers = [waiting[row] for row in np.flatnonzero(at > run.last)[-_CHUNK:]]
+        rows = np.flatnonzero((at >= run.first) & (at <= run.last))
         if not len(rows) or (model.arm is None and count != 3 * model.marker_count):
             return
         markers = np.array([waiting[row].values for row in rows]).reshape(len(rows), -1, 3)
-        markers = hide_unseen(markers * self._predictor.settings.marker_scale)
+        markers = hide_unseen(markers * self._scale)
         if not self._count:
             check_length_unit(markers, model.arm.length if model.arm else None)
-        after = np.searchsorted(stamps, at[rows])
-        before = np.maximum(after - 1, 0)
-        span = np.maximum(stamps[after] - stamps[before], 1)[:, None]
-        kept = list(self._states)
-        ends = [np.array([kept[index][1] for index in side]) for side in (before, after)]
-        fraction = (at[rows] - stamps[before])[:, None] / span
-        states = model.readout.between(ends[0], ends[1], fraction, span / 1e9)
-        predicted = model.for_markers(count // 3).markers(states)[:, -1]
+        predicted = self._for_markers(count // 3).markers(run.at(at[rows]))[:, -1]
         errors = np.linalg.norm(predicted - markers[:, -1], axis=1)
         errors = errors[np.isfinite(errors)]
         self._count += len(errors)

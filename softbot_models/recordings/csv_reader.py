@@ -6,8 +6,9 @@ import csv
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from operator import itemgetter, mul
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -81,6 +82,7 @@ class _Parser:
     def __init__(self, header: Header, lines: _Lines, path: Path) -> None:
         self._header, self._lines, self._path = header, lines, path
         self._columns = [header.time, *header.inputs, *header.markers]
+        self._pick = itemgetter(*self._columns)
         self._width = max(index + 1 for index, name in enumerate(header.names) if name)
         self._tick = NANOSECONDS.get(header.time_unit)
         self._decimal_mark = ""
@@ -119,15 +121,15 @@ class _Parser:
         header, count = self._header, len(self._header.inputs)
         if len(cells) < self._width or "".join(cells[len(header.names) :]).strip():
             raise InputError(f"it has {len(cells)} cells, and the header {len(header.names)}")
-        texts = [cells[index] for index in self._columns]
+        texts: Sequence[str] = self._pick(cells)
         joined = "".join(texts)
         try:
-            values = [float(text) for text in texts]
+            values = list(map(float, texts))
             if "_" in joined or not math.isfinite(sum(values)):
                 raise ValueError
         except ValueError:
             texts = [self._clean(place, text) for place, text in enumerate(texts)]
-            values = [float(text) for text in texts]
+            values = list(map(float, texts))
         self._check_decimal_marks(joined)
         episode = "" if header.episode is None else cells[header.episode].strip()
         episode = episode or (last.episode if last else "")
@@ -135,9 +137,7 @@ class _Parser:
         first = last is None or episode != last.episode
         if last and not first:
             _check_interval((stamp - last.stamp) / 1e9)
-        markers = [
-            v * scale for v, scale in zip(values[count + 1 :], header.marker_scales, strict=True)
-        ]
+        markers = list(map(mul, values[count + 1 :], header.marker_scales))
         return Row(stamp, values[1 : count + 1], markers, episode, first)
 
     def _check_decimal_marks(self, text: str) -> None:
