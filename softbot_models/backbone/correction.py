@@ -32,7 +32,7 @@ _ALL, _EYE = slice(None), np.eye(3)
 class _Gain(NamedTuple):
     """How the markers of one step were weighed."""
 
-    index: int
+    step: int
     fraction: float
     inverse: Array  # of the innovation's covariance
     matrix: Array
@@ -223,7 +223,7 @@ class CorrectedStream(Stream):
     ) -> bool:
         """Use a settled gain again, at a fifth of the cost. Return false if it does not apply."""
         gain, index = belief.gain, step.index
-        if gain is None or index - gain.index >= _KEPT_STEPS or abs(fraction - gain.fraction) > 0.1:
+        if gain is None or index - gain.step >= _KEPT_STEPS or abs(fraction - gain.fraction) > 0.1:
             return False
         if len(markers) != len(gain.inverse):
             return False

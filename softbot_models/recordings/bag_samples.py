@@ -31,7 +31,7 @@ def bag_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
         scale = METRES[options.length_unit or "m"]
         readers: dict[str, Callable[[Any], Sequence[float]]] = {
             TENSIONS: lambda message: options.tensions.extract(message, topics[TENSIONS].type),
-            MARKERS: lambda message: [value * scale for value in marker_values(message)],
+            MARKERS: lambda message: marker_values(message, scale),
             TWIST: lambda message: twist_values(message.twist),
             PLATE: lambda message: pose_values(message.pose),
         }

@@ -20,7 +20,9 @@ def hide_unseen(markers: Array) -> Array:
 
 def visible(values: Sequence[float], scale: float = 1.0) -> Array | None:
     """Return one message's x1, y1, z1, ... as markers in m, or None if all are hidden."""
-    markers = np.array(values, dtype=float).reshape(-1, 3) * scale
+    markers = np.array(values, dtype=float).reshape(-1, 3)
+    if scale != 1:
+        markers *= scale
     if math.hypot(*values) * scale < MAX_DISTANCE and 0.0 not in values[2::3]:
         return markers
     if all(map(math.isnan, values)):

@@ -82,11 +82,13 @@ def twist_values(twist: Any) -> list[float]:
     return [getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"]
 
 
-def marker_values(message: Any) -> list[float]:
-    """Return a PoseArray as x1, y1, z1, x2, ..."""
-    return [
-        v for pose in message.poses for v in (pose.position.x, pose.position.y, pose.position.z)
-    ]
+def marker_values(message: Any, scale: float = 1.0) -> list[float]:
+    """Return a PoseArray as x1, y1, z1, x2, ..., each times ``scale``."""
+    values: list[float] = []
+    for pose in message.poses:
+        point = pose.position
+        values += point.x * scale, point.y * scale, point.z * scale
+    return values
 
 
 def _numbers(value: Any, path: Sequence[str]) -> list[float]:
