@@ -13,6 +13,7 @@ from ros_support import Graph
 
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import tensions_message
+from softbot_models.recordings.messages import header_stamp
 from softbot_models.srv import EvaluateImpact, PredictDeflection
 
 BAD = ([math.nan, 0, 0], [1.0], [], [1e30, 0, 0])
@@ -27,16 +28,24 @@ CALLS = {
 def soak(graph, seconds):
     nodes = {name: graph.start(name) for name in ("backbone_predictor", "contact_monitor")}
     graph.start("deflection_server")
-    counts, memory = Counter(), {}
+    counts, memory, ages = Counter(), {}, []
 
-    def judged(status):
-        if status.level != ContactStatus.STALE or counts["statuses"] < counts["valid sent"] > 1000:
-            counts["statuses" if status.level != ContactStatus.STALE else "STALE statuses"] += 1
+    # These are polled, since an executor would take a third of a two-core machine from the nodes.
+    reader = rclpy.create_node("reader", namespace=graph.namespace)
+    states = reader.create_subscription(BackboneState, "backbone_state", print, 2000)
+    statuses = reader.create_subscription(ContactStatus, "contact_status", print, 2000)
 
-    graph.node.create_subscription(
-        BackboneState, "backbone_state", lambda _: counts.update(["states"]), 2000, raw=True
-    )
-    graph.node.create_subscription(ContactStatus, "contact_status", judged, 2000)
+    def poll():
+        graph.executor.spin_once(0)
+        while states.handle.take_message(BackboneState, True):
+            counts["states"] += 1
+        while taken := statuses.handle.take_message(ContactStatus, False):
+            if taken[0].level != ContactStatus.STALE:
+                counts["statuses"] += 1
+                ages.append((graph.now() - header_stamp(taken[0])) / 1e6)
+            elif 0 < counts["statuses"] < 1000 * seconds:
+                counts["STALE statuses"] += 1
+
     clients = [
         graph.node.create_client(kind, name)
         for kind, name in zip((EvaluateImpact, PredictDeflection), CALLS, strict=True)
@@ -46,8 +55,9 @@ def soak(graph, seconds):
     graph.spin(2)
     start = time.monotonic()
     for index in range(1000 * seconds):
-        while time.monotonic() < start + index / 1000:
-            graph.executor.spin_once(max(start + index / 1000 - time.monotonic(), 0))
+        if index % 10 == 0:
+            poll()
+        time.sleep(max(start + index / 1000 - time.monotonic(), 0))
         publisher.publish(
             tensions_message(graph.now(), [15 + 12 * math.sin(index / 1000 + i) for i in (0, 2, 4)])
         )
@@ -65,8 +75,11 @@ def soak(graph, seconds):
             ]
             graph.diagnostics.clear()
     rate = 1000 * seconds / (time.monotonic() - start)
-    graph.spin(2)
+    for _ in range(200):
+        time.sleep(0.01)
+        poll()
     show(f"Messages, sent at {rate:.0f} Hz", sorted(counts.items()))
+    print(f"The oldest status was read {max(ages):.0f} ms after its tensions were sent.")
     show("Memory", [("", *nodes), *((when, *sizes) for when, sizes in memory.items())])
     return (
         counts["valid sent"] == counts["states"] == counts["statuses"]

@@ -24,7 +24,9 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
+from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.parameters import NODE_SETTINGS
+from softbot_models.pipeline.predictor import Predictor
 from softbot_models.recordings import read_recording
 from softbot_models.recordings.messages import header_stamp, marker_values
 from softbot_models.srv import (
@@ -227,6 +229,25 @@ def test_the_monitor_is_not_ok_without_valid_data_and_recovers(graph):
     becomes(
         ContactStatus.REASON_WRONG_MODEL, lambda: forged.publish(BackboneState(positions=[1.0]))
     )
+
+
+@pytest.mark.parametrize("broken", [None, 30])
+def test_a_monitor_that_fell_behind_judges_each_state_as_it_would_alone(graph, model, run, broken):
+    graph.start("contact_monitor", timeout=30, watchdog=30)
+    statuses = graph.listen(ContactStatus, "contact_status")
+    publisher = graph.publisher(BackboneState, "backbone_state")
+    graph.until(lambda: statuses)
+    predictor, monitor, start = Predictor(model), Monitor(model), graph.now()
+    states = [predictor.push(start + i * STEP, u) for i, u in enumerate(run.inputs[:100].tolist())]
+    if broken:
+        states[broken] = states[broken]._replace(state=np.zeros(2))
+    for message in [conversions.fill_state(BackboneState(), state) for state in states]:
+        publisher.publish(message)
+    graph.until(lambda: header_stamp(statuses[-1]) == states[-1].stamp)
+    found = {header_stamp(status): status.bound_force for status in statuses}
+    alone = [monitor.judge(s.stamp, s, s.stamp)[-1].forces.bound_force for s in states]
+    assert [found[state.stamp] for state in states] == pytest.approx(alone, abs=1e-6, nan_ok=True)
+    assert np.isnan(alone).sum() == bool(broken)
 
 
 def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):

@@ -43,8 +43,8 @@ class BackbonePredictor(Shell[PredictorSettings]):
             self._on_tensions,
             accepts=lambda name: name in TENSION_FIELDS or bool(self.settings.tension_field),
         )
-        markers = self.follow(PoseArray, MARKERS, self._on_markers)
-        self._inlet = Inlet(self, TENSIONS, {MARKERS: markers}, self._use)
+        self._markers = self.follow(PoseArray, MARKERS, self._on_markers)
+        self._inlet = Inlet(self, TENSIONS, {MARKERS: self._markers}, self._use)
         self.serve(Trigger, "~/reset", self._on_reset)
 
     def configure(self, settings: PredictorSettings) -> None:
@@ -59,6 +59,13 @@ class BackbonePredictor(Shell[PredictorSettings]):
         return self._predictor.health(why + hint)
 
     def _on_tensions(self, message: Any) -> None:
+        self._add_tensions(message)
+        if backlog := self._tensions.backlog():
+            self._markers.catch_up()
+            for waiting in backlog:
+                self._add_tensions(waiting)
+
+    def _add_tensions(self, message: Any) -> None:
         try:
             tensions = self.settings.tension_map.extract(message, self._tensions.type_name)
         except InputError as error:

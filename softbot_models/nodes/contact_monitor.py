@@ -19,7 +19,7 @@ from softbot_models.nodes import conversions
 from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
-from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor import Measure, Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.replay_clock import ReplayClock
 from softbot_models.pipeline.status import Reason, Status
@@ -45,8 +45,8 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._verdict: tuple[Level, Reason] | None = None
         self._states = self.follow(BackboneState, "backbone_state", self._on_state)
         self._twists = self.follow(TwistStamped, TWIST, self._on_twist)
-        poses = self.follow(PoseStamped, PLATE, self._on_pose, depth=200)
-        self._inlet = Inlet(self, _JUDGE, {TWIST: self._twists, PLATE: poses}, self._use)
+        self._poses = self.follow(PoseStamped, PLATE, self._on_pose, depth=200)
+        self._inlet = Inlet(self, _JUDGE, {TWIST: self._twists, PLATE: self._poses}, self._use)
         self._waiting: deque[tuple[float, str, int, Any]] = deque()
         self._replay_clock = ReplayClock()
         self.serve(EvaluateImpact, "evaluate_impact", _evaluate)
@@ -76,14 +76,22 @@ class ContactMonitor(Shell[MonitorSettings]):
             self._publish([monitor.status])
 
     def _on_state(self, message: BackboneState) -> None:
-        if self.settings.include_arm:
-            self._add(_JUDGE, header_stamp(message), conversions.read_state(message))
+        if not self.settings.include_arm:
+            return
+        states = [conversions.read_state(each) for each in (message, *self._states.backlog())]
+        measures: list[Measure | None] = [None]
+        if len(states) > 1:
+            self._twists.catch_up()
+            self._poses.catch_up()
+            measures = self._monitor.measure(states, trusted=False)
+        for state, measure in zip(states, measures, strict=True):
+            self._add(_JUDGE, state.stamp, (state, measure))
 
     def _on_twist(self, message: TwistStamped) -> None:
         stamp = header_stamp(message) or self.now()
         self._add(TWIST, stamp, twist_values(message.twist))
         if not self.settings.include_arm:
-            self._add(_JUDGE, stamp, None)
+            self._add(_JUDGE, stamp, (None, None))
 
     def _on_pose(self, message: PoseStamped) -> None:
         self._add(PLATE, header_stamp(message), pose_values(message.pose))
@@ -111,7 +119,7 @@ class ContactMonitor(Shell[MonitorSettings]):
                 now = now if agreed is None else agreed
             self._waiting.popleft()
             if topic == _JUDGE:
-                self._publish(monitor.judge(stamp, values, now))
+                self._publish(monitor.judge(stamp, values[0], now, values[1]))
             else:
                 monitor.surroundings.add(topic, stamp, values)
 

@@ -11,6 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 #: Messages kept for a reader that is busy: two seconds at a kilohertz.
 QUEUE_DEPTH = 2000
+_BURST = 16  # messages taken in one go, before the executor serves the node's other topics
 
 
 def type_name(message_type: type) -> str:
@@ -73,6 +74,25 @@ class Follower:
             self._form = (message_type, reliable, latched)
             self._type, self.type_name = message_type, name
             self._subscription = self._subscribe()
+
+    def backlog(self) -> list[Any]:
+        """Take messages that wait behind the present one.
+
+        A turn of rclpy's executor costs as much as our own work on a message, so this is how a
+        node that has fallen behind catches up. Under simulated time it takes none: there the
+        topics must keep in step, to be merged by stamp.
+        """
+        messages: list[Any] = []
+        if self.has_publisher and not self._node.get_clock().ros_time_is_active:
+            with (handle := self._subscription.handle):
+                while len(messages) < _BURST and (taken := handle.take_message(self._type, False)):
+                    messages.append(taken[0])
+        return messages
+
+    def catch_up(self) -> None:
+        """Pass the backlog to the callback."""
+        for message in self.backlog():
+            self._callback(message)
 
     def _choose(self, offered: list[str]) -> type | None:
         if self.type_name in offered:

@@ -68,15 +68,24 @@ class Monitor:
         held, self._held = self._held, False
         return held
 
-    def measure(self, states: Sequence[State]) -> list[Measure | None]:
-        """Do the costly part of ``judge`` for many of a predictor's own states at once."""
+    def measure(self, states: Sequence[State], trusted: bool = True) -> list[Measure | None]:
+        """Do the costly part of ``judge`` for many states at once.
+
+        Unless they are ``trusted``, as a predictor's own are, a bad one leaves all to ``judge``.
+        """
         if self._energy is None or not self.settings.include_arm or not states:
             return [None] * len(states)
-        free = self._energy.free_energy(
-            np.array([state.state for state in states]),
-            np.array([state.inputs for state in states]),
-        )
-        compliance = self._energy.compliance(np.array([state.positions for state in states]))
+        try:
+            for state in () if trusted else states:
+                self._check_state(state)
+        except _Unusable:
+            return [None] * len(states)
+        with np.errstate(all="ignore"):
+            free = self._energy.free_energy(
+                np.array([state.state for state in states]),
+                np.array([state.inputs for state in states]),
+            )
+            compliance = self._energy.compliance(np.array([state.positions for state in states]))
         return list(zip(free.tolist(), compliance, strict=True))
 
     def judge(
