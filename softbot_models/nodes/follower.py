@@ -12,6 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 #: Messages kept for a reader that is busy: two seconds at a kilohertz.
 QUEUE_DEPTH = 2000
 _BURST = 16  # messages taken in one go, before the executor serves the node's other topics
+_REST = 7  # messages before the next look, after one that found no backlog
 
 
 def type_name(message_type: type) -> str:
@@ -42,6 +43,7 @@ class Follower:
         self._type = self._own_type = message_type
         self.type_name = type_name(message_type)
         self.has_publisher = False
+        self._resting = 0
         self.why_silent = f"nobody publishes {self._topic}"
         self._form = (message_type, reliability != "best_effort", False)
         self._subscription = self._subscribe()
@@ -82,17 +84,25 @@ class Follower:
         node that has fallen behind catches up. Under simulated time it takes none: there the
         topics must keep in step, to be merged by stamp.
         """
+        if self._resting:
+            self._resting -= 1
+            return []
+        messages = self._take()
+        self._resting = 0 if messages else _REST
+        return messages
+
+    def catch_up(self) -> None:
+        """Pass the messages that wait to the callback."""
+        for message in self._take():
+            self._callback(message)
+
+    def _take(self) -> list[Any]:
         messages: list[Any] = []
         if self.has_publisher and not self._node.get_clock().ros_time_is_active:
             with (handle := self._subscription.handle):
                 while len(messages) < _BURST and (taken := handle.take_message(self._type, False)):
                     messages.append(taken[0])
         return messages
-
-    def catch_up(self) -> None:
-        """Pass the backlog to the callback."""
-        for message in self.backlog():
-            self._callback(message)
 
     def _choose(self, offered: list[str]) -> type | None:
         if self.type_name in offered:
