@@ -12,6 +12,7 @@ from setuptools import Distribution, setup
 from setuptools.command.install import install
 
 SOURCE = Path(__file__).resolve().parent
+FOLDERS = ("cmake", "config", "examples", "launch", "msg", "resource", "softbot_models", "srv")
 
 
 def ros_prefix() -> Path:
@@ -24,7 +25,17 @@ def ros_prefix() -> Path:
     raise SystemExit("The ROS build wheels are missing: see [build-system] in pyproject.toml.")
 
 
-def build_into(staging: Path, build: Path) -> None:
+def copy_source(target: Path) -> Path:
+    """Copy what the build reads. CMake refuses a virtual environment inside its source folder."""
+    shutil.rmtree(target, ignore_errors=True)
+    for name in FOLDERS:
+        shutil.copytree(SOURCE / name, target / name)
+    for name in ("CMakeLists.txt", "package.xml"):
+        shutil.copy2(SOURCE / name, target)
+    return target
+
+
+def build_into(staging: Path, source: Path, build: Path) -> None:
     """Run the CMake build and install it under ``staging``."""
     prefix = str(ros_prefix())
     environment = {
@@ -44,7 +55,7 @@ def build_into(staging: Path, build: Path) -> None:
         "-DPYTHON_INSTALL_DIR=python",
     ]
     for arguments in (
-        ["-S", str(SOURCE), "-B", str(build), "-Wno-dev", *options],
+        ["-S", str(source), "-B", str(build), "-Wno-dev", *options],
         ["--build", str(build), "--parallel", str(os.cpu_count() or 1)],
         ["--install", str(build), "--strip"],
     ):
@@ -60,7 +71,7 @@ class InstallFromCMake(install):
             work = Path(os.environ.get("SOFTBOT_BUILD_DIR", scratch)).resolve()
             staging = work / "staging"
             shutil.rmtree(staging, ignore_errors=True)
-            build_into(staging, work / "cmake")
+            build_into(staging, copy_source(work / "source"), work / "cmake")
             skip = shutil.ignore_patterns("__pycache__")
             package = Path(self.install_lib) / "softbot_models"
             shutil.copytree(staging / "python/softbot_models", package, ignore=skip)
