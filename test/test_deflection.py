@@ -88,6 +88,13 @@ def test_one_case_equals_that_case_in_a_batch_and_in_a_rebuilt_table():
     assert 0.3 * rebuilt.deflection == pytest.approx(one.deflection[0], abs=1e-9)
 
 
+def test_plain_floats_give_what_arrays_give():
+    beam = (0.3, 0.126, 0.5, -13.0)
+    for plain, general in zip(deflect(*beam), deflect(*np.array(beam)[:, None]), strict=True):
+        assert (plain.shape, plain.dtype) == (general.shape, general.dtype)
+        np.testing.assert_allclose(plain.astype(float), general.astype(float), rtol=1e-14)
+
+
 def test_no_load_and_the_wall_are_exactly_zero():
     for result in (deflect(2, 3, stations=STATIONS), deflect(2, 3, [0, 5, 50], stations=STATIONS)):
         assert not result.deflection[0].any() and np.array_equal(result.axial[0], 2 * STATIONS)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MAX_STATIONS = 10_000
 MAX_VALUES = 1_000_000  # cases times stations
 _NAMES = ("length", "rigidity", "tip_load", "uniform_load")
 _LEAST, _MOST = 1e-30, 1e30
+_LISTS = (list, tuple, array)
 _EVEN = np.linspace(0.0, 1.0, 21)
 
 Values = float | Sequence[float] | Array
@@ -49,7 +51,10 @@ def deflect(
     """
     if model not in MODELS:
         raise unknown("model", model, MODELS)
-    length, rigidity, tip_load, uniform_load = _cases((length, rigidity, tip_load, uniform_load))
+    given = (length, rigidity, tip_load, uniform_load)
+    if model == "elastica" and stations is None and (quick := _ordinary(given)):
+        return quick
+    length, rigidity, tip_load, uniform_load = _cases(given)
     places = _EVEN if stations is None else linear.check_stations(stations).ravel()
     if not 0 < len(places) <= MAX_STATIONS or len(places) * len(length) > MAX_VALUES:
         raise InputError(
@@ -77,6 +82,30 @@ def deflect(
         curves.tip_compliance * length * per_force,
         inside,
         solver,
+    )
+
+
+def _ordinary(given: Sequence[Any]) -> Deflection | None:
+    """Answer one valid case inside the envelope in plain floats, which halves its time."""
+    numbers = [each[0] if type(each) in _LISTS and len(each) == 1 else each for each in given]
+    if not all(type(each) is float and abs(each) <= _MOST for each in numbers):
+        return None
+    length, rigidity, tip_load, uniform_load = numbers
+    if min(length, rigidity) < _LEAST:
+        return None
+    per_force = length * length / rigidity
+    tip, uniform = tip_load * per_force, uniform_load * length * per_force
+    if max(abs(tip), abs(uniform)) > surrogate.ENVELOPE:
+        return None
+    curves = _surrogate_at(_EVEN.tobytes()).one(tip, uniform)
+    return Deflection(
+        _EVEN.copy(),
+        curves.axial[None] * length,
+        curves.deflection[None] * length,
+        np.array([curves.tip_angle]),
+        np.array([curves.tip_compliance * length * per_force]),
+        np.array([True]),
+        np.zeros(1, np.uint8),  # Solver.SURROGATE
     )
 
 

@@ -19,7 +19,6 @@ _LEVELS = 10.0 ** np.arange(-5.0, -0.4, 0.5)  # rad by which the unknown forces 
 _BY_MODE = np.array([1.0, 1.0, 0.5, 0.5])
 _SUDDEN = 1.0  # of the forces' spread, that is new in each step
 _TUNING_STEPS = 1000
-_CAUTION = 1.5  # new data surprises a model more than the data that it was fitted on
 
 
 def with_disturbances(
@@ -65,7 +64,7 @@ def with_disturbances(
     tail = replace(
         tail, markers=tail.markers + np.random.default_rng(0).normal(0, missing, tail.markers.shape)
     )
-    return at(_CAUTION * min(_LEVELS, key=lambda level: _surprise(at(level), tail)))
+    return at(min(_LEVELS, key=lambda level: _surprise(at(level), tail)))
 
 
 def _tail(episodes: Sequence[Episode], duration: float) -> Episode:
