@@ -80,6 +80,7 @@ def test_impact_gives_a_table_json_and_a_plot(softbot, tmp_path):
         ("simulate in.csv -o out.csv", "has 2 inputs"),
         ("simulate in.csv -o nowhere/out.csv", "does not exist"),
         ("fit in.csv -o out.csv", "no markers"),
+        ("fit in.csv -o out.csv --calibrated-arm arm.yaml", "needs --arm"),
         ("evaluate in.csv --model in.csv", "not an .npz"),
         ("replay in.csv", "takes 3 inputs, got 2"),
         ("excite -o out.csv --amplitude 50", "max_tension"),

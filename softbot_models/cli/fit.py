@@ -11,6 +11,7 @@ from softbot_models.backbone import BackboneModel, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
 from softbot_models.cli import arguments
 from softbot_models.cli.output import Progress, table
+from softbot_models.common import InputError
 from softbot_models.rod import Arm, load_arm, save_arm
 
 
@@ -34,6 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc")):
+        raise InputError("--calibrated-arm needs --arm and pi-edmdc; no other fit calibrates one")
     for path in filter(None, (options.output, options.calibrated_arm)):
         arguments.check_output(path, [*options.recording, options.arm])
     drawing = load_arm(options.arm) if options.arm else None
