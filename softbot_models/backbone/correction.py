@@ -47,7 +47,7 @@ class _Belief(NamedTuple):
     rejected_since: int | None
     surprises: int = 0  # large innovations in a row
     streak: int = 0  # steps in a row with all markers used
-    gain: _Gain | None = None  # of the last step, if it has settled
+    gain: _Gain | None = None  # the last one that was computed
 
 
 @dataclass(slots=True)
@@ -156,7 +156,7 @@ class CorrectedStream(Stream):
             self._refresh_slopes(step.index)
             covariance = 0.5 * (covariance + covariance.T)
         if sample is None:
-            self._belief = _Belief(covariance, *belief[1:-2])
+            self._belief = belief._replace(covariance=covariance, streak=0)
         else:
             self._belief = self._correct(step, _Belief(covariance, *belief[1:]), *sample)
 
@@ -206,26 +206,17 @@ class CorrectedStream(Stream):
         gain = _Gain(step.index, fraction, inverse, matrix, jump_square)
         surprises = self._move(gain, rows, innovation, belief.surprises)
         streak = belief.streak + 1 if len(innovation) == len(markers) else 0
-        covariance, kept = belief.covariance - matrix.dot(spread), streak >= _SETTLED
-        return _Belief(
-            covariance,
-            tuning,
-            step.index,
-            step.index,
-            None,
-            surprises,
-            streak,
-            gain if kept else None,
-        )
+        covariance = belief.covariance - matrix.dot(spread)
+        return _Belief(covariance, tuning, step.index, step.index, None, surprises, streak, gain)
 
     def _correct_as_before(
         self, step: _Step, belief: _Belief, fraction: float, markers: Array
     ) -> bool:
         """Use a settled gain again, at a fifth of the cost. Return false if it does not apply."""
         gain, index = belief.gain, step.index
-        if gain is None or index - gain.step >= _KEPT_STEPS or abs(fraction - gain.fraction) > 0.1:
+        if gain is None or belief.streak < _SETTLED or index - gain.step >= _KEPT_STEPS:
             return False
-        if len(markers) != len(gain.inverse):
+        if abs(fraction - gain.fraction) > 0.1 or len(markers) != len(gain.inverse):
             return False
         innovation = self._innovation(step, fraction, markers)
         if not gain.inverse.dot(innovation).dot(innovation) < _ORDINARY * len(innovation):

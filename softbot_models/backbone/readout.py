@@ -98,7 +98,7 @@ class RodReadout:
         self._kept: tuple[bytes, Array, Array] | None = None
         self._nodes = len(mesh.nodes)
         self.node_turns = self._turn_matrix(mesh.nodes)
-        self._integral = mesh.integral(self.arc_lengths)
+        integral = mesh.integral(self.arc_lengths)
         # One product gives the nodes' rotations just before and after now, and the points' now.
         nudge = _NUDGE * self.node_turns
         at_points = self._turn_matrix(self.arc_lengths)
@@ -106,14 +106,14 @@ class RodReadout:
             [[self.node_turns, self.node_turns, at_points], [-nudge, nudge, 0 * at_points]]
         )
         self._half_turns = np.pad(_by_axis(turns / 2), ((0, turns.shape[1] // 3), (0, 0)))
-        mean, difference = self._integral / 2, self._integral / (2 * _NUDGE)
+        mean, difference = integral / 2, integral / (2 * _NUDGE)
         self._sums = np.block([[mean, mean], [-difference, difference]])
         # Six Gauss points are enough for the tip alone.
         points, weights = legendre.leggauss(6)
         self._tip_turns = _by_axis(self._turn_matrix(arm.length * (points + 1) / 2))
         self._to_tip = np.kron(_EYE, weights[:, None] * arm.length / 2)
         self._point_turns = _by_axis(self.node_turns)
-        self._to_points = _interleaved(self._integral)
+        self._to_points = _interleaved(integral)
 
     def shape(self, states: Array) -> Shape:
         """Return the whole backbone in the base frame."""

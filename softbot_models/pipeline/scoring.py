@@ -70,17 +70,17 @@ class TipError:
     def follow(self, state: State) -> None:
         """Take the predictor's next state. Until markers come, it is that of a free run."""
         run = self._run
-        if run is not None and state.reset_count != self._resets:
-            # The markers that came with this state belong to the new run.
-            ahead = self._markers[self._followed :]
-            del self._markers[self._followed :]
-            self._score()
-            self._markers = ahead
-        elif run is not None and self._any_markers:
+        if run is not None and self._any_markers and state.reset_count == self._resets:
             run.rows.append((state.stamp, state.inputs))
             if len(run.rows) >= 8 * _CHUNK or state.stamp - run.last >= self._span:
                 self._score()
-        if run is None or state.reset_count != self._resets or not self._any_markers:
+        else:
+            if state.reset_count != self._resets:
+                # The markers that came with this state belong to the new run.
+                ahead = self._markers[self._followed :]
+                del self._markers[self._followed :]
+                self._score()
+                self._markers = ahead
             self._run, self._resets = _FreeRun(self._model, state), state.reset_count
         self._followed = len(self._markers)
 
