@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
+from softbot_models.pipeline.published_error import PublishedError
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import check_length_unit, hide_unseen
 from softbot_models.recordings.samples import Sample
@@ -47,7 +49,7 @@ class _FreeRun:
 
 
 class TipError:
-    """Scores a free run, since the predictor's own states may have seen the markers."""
+    """Scores a free run, which has not seen the markers, and the states that were published."""
 
     def __init__(self, model: BackboneModel, marker_scale: float) -> None:
         self._model, self._scale = model, marker_scale
@@ -58,17 +60,21 @@ class TipError:
         self._for_markers = lru_cache(maxsize=2)(model.for_markers)
         self._span = _CHUNK * model.time_step * 1e9
         self._count, self._squares, self._worst = 0, 0.0, 0.0
+        self._published = PublishedError(model, marker_scale)
+        self._since_state: deque[Sample] = deque(maxlen=2 * _CHUNK)  # their run is not yet known
 
     def observe(self, sample: Sample) -> None:
         """Take a message of markers."""
         self._any_markers = True
         if sample.values and sample.values[-1] == sample.values[-1]:
             self._markers.append(sample)
+            self._since_state.append(sample)
             if len(self._markers) >= 2 * _CHUNK:
                 self._score()
 
     def follow(self, state: State) -> None:
         """Take the predictor's next state. Until markers come, it is that of a free run."""
+        self._assign(state.reset_count)
         run = self._run
         if run is not None and self._any_markers and state.reset_count == self._resets:
             run.rows.append((state.stamp, state.inputs))
@@ -84,6 +90,16 @@ class TipError:
             self._run, self._resets = _FreeRun(self._model, state), state.reset_count
         self._followed = len(self._markers)
 
+    def published(self, state: State) -> None:
+        """Take a state as it was published, some time after ``follow`` took it."""
+        if self._any_markers:
+            self._published.add(state)
+
+    def published_summary(self) -> dict[str, float] | None:
+        """Return the published tip's error in m and its coverage, or None without markers."""
+        self._assign(self._resets)
+        return self._published.summary()
+
     def summary(self) -> dict[str, float] | None:
         """Return the tip's error in m, or None if no marker was recorded."""
         self._score()
@@ -94,6 +110,10 @@ class TipError:
             "tip_rms": math.sqrt(self._squares / self._count),
             "tip_max": self._worst,
         }
+
+    def _assign(self, run: int) -> None:
+        while self._since_state:
+            self._published.expect(run, self._since_state.popleft())
 
     def _score(self) -> None:
         """Score the markers that the run has passed; keep those that are just ahead."""
