@@ -1,4 +1,4 @@
-"""Turning what people type, in YAML or as a parameter, into checked values."""
+"""Turning what people give, in YAML, as a parameter or in a call, into checked values."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import math
 import numbers
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import yaml
 
-from softbot_models.common import InputError, unknown
+from softbot_models.common import Array, InputError, unknown
 from softbot_models.files import PathLike, read_text
 
 MAX_YAML_BYTES = 200_000
+_Kind = TypeVar("_Kind")
 
 
 def number(
@@ -60,6 +61,50 @@ def vector(name: str, value: object, length: int | None = None) -> tuple[float, 
     if length is not None and len(value) != length:
         raise InputError(f"{name} must have {length} values, got {len(value)}")
     return tuple(number(f"{name}[{index}]", item) for index, item in enumerate(value))
+
+
+def array(
+    name: str, value: object, shape: Sequence[int | None] | None = None, *, finite: bool = True
+) -> Array:
+    """Return an array, or nested lists of numbers, as a new array of floats.
+
+    In ``shape``, None is an axis of any size; without a ``shape``, any will do. With ``finite``
+    false, NaN and infinity are left for the caller to judge.
+    """
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "fiub" and not all(
+            isinstance(item, numbers.Real) for item in given.flat
+        ):
+            raise ValueError
+        result = given.astype(float)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(
+            f"{name} must be numbers, in rows of equal length; got {reprlib.repr(value)}"
+        ) from None
+    if shape is not None and result.shape != shape:
+        fits = all(want in (None, got) for want, got in zip(shape, result.shape, strict=False))
+        if result.ndim != len(shape) or not fits:
+            wanted = str(tuple(shape)).replace("None", "any")
+            raise InputError(f"{name} must have the shape {wanted}, got {result.shape}")
+    if finite and np.count_nonzero(good := np.isfinite(result)) < result.size:
+        place = "".join(f"[{index}]" for index in np.argwhere(~good)[0])
+        raise InputError(f"{name}{place} must be finite, got {result[~good][0]}")
+    return result
+
+
+def instance(name: str, value: object, kind: type[_Kind]) -> _Kind:
+    """Return ``value``, which must be of the class ``kind``."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be of type {kind.__name__}, got {reprlib.repr(value)}")
+    return value
+
+
+def listed(name: str, value: object, kind: type[_Kind]) -> list[_Kind]:
+    """Return the items of a list, or of any iterable but text, which must all be of ``kind``."""
+    if isinstance(value, (str, bytes)) or not np.iterable(value):
+        raise InputError(f"{name} must be a list of {kind.__name__}, got {reprlib.repr(value)}")
+    return [instance(f"{name}[{index}]", item, kind) for index, item in enumerate(value)]
 
 
 def mapping(
