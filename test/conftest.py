@@ -1,3 +1,5 @@
+"""Fixtures for all tests. pytest puts this folder on the path, for its subfolders too."""
+
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -24,6 +26,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A test gets the marker if it uses one of the fixtures, directly or through another fixture.
+MARKED_FIXTURES = {"ros": {"ros_context"}, "slow": {"data_model", "trunk_model"}}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, fixtures in MARKED_FIXTURES.items():
+            if fixtures.intersection(item.fixturenames):
+                item.add_marker(marker)
 
 
 @pytest.fixture(scope="session")
