@@ -79,6 +79,7 @@ class Replay:
             statuses = []
             if advanced:
                 state, measure = next(ready)
+                self.tip_error.published(state)
                 yield Output(sample.clock, state)
                 if monitor.settings.include_arm:
                     statuses = monitor.judge(state.stamp, state, sample.clock, measure)
