@@ -13,15 +13,21 @@ from softbot_models.backbone import load_model
 from softbot_models.cli import arguments, output
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.audit import MOST, NEXT_TO_NOTHING, Audit
 from softbot_models.pipeline.outputs import Expectation, write_output
 from softbot_models.pipeline.parameters import read_parameters
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.status import Status
 from softbot_models.pipeline.timeline import Timeline
 from softbot_models.recordings import ReadOptions, TensionMap
+from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_writer import new_bag
 from softbot_models.recordings.reading import read_samples
+from softbot_models.recordings.topics import survey
 from softbot_models.values import number
+
+_CSV_TIME = "if the time is not in seconds, give --time-unit"
+_BAG_TIME = "if the stamps are wrong, give --receive-time"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,10 +48,12 @@ def run(options: Namespace) -> int:
         number(name, getattr(options, name), least=0) for name in ("tolerance", "force_tolerance")
     ]
     arc_lengths = replay.predictor.model.readout.arc_lengths
+    path, audit, reading = Path(options.recording), Audit(replay), _reading(options, replay)
     with ExitStack() as stack:
         bag = stack.enter_context(new_bag(options.output)) if options.output else None
         expected = Expectation(options.expect, stack, *tolerances) if options.expect else None
-        for each in replay.run(read_samples(options.recording, _reading(options, replay))):
+        for each in replay.run(audit.counted(read_samples(path, reading))):
+            audit.add(each.message)
             if isinstance(each.message, Status):
                 timeline.add(each.message)
             if bag:
@@ -58,26 +66,39 @@ def run(options: Namespace) -> int:
             raise InputError(f"{options.recording}: nothing could be judged, because {why}")
         if expected:
             expected.finish()
+        if is_bag(path):
+            audit.set_topics(*survey(path, reading))
     for tally in (replay.predictor.tensions, replay.predictor.markers):
         if tally.refused:
             warnings.warn(tally.sentence(), stacklevel=1)
-    if timeline.counts[Level.STALE] == sum(timeline.counts.values()):
-        warnings.warn(f"every status is STALE: {replay.monitor.status.message}", stacklevel=1)
-    failed = expected.count if expected else timeline.counts[Level.ERROR]
+    # An incident in which the monitor was mostly blind is still worth comparing.
+    least = NEXT_TO_NOTHING if expected else MOST
+    failures = audit.failures(least, _BAG_TIME if is_bag(path) else _CSV_TIME)
+    for failure in failures:
+        warnings.warn(failure, stacklevel=1)
+    if expected and expected.count:
+        failures.append(f"{expected.count} outputs differ from the expected bag")
+    elif not expected and timeline.counts[Level.ERROR]:
+        failures.append(f"{timeline.counts[Level.ERROR]} statuses are ERROR")
     summary = {
-        "passed": not failed,
+        "passed": not failures,
+        "failures": failures,
         "model_id": replay.predictor.model.id,
         "states": replay.predictor.tensions.accepted,
         "dropped": replay.predictor.tensions.refused,
+        "inputs": audit.inputs,
+        "judged": audit.judged,
+        "ignored": [entry._asdict() for entry in audit.ignored()],
         "levels": {level.name: count for level, count in timeline.counts.items()},
         "peak_bound_force": timeline.peak,
         "changes": timeline.changes,
         "timeline": timeline.entries,
         "prediction_error": error,
+        "published_error": replay.tip_error.published_summary(),
         "expect": expected and {"mismatches": expected.count, "first": expected.mismatches},
     }
     output.print_json(summary) if options.json else _print(summary)
-    return int(bool(failed))
+    return int(bool(failures))
 
 
 def _nodes(options: Namespace) -> Replay:
@@ -99,7 +120,9 @@ def _reading(options: Namespace, replay: Replay) -> ReadOptions:
         astuple(flags.tensions), astuple(replay.predictor.settings.tension_map), strict=True
     )
     tensions = TensionMap(*(flag or parameter for flag, parameter in pairs))
-    return replace(flags, tensions=tensions, need_tensions=replay.monitor.settings.include_arm)
+    markers = flags.marker_topic != "none" or is_bag(Path(options.recording))
+    with_arm = replay.monitor.settings.include_arm
+    return replace(flags, tensions=tensions, markers=markers, need_tensions=with_arm)
 
 
 def _print(summary: dict[str, Any]) -> None:
@@ -125,8 +148,19 @@ def _print(summary: dict[str, Any]) -> None:
             f"Prediction error of the tip, from inputs alone: {1e3 * error['tip_rms']:.2f} mm RMS, "
             f"{1e3 * error['tip_max']:.2f} mm at most, over {error['samples']} samples"
         )
+    if error := summary["published_error"]:
+        print(
+            f"Error of the published tip: {1e3 * error['tip_rms']:.2f} mm RMS, "
+            f"{1e3 * error['tip_max']:.2f} mm at most, over {error['samples']} samples; "
+            f"its 95 % interval covers {100 * error['coverage_95']:.1f} %"
+        )
+    print(f"Judged {summary['judged']} of {summary['inputs']} inputs")
+    for entry in summary["ignored"]:
+        print(f"Ignored {entry['messages']} messages of {entry['stream']}: {entry['reason']}")
     if expect := summary["expect"]:
         print(
             f"{expect['mismatches']} mismatches with the expected bag", *expect["first"], sep="\n  "
         )
+    for failure in summary["failures"]:
+        print(f"Failure: {failure}")
     print("passed" if summary["passed"] else "FAILED")

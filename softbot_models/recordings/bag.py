@@ -15,6 +15,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 from softbot_models.common import InputError, require
 from softbot_models.recordings import salvage
 from softbot_models.recordings.bag_types import known_types, types_for
@@ -49,6 +51,13 @@ class Bag:
             key = (connection.topic, connection.msgtype)
             counts[key] = counts.get(key, 0) + connection.msgcount
         self.topics = [Topic(*key, count) for key, count in sorted(counts.items())]
+
+    @classmethod
+    def of_topics(cls, path: Path, topics: Sequence[Topic]) -> Bag:
+        """Return a bag that lists these topics, and gives no messages."""
+        bag = cls(path, [], ())
+        bag.topics = sorted(topics)
+        return bag
 
     def messages(self, topics: Collection[Topic]) -> Iterator[tuple[str, int, Any]]:
         """Yield topic, time of receipt (ns) and message. Damage is skipped, with a warning."""
@@ -111,6 +120,30 @@ def open_bag(path: Path, msg_path: Sequence[str] = ()) -> Iterator[Bag]:
             yield Bag(path, readers, msg_path)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def list_topics(path: Path) -> Bag:
+    """Return a bag's topics as rosbag2 finds them: a folder's are those in its metadata.yaml.
+
+    So a folder needs no rosbags, which a ROS workspace may lack.
+    """
+    if not path.is_dir():
+        with open_bag(path) as bag:
+            return Bag.of_topics(path, bag.topics)
+    try:
+        metadata = yaml.safe_load((path / "metadata.yaml").read_bytes())
+        topics = []
+        for entry in metadata["rosbag2_bagfile_information"]["topics_with_message_count"]:
+            about = entry["topic_metadata"]
+            topics.append(
+                Topic(str(about["name"]), str(about["type"]), int(entry["message_count"]))
+            )
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{path}: its metadata.yaml is missing or damaged. `ros2 bag reindex` rebuilds it, and"
+            " player:=softbot needs none"
+        ) from None
+    return Bag.of_topics(path, topics)
 
 
 def _files(path: Path) -> list[Path]:
