@@ -35,22 +35,47 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
   PATTERN *.pyc EXCLUDE
   PATTERN ${PROJECT_NAME}/__init__.py EXCLUDE)
 
-function(install_executable name module argument)
+# The messages are compiled for one Python, so the executables start that one whatever the PATH.
+# A wheel is built by a Python that is gone afterwards; it uses that of the prefix it ends up in.
+if(SOFTBOT_WHEEL)
+  set(choose_python [[
+python="$(dirname "$0")/../../bin/python3"
+[ -x "$python" ] || python=python3]])
+else()
+  set(choose_python "python=\"${Python3_EXECUTABLE}\"")
+endif()
+
+function(install_executable name program)
   set(script ${PROJECT_BINARY_DIR}/executables/${name})
   configure_file(cmake/executable.py.in ${script} @ONLY FILE_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS ${script} DESTINATION lib/${PROJECT_NAME})
 endfunction()
 
-install_executable(softbot cli.main "")
+install_executable(softbot "from softbot_models.cli.main import main
+raise SystemExit(main())")
 foreach(node arm_simulator backbone_planner backbone_predictor contact_monitor deflection_server)
-  install_executable(${node} nodes.runner "'${node}'")
+  install_executable(${node} "from softbot_models.nodes.runner import main
+raise SystemExit(main('${node}'))")
 endforeach()
+install_executable(follow_path.py "from runpy import run_path
+from softbot_models.files import shipped
+run_path(str(shipped('examples/follow_path.py')), run_name='__main__')")
 
-install(PROGRAMS examples/follow_path.py DESTINATION lib/${PROJECT_NAME})
-
-install(DIRECTORY config launch resource DESTINATION share/${PROJECT_NAME}
+install(DIRECTORY config examples launch resource DESTINATION share/${PROJECT_NAME}
   PATTERN __pycache__ EXCLUDE)
+
+if(BUILD_TESTING)
+  # ament_add_pytest_test would add no test where pytest is missing; this fails there instead.
+  # It runs in the build folder, since the source folder would hide the generated messages.
+  set(results ${AMENT_TEST_RESULTS_DIR}/${PROJECT_NAME}/pytest.xunit.xml)
+  ament_add_test(pytest
+    COMMAND ${Python3_EXECUTABLE} -u -m pytest ${PROJECT_SOURCE_DIR}/test
+      -o cache_dir=${PROJECT_BINARY_DIR}/pytest_cache --junit-xml=${results}
+    RESULT_FILE ${results}
+    WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
+    TIMEOUT 3600)
+endif()
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

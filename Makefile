@@ -10,17 +10,23 @@ export PIP_DISABLE_PIP_VERSION_CHECK = 1
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH COLCON_PREFIX_PATH RMW_IMPLEMENTATION
 unexport ROS_DISTRO _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
-BUILD_FILES := CMakeLists.txt package.xml pyproject.toml setup.py \
-	$(wildcard cmake/* examples/*.py msg/* srv/*)
-PLAIN_FILES := $(shell find softbot_models config launch resource -type f -not -name '*.pyc')
+# A tree includes its folders, whose times change when a file is deleted.
+tree = $(shell find $(1) -name __pycache__ -prune -o -print)
+files = $(shell find $(1) -name __pycache__ -prune -o -type f -print)
+BUILD_FILES := CMakeLists.txt package.xml pyproject.toml setup.py $(call tree,cmake msg srv)
+SHARE := config examples launch resource
 
-.PHONY: demo test lint bench test-jazzy test-oldest clean
+.PHONY: demo test test-fast lint bench test-jazzy test-oldest clean
 
 demo: .venv/current
 	.venv/bin/softbot demo
 
 test: .venv/current .venv/dev
 	.venv/bin/pytest $(ARGS)
+
+# The quick tests, from the source folder, without ROS or a compiler.
+test-fast: .venv-fast/ready
+	.venv-fast/bin/python -m pytest -m "not slow and not ros" $(ARGS)
 
 lint: .venv/current .venv/lint
 	.venv/bin/ruff check .
@@ -40,7 +46,7 @@ test-oldest: .venv-oldest/ready
 	.venv-oldest/bin/python -m pytest $(ARGS)
 
 clean:
-	rm -rf .venv .venv-jazzy .venv-oldest build *.egg-info
+	rm -rf .venv .venv-fast .venv-jazzy .venv-oldest build *.egg-info
 
 .venv/built: $(BUILD_FILES)
 	$(PYTHON) -m venv .venv
@@ -54,10 +60,14 @@ clean:
 	PATH="$(CURDIR)/.venv-jazzy/bin:$$PATH" pip install -q --no-build-isolation --no-deps .
 	touch $@
 
-# After an edit that needs no compiler, copying is enough.
-.venv/current .venv-jazzy/current: %/current: %/built $(PLAIN_FILES)
-	$(if $(filter %/built,$?),,cp -r softbot_models $*/lib/python3.*/site-packages/ \
-		&& cp -r config launch resource $*/share/softbot_models/)
+# After an edit that needs no compiler, copying is enough. The old copy goes first, all but what
+# the build generated, so that a deleted file does not live on.
+.venv/current .venv-jazzy/current: %/current: %/built $(call tree,softbot_models $(SHARE))
+	@find $*/lib/python3.*/site-packages/softbot_models -mindepth 1 -maxdepth 1 \
+		! -name msg ! -name srv ! -name '*.so' -exec rm -r {} +
+	@rm -rf $(addprefix $*/share/softbot_models/,$(SHARE))
+	@cp --parents $(call files,softbot_models) $*/lib/python3.*/site-packages/
+	@cp --parents $(call files,$(SHARE)) $*/share/softbot_models/
 	touch $@
 
 .venv/dev .venv/lint .venv/bench: .venv/%: requirements/%.txt | .venv/built
@@ -67,4 +77,9 @@ clean:
 .venv-oldest/ready: requirements/oldest.txt requirements/dev.txt
 	$(PYTHON_OLDEST) -m venv .venv-oldest
 	.venv-oldest/bin/pip install -q -r requirements/oldest.txt -r requirements/dev.txt
+	touch $@
+
+.venv-fast/ready: requirements/source.txt requirements/dev.txt
+	$(PYTHON) -m venv .venv-fast
+	.venv-fast/bin/pip install -q -r requirements/source.txt -r requirements/dev.txt
 	touch $@

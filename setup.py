@@ -52,6 +52,7 @@ def build_into(staging: Path, source: Path, build: Path) -> None:
         "-DCMAKE_BUILD_TYPE=Release",
         "-DCMAKE_INSTALL_MESSAGE=NEVER",
         "-DBUILD_TESTING=OFF",
+        "-DSOFTBOT_WHEEL=ON",
         "-DPYTHON_INSTALL_DIR=python",
     ]
     for arguments in (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -34,4 +35,14 @@ def require(module: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        raise InputError(f"{purpose} needs {package}: pip install {package} ({error})") from None
+        wanted = "'rosbags>=0.11,<0.12' zstandard" if package == "rosbags" else package
+        advice = f"Run: {sys.executable} -m pip install {wanted}"
+        if sys.prefix == sys.base_prefix:  # pip may refuse to install into the system's Python
+            advice = (
+                "Install it in a virtual environment, and build the workspace with that:\n"
+                f"  {sys.executable} -m venv --system-site-packages ~/softbot_venv\n"
+                f"  ~/softbot_venv/bin/python3 -m pip install {wanted}\n"
+                "  colcon build --packages-select softbot_models"
+                " --cmake-args -DPython3_EXECUTABLE=$HOME/softbot_venv/bin/python3"
+            )
+        raise InputError(f"{purpose} needs {package} ({error}). {advice}") from None

@@ -1,6 +1,7 @@
 """Fixtures for all tests. pytest puts this folder on the path, for its subfolders too."""
 
 import os
+import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("ROS_DOMAIN_ID", "87")
@@ -27,15 +28,29 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A test gets the marker if it uses one of the fixtures, directly or through another fixture.
+
+class SkipWithoutBagLibraries:
+    """The last import finder: skips a test that needs a library which rosdep does not install."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name in ("mcap", "rosbags"):
+            pytest.skip(f"{name} is not installed", allow_module_level=True)
+
+
+sys.meta_path.append(SkipWithoutBagLibraries)
+
+# A test gets the marker if it uses one of the fixtures, or names one as a parameter.
 MARKED_FIXTURES = {"ros": {"ros_context"}, "slow": {"data_model", "trunk_model"}}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        used = {*item.fixturenames, *(name for name in parameters if isinstance(name, str))}
         for marker, fixtures in MARKED_FIXTURES.items():
-            if fixtures.intersection(item.fixturenames):
+            if fixtures & used:
                 item.add_marker(marker)
 
 

@@ -34,6 +34,7 @@ def test_predict_writes_a_fitted_models_own_markers_and_warns_out_of_range(
     assert read_recording("out.csv")[0].markers.shape == (5, 3, 3)
 
 
+@pytest.mark.slow
 def test_evaluate_writes_text_json_and_one_page_in_which_names_stay_text(softbot, run, tmp_path):
     write_csv([run], tmp_path / "<b>run.csv")
     status, out, _ = softbot("evaluate", "<b>run.csv", "--report", "report.html")
@@ -97,6 +98,7 @@ def test_bad_input_exits_with_2_names_the_cause_and_writes_nothing(softbot, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
+@pytest.mark.slow
 def test_the_commands_run_without_rclpy_and_without_torch(tmp_path):
     script = f"""
 import sys
@@ -124,6 +126,7 @@ print([main(command.split()) for command in commands])
     assert "pip install torch" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_example_bag_is_what_its_command_makes(softbot):
     softbot("simulate", ROOT / "config/demo_tensions.csv", "--markers", 3, "--bag", "-o", "bag")
     made, kept = (read_recording(path)[0] for path in ("bag", ROOT / "resource/example_bag"))

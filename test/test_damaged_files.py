@@ -111,6 +111,7 @@ def test_a_damaged_model_file(folder, edits):
     assert model is None or model.id == load_model(source).id
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_a_model_file_with_a_wrong_entry(folder, data):
     arrays = dict(np.load(ROOT / "test/formats/model_1.npz"))

@@ -77,6 +77,7 @@ def test_the_surrogate_meets_the_solver_on_fresh_loads():
     assert quick.in_envelope.all() and not quick.solver.any()
 
 
+@pytest.mark.slow
 def test_one_case_equals_that_case_in_a_batch_and_in_a_rebuilt_table():
     one, batch = (
         deflect(0.3, 0.1, 2.0, -7.0, STATIONS),
@@ -162,6 +163,7 @@ def test_the_shipped_network_reaches_its_scores_in_the_model_cards_call_form():
     assert len(set(np.concatenate([beams.loads for beams in splits.values()]))) == 1800
 
 
+@pytest.mark.slow
 def test_training_writes_weights_that_load_both_ways(softbot, tmp_path):
     pytest.importorskip("torch", reason="torch is not installed")
     status, out, _ = softbot("train", "deform-mlp", "-o", "net", "--epochs", 3)
@@ -174,6 +176,7 @@ def test_training_writes_weights_that_load_both_ways(softbot, tmp_path):
     assert tips[0] == tips[1] == pytest.approx(0.3 / 8, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_more_than_tensors_is_refused(tmp_path):
     torch = pytest.importorskip("torch", reason="torch is not installed")
     torch.save(torch.nn.Linear(3, 128), tmp_path / "pytorch_model.bin")
