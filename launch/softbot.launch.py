@@ -9,7 +9,8 @@ from softbot_models.nodes import launching
 def nodes(context: LaunchContext) -> list:
     names = ["backbone_predictor", "deflection_server", "contact_monitor"]
     names += ["backbone_planner"] * launching.is_true(context, "planner")
-    simulated_time = launching.is_true(context, "use_sim_time")
+    given = context.launch_configurations["use_sim_time"]
+    simulated_time = launching.is_true(context, "use_sim_time") if given else None
     return [launching.node(context, name, simulated_time) for name in names]
 
 
@@ -17,7 +18,9 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             *launching.common_arguments(),
-            launching.argument("use_sim_time", "false", "Follow /clock."),
+            launching.argument(
+                "use_sim_time", "", "Follow /clock; empty for the file's, or false."
+            ),
             launching.argument("planner", "true", "Also run the services for controllers."),
             OpaqueFunction(function=nodes),
         ]

@@ -2,9 +2,11 @@
 
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 pytest.importorskip("launch_ros", reason="launch_ros is not installed")
 if not shutil.which("ros2"):
@@ -13,13 +15,24 @@ if not shutil.which("ros2"):
 from geometry_msgs.msg import PointStamped
 
 from softbot_models.backbone import save_model
+from softbot_models.files import shipped
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
+
+pytestmark = [pytest.mark.ros, pytest.mark.slow]
 
 
 def launch(graph, name, *arguments):
     return graph.spawn(
         "ros2", "launch", "softbot_models", name, f"namespace:={graph.namespace}", *arguments
     )
+
+
+def limit_file(graph, key="contact_monitor", more=""):
+    """Return the argument for a file whose force limit is 90 N."""
+    (graph.folder / "limit.yaml").write_text(
+        f"{key}: {{ros__parameters: {{force_limit: 90}}}}\n{more}"
+    )
+    return "params_file:=limit.yaml"
 
 
 def end(graph, process, number):
@@ -73,19 +86,68 @@ def test_the_main_launch_takes_a_model_and_parameters(graph, data_model, tmp_pat
 )
 def test_the_demo_and_the_replay_raise_and_clear_an_alarm(graph, name, arguments, number):
     statuses = graph.listen(ContactStatus, "contact_status")
-    process = launch(graph, name, *arguments)
+    process = launch(graph, name, limit_file(graph), *arguments)
     for level in (ContactStatus.ERROR, ContactStatus.OK):
         graph.until(lambda wanted=level: statuses and statuses[-1].level == wanted)
+    assert statuses[-1].force_limit == 90
     end(graph, process, number)
 
 
 def test_the_controller_launch_moves_the_arm(graph):
     targets = graph.listen(PointStamped, "target")
-    process = launch(graph, "controller.launch.py")
-    graph.until(lambda: targets and targets[-1].point.y > 0.03)
+    statuses = graph.listen(ContactStatus, "contact_status")
+    process = launch(graph, "controller.launch.py", limit_file(graph))
+    graph.until(lambda: statuses and targets and targets[-1].point.y > 0.03)
+    assert statuses[-1].force_limit == 90
     end(graph, process, signal.SIGINT)
 
 
 def test_a_missing_parameter_file_stops_the_launch(graph):
     process = launch(graph, "softbot.launch.py", "params_file:=missing.yaml")
     assert process.wait(30) != 0 and "missing.yaml does not exist" in process.log.read_text()
+
+
+def test_a_misspelt_node_stops_the_launch_before_anything_starts(graph):
+    process = launch(graph, "softbot.launch.py", limit_file(graph, "/**/contact_moniter"))
+    assert process.wait(60) != 0
+    log = process.log.read_text()
+    assert "Did you mean 'contact_monitor'" in log and "process started" not in log
+
+
+def dump(graph, node):
+    graph.until(lambda: graph.health(node)[1], timeout=60)
+    command = [
+        "ros2",
+        "param",
+        "dump",
+        "--no-daemon",
+        "--timeout",
+        "30",
+        f"{graph.namespace}/{node}",
+    ]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
+
+
+def test_a_dump_starts_the_nodes_and_launch_arguments_beat_it(graph):
+    nodes = ("backbone_predictor", "contact_monitor")
+    file = limit_file(graph, more="/**: {ros__parameters: {use_sim_time: true}}")
+    process = launch(graph, "softbot.launch.py", file, "planner:=false")
+    dumped = "".join(dump(graph, node) for node in nodes)
+    end(graph, process, signal.SIGINT)
+    assert "plate_pose: null" in dumped and dumped.count("use_sim_time: true") == 2
+
+    (graph.folder / "dump.yaml").write_text(dumped.replace("model: ''", "model: gone.npz"))
+    graph.diagnostics.clear()
+    model = str(shipped("resource/reference_arm.npz"))
+    arguments = [
+        "params_file:=dump.yaml",
+        "planner:=false",
+        "use_sim_time:=false",
+        f"model:={model}",
+    ]
+    launch(graph, "softbot.launch.py", *arguments)
+    for node in nodes:
+        (section,) = yaml.safe_load(dump(graph, node)).values()
+        values = section["ros__parameters"]
+        assert (values["model"], values["use_sim_time"]) == (model, False)
+    assert values["force_limit"] == 90

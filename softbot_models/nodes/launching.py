@@ -9,9 +9,11 @@ from typing import Any
 
 from launch.actions import DeclareLaunchArgument
 from launch_ros.actions import Node
+from launch_ros.utilities import prefix_namespace
 
 from softbot_models.common import InputError
 from softbot_models.nodes.runner import PARENT_VARIABLE
+from softbot_models.pipeline.parameters import read_parameters
 
 _USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner")
 
@@ -49,12 +51,22 @@ def existing(context: Any, name: str) -> str:
     return value and str(Path(value).expanduser().absolute())
 
 
-def node(context: Any, name: str, simulated_time: bool = False) -> Node:
-    """Return one of our nodes, with the launch arguments applied over the parameter file."""
-    overrides: dict[str, object] = {"use_sim_time": True} if simulated_time else {}
+def node(context: Any, name: str, simulated_time: bool | None = None) -> Node:
+    """Return one of our nodes, with the launch arguments applied over the parameter file.
+
+    A file that the node would refuse stops the whole launch here, before anything has started.
+    With ``simulated_time`` None, ``use_sim_time`` is left to the file.
+    """
+    settings = context.launch_configurations
+    if file := existing(context, "params_file"):
+        namespace = prefix_namespace(settings.get("ros_namespace"), settings["namespace"])
+        read_parameters(file, name, namespace or "")
+    overrides: dict[str, object] = {}
+    if simulated_time is not None:
+        overrides["use_sim_time"] = simulated_time
     if name in _USE_MODEL and (model := existing(context, "model")):
         overrides["model"] = model
-    parameters = [each for each in (existing(context, "params_file"), overrides) if each]
+    parameters = [each for each in (file, overrides) if each]
     return process(context, name, name=name, parameters=parameters)
 
 

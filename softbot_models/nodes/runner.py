@@ -72,9 +72,10 @@ def main(name: str, arguments: Sequence[str] | None = None) -> int:
     stop = Stop()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # threads only slow small products down
     from softbot_models.common import InputError
+    from softbot_models.nodes.arguments import expand_parameter_files
 
     try:
-        with ros(arguments):
+        with ros(expand_parameter_files(sys.argv if arguments is None else arguments, name)):
             module = importlib.import_module(f"softbot_models.nodes.{name}")
             getattr(module, name.title().replace("_", ""))().run(stop)
     except InputError as error:

@@ -1,18 +1,21 @@
-"""Parameter files, and names that belong to no node."""
+"""What parameter files give each node, live and offline."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import difflib
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from softbot_models.common import InputError, unknown
 from softbot_models.files import PathLike
 from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.parameter_file import Section, absolute, read_sections
 from softbot_models.pipeline.planner import PlannerSettings
 from softbot_models.pipeline.predictor import PredictorSettings
-from softbot_models.pipeline.settings import Settings
+from softbot_models.pipeline.settings import Settings, flag
 from softbot_models.pipeline.stand_in import SimulatorSettings
-from softbot_models.values import load_yaml
 
 NODE_SETTINGS: dict[str, type[Settings]] = {
     "backbone_predictor": PredictorSettings,
@@ -22,6 +25,17 @@ NODE_SETTINGS: dict[str, type[Settings]] = {
     "arm_simulator": SimulatorSettings,
 }
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_WILDCARDS = ("*", "**")
+# Names that a lab's own nodes often have too, and that do not show a section was meant for ours.
+_COMMON = {"model", "reliability", "frame_id", "timeout", "watchdog", "hysteresis", "rate", "arm"}
+
+
+@dataclass(frozen=True)
+class _OfRos:
+    """The parameters that rclpy acts on. It applies no ``qos_overrides`` to our topics."""
+
+    use_sim_time: bool = flag(False, "Follow /clock.")
+    start_type_description_service: bool = flag(True, "Serve the descriptions of types.")
 
 
 def check_names(names: Iterable[str], node: str, shared: bool = True) -> None:
@@ -33,60 +47,102 @@ def check_names(names: Iterable[str], node: str, shared: bool = True) -> None:
     others = [name for settings in NODE_SETTINGS.values() for name in settings.names()]
     known = list(dict.fromkeys([*own, *(others if shared else ()), *_OF_ROS]))
     for name in names:
-        if str(name).partition(".")[0] not in known:
+        if name not in known and not name.startswith("qos_overrides."):
             raise unknown("parameter", name, known)
 
 
-def read_parameters(path: PathLike, node: str) -> dict[str, Any]:
-    """Return what a ROS parameter file gives one node, in whichever namespace it names."""
-    data = load_yaml(path)
-    shared: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+def read_parameters(path: PathLike, node: str, namespace: str | None = None) -> dict[str, Any]:
+    """Return the checked values that a ROS parameter file gives one node, as it takes them live.
+
+    Args:
+        path: The YAML file.
+        node: One of ``NODE_SETTINGS``.
+        namespace: The node's; ``""`` is the root. With None, the one that the file names.
+    """
+    sections = read_sections(path)
+    namespaces = _namespaces(sections, node) if namespace is None else [namespace]
+    results = [checked(select_sections(sections, node, each), node) for each in namespaces]
+    if any(result != results[0] for result in results):
+        listed = " and ".join(each or "/" for each in namespaces)
+        raise InputError(f"{path} gives {node} different values in {listed}; give the namespace")
     try:
-        if not data:
-            raise InputError("the file is empty, which would leave the default limits in force")
-        for key, values in _sections("", data, 0):
-            name = key.rstrip("/").rpartition("/")[2]
-            if name in ("*", "**"):
-                check_names(values, node)
-                shared.update(values)
-            elif name == node:
-                check_names(values, node, shared=False)
-                clash = [each for each in values if each in own and own[each] != values[each]]
-                if clash:
-                    raise InputError(f"two sections give {node} different values of {clash[0]}")
-                own.update(values)
-            elif name not in NODE_SETTINGS and set(values) & _DISTINCT:
-                raise unknown("node", name, [*NODE_SETTINGS, "/**"])
-        result = {**shared, **own}
-        NODE_SETTINGS[node]().changed(result)
+        NODE_SETTINGS[node]().changed(results[0])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return result
+    return results[0]
 
 
-# Parameters that show a section was meant for one of our nodes, and not for a lab's own.
-_DISTINCT = {*MonitorSettings.names(), *PredictorSettings.names()} - {
-    "model",
-    "reliability",
-    "frame_id",
-    "timeout",
-    "watchdog",
-    "hysteresis",
-}
+def select_sections(
+    sections: Sequence[Section], node: str, namespace: str, name: str = ""
+) -> list[Section]:
+    """Return the sections that hold for a node, and report others that seem meant for it.
 
+    Sections match as in ROS. Beyond that, a plain ``name:`` holds in every namespace for which
+    the node has no section of its own.
 
-def _sections(key: str, data: object, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not isinstance(data, dict) or depth > 4:
-        where = f"'{key.lstrip('/')}'" if key else "the file"
-        raise InputError(
-            f"{where} is not under a node and its ros__parameters; the form is "
-            "'/**:', then 'ros__parameters:', then 'name: value', each indented further"
+    Args:
+        sections: Those of all the node's files.
+        node: One of ``NODE_SETTINGS``.
+        namespace: Where the node runs.
+        name: Its name there, if it was renamed.
+    """
+    name, namespace = name or node, absolute(namespace)
+    full_name = f"{namespace}/{name}"
+    has_own = any(absolute(each.key) == full_name for each in sections)
+    selected = [s for s in sections if s.matches(full_name) or (s.key == name and not has_own)]
+    named = any(each.name == name for each in selected)
+    own = set(NODE_SETTINGS[node].names())
+    given = own & {key for each in selected for key in each.values}
+    # The file knows of this node, or of its namespace, so other sections may be for other arms.
+    addressed = named or given - {"model"} or any(s.namespace == namespace != "" for s in sections)
+    for section in sections:
+        lost = sorted(own.intersection(section.values) - given)
+        if section in selected or not lost:
+            continue
+        problem = (
+            f"{section.path}: the section '{section.key}' does not apply to {full_name}, "
+            f"which leaves {', '.join(lost)} at the default"
         )
-    for name, value in data.items():
-        if name != "ros__parameters":
-            yield from _sections(f"{key}/{name}", value, depth + 1)
-        elif not key or not isinstance(value or {}, dict):
-            raise InputError("ros__parameters must stand under a node or '/**', and hold a mapping")
-        else:
-            yield key, value or {}
+        if section.name in (node, name, *_WILDCARDS):
+            if not addressed:
+                raise InputError(f"{problem}. Key it '/**/{name}', or add a section '{full_name}'")
+        elif section.name not in NODE_SETTINGS and not (named and name != node):
+            only_ours = set(section.values) <= {*own, *_OF_ROS} and set(lost) - _COMMON
+            if _misspelt(section.name, node) or (only_ours and not named):
+                raise InputError(f"{problem}: {unknown('node', section.name, NODE_SETTINGS)}")
+        if section.name in (node, name) or set(lost) - _COMMON:
+            logging.getLogger(__name__).warning(problem)
+    return selected
+
+
+def checked(sections: Iterable[Section], node: str) -> dict[str, Any]:
+    """Return the sections' values for a node, coerced. As in ROS, a later section wins."""
+    entries = {entry.name: entry for entry in (*fields(NODE_SETTINGS[node]), *fields(_OfRos))}
+    merged = {}
+    values = {}
+    try:
+        for section in sections:
+            path = section.path
+            check_names(set(section.values) - {"model"}, node, section.name in _WILDCARDS)
+            merged.update({key: (path, value) for key, value in section.values.items()})
+        for key in filter(entries.__contains__, merged):
+            (path, value), entry = merged[key], entries[key]
+            empty = value is None and entry.default in ((), "")
+            values[key] = entry.default if empty else entry.metadata["check"](key, value)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return values
+
+
+def _namespaces(sections: Sequence[Section], node: str) -> list[str]:
+    """Return a namespace for each one that the sections for a node single out."""
+    patterns = [s.namespace for s in sections if s.name == node or s.name in _WILDCARDS]
+    plain_root = any(s.namespace == "" and s.name in (node, "*") for s in sections)
+    found = {each.replace("/**", "").replace("*", "any") for each in patterns} - {""}
+    return [""] * (plain_root or not found) + sorted(found)
+
+
+def _misspelt(name: str, node: str) -> bool:
+    """Whether a name is nearly the node's, and not a second one such as ``contact_monitor_2``."""
+    second = name.startswith(f"{node}_") or name.endswith(f"_{node}")
+    return not second and difflib.get_close_matches(name.lower(), NODE_SETTINGS, 1, 0.8) == [node]

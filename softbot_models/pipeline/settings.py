@@ -59,7 +59,8 @@ def listed(doc: str, numeric: bool = True, fixed: bool = False) -> Any:
 
     def check(name: str, value: object) -> tuple[Any, ...]:
         if isinstance(value, str):
-            value = value.strip("[]").replace(",", " ").split()
+            # `ros2 param dump` writes an unset list as null, which ROS hands back as text.
+            value = [] if value == "null" else value.strip("[]").replace(",", " ").split()
         items = list(value) if isinstance(value, Sequence) else [value]
         return vector(name, items) if numeric else tuple(items)
 
