@@ -5,6 +5,7 @@ from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import ExecuteProcess, OpaqueFunction
+from launch_ros.utilities import prefix_namespace
 
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
@@ -34,14 +35,16 @@ def nodes(context: LaunchContext) -> list:
         arguments += [f"--{name.replace('_', '-')}={topic}" for name, topic in topics.items()]
         return [*actions, launching.player(context, arguments)]
     file = launching.existing(context, "params_file")
-    predictor, monitor = (read_parameters(file, name) if file else {} for name in NODES)
+    # An including launch file may have pushed a namespace, which reaches nodes but no process.
+    namespace = prefix_namespace(settings.get("ros_namespace"), settings["namespace"]) or ""
+    predictor, monitor = (read_parameters(file, name, namespace) if file else {} for name in NODES)
     options = ReadOptions(
         tensions=TensionMap(predictor.get("tension_field", "")),
         need_tensions=monitor.get("include_arm", True),
         **topics,
     )
     player = ExecuteProcess(
-        cmd=rosbag2_command(Path(bag), options, settings["namespace"], rate, loop),
+        cmd=rosbag2_command(Path(bag), options, namespace, rate, loop),
         name="rosbag2_player",
         output="screen",
         additional_env={PARENT_VARIABLE: str(os.getpid())},

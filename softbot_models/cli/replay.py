@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     arguments.add_model(parser)
     add("--params", metavar="FILE.yaml", help="the nodes' parameter file")
+    add("--namespace", metavar="NS", help="the nodes', if that file is for several arms")
     add("-o", "--output", metavar="BAG", help="write the states and statuses as a new bag")
     add("--expect", type=Path, metavar="BAG", help="compare them with an earlier bag")
     add("--tolerance", type=float, default=1e-6, metavar="M", help="of positions (default: 1e-6)")
@@ -104,7 +105,8 @@ def run(options: Namespace) -> int:
 def _nodes(options: Namespace) -> Replay:
     names = ("backbone_predictor", "contact_monitor")
     predictor, monitor = (
-        read_parameters(options.params, name) if options.params else {} for name in names
+        read_parameters(options.params, name, options.namespace) if options.params else {}
+        for name in names
     )
     if not options.model and predictor.get("model", "") != monitor.get("model", ""):
         raise InputError(f"{options.params} gives the predictor and the monitor different models")

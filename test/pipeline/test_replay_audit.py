@@ -157,3 +157,14 @@ def test_the_published_score_is_in_the_capture_frame_and_at_the_states_own_stamp
     assert score.published_summary() == pytest.approx(
         {"samples": 598, "tip_rms": 1e-3, "tip_max": 1e-3, "coverage_95": 0.5}, rel=1e-3
     )
+
+
+def test_the_namespace_picks_an_arms_section_of_the_parameter_file(softbot, tmp_path):
+    sections = {
+        f"/{arm}/contact_monitor": {"ros__parameters": {"carrier_mass": mass}}
+        for arm, mass in (("a", 9.0), ("b", 0.0))
+    }
+    (tmp_path / "p.yaml").write_text(json.dumps(sections))
+    words = ("replay", table(tmp_path, np.arange(20) / 100), "--params", "p.yaml")
+    flags = ([], ["--namespace", "a"], ["--namespace", "b"])
+    assert [softbot(*words, *each)[0] for each in flags] == [2, 1, 0]
