@@ -18,13 +18,13 @@ os.environ.setdefault("ROS_DOMAIN_ID", "87")
 
 
 def alternate(*calls, rounds=9):
-    """Return each call's median time in s. They take turns, so that all meet the same machine."""
+    """Return each call's median CPU time in s. They take turns, so all meet the same machine."""
     times = np.empty((rounds + 1, len(calls)))
     for row in times:
         for index, call in enumerate(calls):
-            start = time.perf_counter()
+            start = time.process_time()
             call()
-            row[index] = time.perf_counter() - start
+            row[index] = time.process_time() - start
     return np.median(times[1:], axis=0)
 
 

@@ -1,5 +1,7 @@
 """The elastica's surrogate: its error, the forms that it was chosen from, and its speed."""
 
+import sys
+
 import numpy as np
 from common import alternate, show
 from numpy.polynomial import chebyshev
@@ -12,6 +14,7 @@ from softbot_models.deflection.surrogate_fit import training_loads
 STATIONS = np.linspace(0, 1, 21)
 RNG = np.random.default_rng(2026)
 SURROGATE = ElasticaSurrogate(STATIONS)
+AT_WALL, AT_END = np.diag([1.0, 0, 1, 1]), np.diag([0.0, 1, 0, 0])  # what is zero there
 
 
 def exact_tip(tip, uniform):
@@ -45,32 +48,64 @@ def accuracy():
     show("Worst relative tip error on 10,000 fresh loads", rows)
 
 
-def peer(tip, uniform, tolerance):
-    mesh = np.linspace(0, 1, 6)
+def peer(tip, uniform, tolerance, nodes):
+    """Return the tip's deflection by `solve_bvp`, with exact Jacobians and a guess near the curve.
+
+    The state is the angle, its rate, x and w.
+    """
+
+    def rates(s, y):
+        cosine = np.cos(y[0])
+        return np.array([y[1], -(tip + uniform * (1 - s)) * cosine, cosine, np.sin(y[0])])
+
+    def jacobian(s, y):
+        result, sine = np.zeros((4, 4, len(s))), np.sin(y[0])
+        result[0, 1] = 1
+        result[1:, 0] = (tip + uniform * (1 - s)) * sine, -sine, np.cos(y[0])
+        return result
+
+    mesh = np.linspace(0, 1, nodes)
+    angle, guess = np.arctan(tip / 2 + uniform / 6), np.zeros((4, nodes))
+    guess[:2] = angle * mesh * (2 - mesh), 2 * angle * (1 - mesh)
     solution = solve_bvp(
-        lambda s, y: np.array(
-            [y[1], -(tip + uniform * (1 - s)) * np.cos(y[0]), np.cos(y[0]), np.sin(y[0])]
-        ),
-        lambda a, b: np.array([a[0], b[1], a[2], a[3]]),
+        rates,
+        lambda wall, end: AT_WALL @ wall + AT_END @ end,
         mesh,
-        np.zeros((4, len(mesh))),
+        guess,
+        fun_jac=jacobian,
+        bc_jac=lambda wall, end: (AT_WALL, AT_END),
         tol=tolerance,
     )
     return solution.sol(STATIONS)[3, -1]
+
+
+def fastest_peer(cases, true):
+    """Return the error, tolerance and nodes of the fastest setting within our promise of 1e-4."""
+    found = []
+    for nodes in (6, 11, 21):
+        for tolerance in (1.0, 0.3, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 1e-4):
+            error = np.abs([peer(*case, tolerance, nodes) for case in cases] / true - 1).max()
+            if error < 1e-4:
+                found.append((error, tolerance, nodes))
+                break
+    calls = [lambda s=each[1:]: [peer(*case, *s) for case in cases] for each in found]
+    return found[alternate(*calls, rounds=3).argmin()]
 
 
 def speed():
     batch = RNG.uniform(0, 10, (2, 1000))
     cases, true = batch.T[:40].tolist(), exact_tip(*batch[:, :40])
     ours = np.abs(SURROGATE.many(*batch[:, :40]).deflection[:, -1] / true - 1).max()
-    # The peer gets its loosest tolerance, which is its fastest, that keeps our promise of 1e-4.
-    for tolerance in (0.3, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 1e-4):
-        error = np.abs(np.array([peer(*case, tolerance) for case in cases]) / true - 1).max()
-        if error < 1e-4:
-            break
+    error, tolerance, nodes = fastest_peer(cases, true)
+
+    def singly(*forms):
+        """Return a timed call of `deflect` for each case, with its four numbers in these forms."""
+        queries = [[f(x) for f, x in zip(forms, (1.0, 1.0, *c), strict=True)] for c in cases * 25]
+        return lambda: [deflect(*query) for query in queries], len(queries)
+
     calls = {
-        f"solve_bvp, tol={tolerance:g}, error {error:.0e}": (
-            lambda: [peer(*c, tolerance) for c in cases],
+        f"solve_bvp, {nodes} nodes, tol={tolerance:g}, error {error:.0e}": (
+            lambda: [peer(*c, tolerance, nodes) for c in cases],
             40,
         ),
         f"surrogate, one query, error {ours:.0e}": (
@@ -78,8 +113,17 @@ def speed():
             1000,
         ),
         "surrogate, a case in 1,000": (lambda: [SURROGATE.many(*batch) for _ in range(10)], 10_000),
-        "deflect (SI, checked), one query": (
-            lambda: [deflect(1.0, 1.0, *c) for c in cases * 25],
+        "deflect, floats": singly(*[float] * 4),
+        "deflect, lists of one float": singly(*[lambda x: [x]] * 4),
+        "deflect, an int among floats": singly(int, float, float, float),
+        "deflect, numpy scalars": singly(*[np.float64] * 4),
+        "deflect, numpy arrays of one": singly(*[np.atleast_1d] * 4),
+        "deflect, floats with stations given": (
+            lambda: [deflect(1.0, 1.0, *c, STATIONS) for c in cases * 25],
+            1000,
+        ),
+        "deflect, a list of two loads": (
+            lambda: [deflect(1.0, 1.0, c, 1.0) for c in cases * 25],
             1000,
         ),
         "deflect, a case in 1,000": (
@@ -103,5 +147,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    accuracy()
-    speed()
+    for part in sys.argv[1:] or ("accuracy", "speed"):
+        globals()[part]()

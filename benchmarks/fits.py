@@ -30,6 +30,7 @@ VARIANTS = {
     "no known term": [],
 }
 MODELS = {"shipped": load_model()}
+LAB_ROWS = (6000, 1000, 256)
 
 
 def fit(episode, flags):
@@ -83,7 +84,7 @@ def targets():
         f"The shipped model on reference_arm: {free_run_error(MODELS['shipped'], reference):.2f} mm"
     )
     rows = [row("reference_arm", simulated(ARM, excitation(ARM, 60, 0, 35), 10), reference)]
-    rows += [row(f"lab_arm, {n / 100:g} s", first(lab, n), test) for n in (6000, 1000, 256)]
+    rows += [row(f"lab_arm, {n / 100:g} s", first(lab, n), test) for n in LAB_ROWS]
     table(
         "Targets", [*rows, row("trunk", read("trunk/train"), read("trunk/test"), ["no known term"])]
     )
@@ -94,6 +95,23 @@ def targets():
     )
     show(
         "lab_arm with markers at 30 Hz", [coverage(name, test) for name in MODELS if "lab" in name]
+    )
+
+
+def peer():
+    """pykoop on the rows of `targets`. Its like there is "no known term", which has no drawing."""
+    from peers import pykoop
+
+    lab, test = read("lab_arm/train"), read("lab_arm/test")
+    cases = {f"lab_arm, {n / 100:g} s": (first(lab, n), test) for n in LAB_ROWS}
+    cases["trunk"] = read("trunk/train"), read("trunk/test")
+    results = {}
+    for name, case in cases.items():
+        results[name] = pykoop.best(*case)
+        print(name, results[name], file=sys.stderr)
+    show(
+        f"pykoop, the best of {len(pykoop.GRID)} settings: the tip's RMS error in a free run (mm)",
+        [(name, f"{error:.1f}", str(setting)) for name, (error, setting) in results.items()],
     )
 
 
@@ -178,5 +196,5 @@ def stability():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("targets", "forces", "scaling", "stability"):
+    for part in sys.argv[1:] or ("targets", "peer", "forces", "scaling", "stability"):
         globals()[part]()

@@ -14,6 +14,7 @@ from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.planning import predict_trajectory, rest_state
 from softbot_models.pipeline.parameters import NODE_SETTINGS
 from softbot_models.pipeline.predictor import Predictor
+from softbot_models.recordings import Episode
 from softbot_models.rod import Rod, Simulator, load_arm
 
 MODEL, ARM = load_model(), load_arm()
@@ -21,24 +22,11 @@ SCRIPT = excitation(ARM, 20)
 
 
 def step():
-    import pykoop
-    from sklearn.preprocessing import MaxAbsScaler
+    from peers import pykoop
 
-    rows = np.hstack(
-        [
-            MODEL.with_even_markers(5).predict(SCRIPT.times, SCRIPT.inputs).reshape(-1, 15),
-            SCRIPT.inputs,
-        ]
-    )
-    lifts = [
-        pykoop.SkLearnLiftingFn(MaxAbsScaler()),
-        pykoop.DelayLiftingFn(1, 1),
-        pykoop.BilinearInputLiftingFn(),
-    ]
-    peer = pykoop.KoopmanPipeline(
-        [(f"lift{i}", lift) for i, lift in enumerate(lifts)], pykoop.Edmd(alpha=0.1)
-    )
-    peer.fit(rows, n_inputs=3, episode_feature=False)
+    run = SCRIPT.with_markers(MODEL.with_even_markers(5).predict(SCRIPT.times, SCRIPT.inputs))
+    short = Episode.from_rows(run.times[:502], run.inputs[:502], run.markers[:502])
+    peer = pykoop.fit(run, pykoop.Setting(delays=1, bilinear=True, alpha=1.0))
     inputs = SCRIPT.inputs.tolist()
 
     def ours():
@@ -46,13 +34,13 @@ def step():
         for index, held in enumerate(inputs):
             predictor.push(10**7 * (index + 1), held)
 
-    mine, theirs = alternate(ours, lambda: peer.predict_trajectory(rows[:102])) / [len(inputs), 100]
+    mine, theirs = alternate(ours, lambda: pykoop.free_run(peer, short)) / [len(inputs), 500]
     return [
         (
             "predictor step, whole backbone",
             f"{1e6 * mine:.0f} us",
             f"{1e6 * theirs:.0f} us",
-            f"{theirs / mine:.0f} x faster",
+            f"{theirs / mine:.1f} x faster",
         )
     ]
 
@@ -194,60 +182,26 @@ def our_swing(shapes, max_step):
     return np.array(tips)
 
 
-def their_swing(elements, steps):
-    import elastica as ea
-
-    class World(ea.BaseSystemCollection, ea.Constraints, ea.Forcing):
-        pass
-
-    # The same EI and mass in a rod ten times as thick, whose softer shear allows far longer steps.
-    radius, world = 10 * ARM.radius, World()
-    rod = ea.CosseratRod.straight_rod(
-        elements,
-        np.zeros(3),
-        np.array([0.0, 0, 1]),
-        np.array([1.0, 0, 0]),
-        ARM.length,
-        radius,
-        ARM.mass / (np.pi * radius**2 * ARM.length),
-        youngs_modulus=ARM.youngs_modulus / 1e4,
-        shear_modulus=ARM.shear_modulus / 1e4,
-    )
-    world.append(rod)
-    world.constrain(rod).using(
-        ea.OneEndFixedBC, constrained_position_idx=(0,), constrained_director_idx=(0,)
-    )
-    world.add_forcing_to(rod).using(ea.GravityForces, acc_gravity=np.array(ARM.gravity))
-    world.finalize()
-    stepper, now, tips = ea.PositionVerlet(), np.float64(0), []
-    for _ in range(100):
-        for _ in range(steps):
-            now = stepper.step(world, now, np.float64(0.01 / steps))
-        tips.append(rod.position_collection[:, -1].copy())
-    return np.array(tips)
-
-
 def rod():
+    """PyElastica from coarse to fine, so that its time can be read off at any accuracy."""
+    from peers import pyelastica
+
     true = our_swing(9, 5e-4)
 
     def error(tips):
         return 1e3 * np.sqrt(((tips - true) ** 2).sum(axis=1).mean())
 
     ours, rows = error(our_swing(5, None)), []
-    for elements in (25, 100):
-        # The longest stable step, from a ladder.
-        steps = next(
-            n
-            for n in (300, 400, 500, 700, 1000, 1500, 2500)
-            if error(tips := their_swing(elements, n)) < 30
-        )
+    for elements, thickening in ((12, 20), (25, 10), (50, 10), (50, 5)):
+        setting, tips = pyelastica.fastest_stable(ARM, elements, thickening, len(true))
         mine, theirs = alternate(
-            lambda: our_swing(5, None), lambda e=elements, n=steps: their_swing(e, n), rounds=1
+            lambda: our_swing(5, None),
+            lambda s=setting: pyelastica.swing(ARM, s, len(true)),
+            rounds=1,
         )
-        texts = f"{mine:.2f} s, {ours:.3f} mm off", f"{theirs:.1f} s, {error(tips):.2f} mm off"
-        rows.append(
-            (f"1 s of a swing; {elements} elements", *texts, f"{theirs / mine:.0f} x faster")
-        )
+        texts = f"{mine:.2f} s, {ours:.3f} mm off", f"{theirs:.2f} s, {error(tips):.3f} mm off"
+        rows.append((f"1 s of a swing; {setting}", *texts, f"{theirs / mine:.1f} x faster"))
+        print(rows[-1], file=sys.stderr)
     return rows
 
 

@@ -1,0 +1,79 @@
+"""PyElastica, set up for an arm's bare backbone: clamped, undamped and without tendons."""
+
+from typing import NamedTuple
+
+import elastica as ea
+import numpy as np
+
+SAMPLE_TIME = 0.01  # s between two tips of a swing
+
+
+class Setting(NamedTuple):
+    """What trades PyElastica's accuracy for its time.
+
+    A rod that is ``thickening`` times as thick, with the same EI, GJ and mass, is softer in stretch
+    and shear. That allows longer steps, and takes it further from the arm.
+    """
+
+    elements: int
+    thickening: float
+    steps: int  # in each SAMPLE_TIME
+
+
+class _World(ea.BaseSystemCollection, ea.Constraints, ea.Forcing):
+    pass
+
+
+def clamped_rod(arm, elements, thickening):
+    """Return a finalized simulator and its rod, straight along +z, under the arm's gravity.
+
+    The clamp fixes the orientation of the whole first element, which stands for the rod's at that
+    element's centre. So the centre goes on the wall. With the first node there instead, the beam
+    would be half an element too short, an error of first order.
+    """
+    spacing, radius = arm.length / (elements - 0.5), thickening * arm.radius
+    rod = ea.CosseratRod.straight_rod(
+        elements,
+        start=np.array([0.0, 0.0, -spacing / 2]),
+        direction=np.array([0.0, 0.0, 1.0]),
+        normal=np.array([1.0, 0.0, 0.0]),
+        base_length=elements * spacing,
+        base_radius=radius,
+        density=arm.mass / (np.pi * radius**2 * arm.length),
+        youngs_modulus=arm.youngs_modulus / thickening**4,
+        shear_modulus=arm.shear_modulus / thickening**4,
+    )
+    world = _World()
+    world.append(rod)
+    world.constrain(rod).using(
+        ea.OneEndFixedBC, constrained_position_idx=(0,), constrained_director_idx=(0,)
+    )
+    world.add_forcing_to(rod).using(ea.GravityForces, acc_gravity=np.array(arm.gravity, float))
+    world.finalize()
+    return world, rod
+
+
+def swing(arm, setting, samples):
+    """Return the tip (samples, 3) in m after each SAMPLE_TIME, from a straight rod let go."""
+    world, rod = clamped_rod(arm, setting.elements, setting.thickening)
+    stepper, now, tips = ea.PositionVerlet(), np.float64(0), []
+    step = np.float64(SAMPLE_TIME / setting.steps)
+    for _ in range(samples):
+        for _ in range(setting.steps):
+            now = stepper.step(world, now, step)
+        tips.append(rod.position_collection[:, -1].copy())
+    return np.array(tips)
+
+
+def fastest_stable(arm, elements, thickening, samples):
+    """Return the setting with the longest step that lasts a swing, to within 10 %, and its tips."""
+    steps = 10
+    while True:
+        setting = Setting(elements, thickening, steps)
+        # Most steps that are too long blow up at once, so a short run comes first.
+        if all(
+            np.abs(tips := swing(arm, setting, count)).max() < 1.1 * arm.length
+            for count in (3, samples)
+        ):
+            return setting, tips
+        steps = int(1.1 * steps)
