@@ -76,6 +76,12 @@ def interfaces(root):
         (definition,) = get_types_from_msg(text, "softbot_models/msg/Part").values()
         store.fielddefs[name] = definition
 
+    # ROS hashes the `char` in this type as uint8, and rosbags does not.
+    register(
+        "service_msgs/msg/ServiceEventInfo",
+        "uint8 event_type\nbuiltin_interfaces/Time stamp\n"
+        "uint8[16] client_gid\nint64 sequence_number",
+    )
     for path in [*root.glob("msg/*.msg"), *root.glob("srv/*.srv")]:
         name = f"softbot_models/{path.parent.name}/{path.stem}"
         texts[name] = text = re.sub(r" *#.*", "", path.read_text())
