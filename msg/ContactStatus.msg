@@ -13,6 +13,8 @@ uint8 REASON_OVER_LIMIT=2      # the force reached the limit
 uint8 REASON_HELD=3            # an earlier ERROR is held until ~/reset
 uint8 REASON_OUT_OF_RANGE=4    # the model is outside its range
 uint8 REASON_PAST_PLATE=5      # the predicted shape passes through the plate
+uint8 REASON_RESTARTED=6       # the predictor restarted, so the forces may lack the arm's motion
+uint8 REASON_PLATE_FRAME=7     # the plate's pose is in an unknown frame, so the plate may be anywhere
 uint8 REASON_NO_INPUT=10       # nothing has arrived yet
 uint8 REASON_OLD_INPUT=11      # the latest input is too old on the node's clock
 uint8 REASON_FUTURE_INPUT=12   # the input is stamped too far ahead of the node's clock
@@ -21,6 +23,8 @@ uint8 REASON_WRONG_MODEL=14    # the state comes from another model
 uint8 REASON_NO_CARRIER=15     # a configured carrier is silent, or its twist is not valid
 uint8 REASON_WATCHDOG=16       # nothing has arrived for too long on the wall clock
 uint8 REASON_NO_MASS=17        # neither the model nor a parameter gives the arm's mass
+uint8 REASON_RESTARTING=18     # the predictor keeps restarting
+uint8 REASON_CARRIER_FRAME=19  # the carrier's twist is in an unknown frame
 
 std_msgs/Header header   # the stamp and frame of the state that was judged
 uint8 level 3            # OK, WARN, ERROR or STALE
@@ -29,7 +33,7 @@ string message           # the reason, for people
 float64 bound_force      # N, an upper bound on the peak force
 float64 series_force     # N, the series-spring estimate, which can be far too low
 float64 force_limit      # N
-float64 speed_scale      # 0 to 1: safe speed over present speed; 0 when STALE or held
+float64 speed_scale      # 0 to 1: safe speed over present speed; 0 when STALE, held or after a restart
 float64 kinetic_energy   # J of arm, payload and carrier, relative to the plate
 float64 free_energy      # J that the present tensions can still release
 float64 tip_speed        # m/s relative to the plate

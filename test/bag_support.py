@@ -21,8 +21,8 @@ def make(kind, *values):
     return STORE.types[kind.replace("/", "/msg/")](*values)
 
 
-def header(stamp):
-    return make("std_msgs/Header", make("builtin_interfaces/Time", *divmod(stamp, 10**9)), "")
+def header(stamp, frame=""):
+    return make("std_msgs/Header", make("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
 
 
 def tensions(stamp, values):
@@ -52,9 +52,23 @@ def markers(stamp, points):
     return make("geometry_msgs/PoseArray", header(stamp), poses)
 
 
-def twist(stamp, speed):
+def plate(stamp, height, frame=""):
+    point, upright = (
+        make("geometry_msgs/Point", 0, 0, height),
+        make("geometry_msgs/Quaternion", 0, 0, 0, 1),
+    )
+    return make(
+        "geometry_msgs/PoseStamped",
+        header(stamp, frame),
+        make("geometry_msgs/Pose", point, upright),
+    )
+
+
+def twist(stamp, speed, frame=""):
     parts = (make("geometry_msgs/Vector3", 0, 0, z) for z in (speed, 0))
-    return make("geometry_msgs/TwistStamped", header(stamp), make("geometry_msgs/Twist", *parts))
+    return make(
+        "geometry_msgs/TwistStamped", header(stamp, frame), make("geometry_msgs/Twist", *parts)
+    )
 
 
 def record(path, messages, storage="MCAP", compression="NONE"):

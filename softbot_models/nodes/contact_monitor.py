@@ -17,6 +17,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus
 from softbot_models.nodes import conversions
 from softbot_models.nodes.inlet import Inlet
+from softbot_models.nodes.reset_notice import ResetListener
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor import Measure, Monitor
@@ -24,7 +25,7 @@ from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.replay_clock import ReplayClock
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.recordings.messages import header_stamp, pose_values, twist_values
-from softbot_models.recordings.samples import PLATE, TWIST
+from softbot_models.recordings.samples import MAX_LATE, PLATE, TWIST
 from softbot_models.srv import EvaluateImpact
 
 _REPEAT = 0.1  # s between STALE statuses while nothing arrives
@@ -43,6 +44,9 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._heard_at: float | None = None
         self._published_at = -math.inf
         self._verdict: tuple[Level, Reason] | None = None
+        self._judged = 0  # the last stamp
+        self._resets = ResetListener(self, self._monitor.restarts.requested)
+        self._reset_count = 0
         self._states = self.follow(BackboneState, "backbone_state", self._on_state)
         self._twists = self.follow(TwistStamped, TWIST, self._on_twist)
         self._poses = self.follow(PoseStamped, PLATE, self._on_pose, depth=200)
@@ -71,7 +75,7 @@ class ContactMonitor(Shell[MonitorSettings]):
             self._publish(monitor.expire(now))
         silent = self._heard_at is not None and wall - self._heard_at > self.settings.watchdog
         if silent and monitor.status.reason != Reason.WATCHDOG:
-            self._publish([monitor.bark()])
+            self._publish([monitor.on_watchdog()])
         elif monitor.status.level == Level.STALE and wall - self._published_at >= _REPEAT:
             self._publish([monitor.status])
 
@@ -79,6 +83,9 @@ class ContactMonitor(Shell[MonitorSettings]):
         if not self.settings.include_arm:
             return
         states = [conversions.read_state(each) for each in (message, *self._states.backlog())]
+        if states[-1].reset_count != self._reset_count:
+            self._reset_count = states[-1].reset_count
+            self._resets.catch_up()
         measures: list[Measure | None] = [None]
         if len(states) > 1:
             self._twists.catch_up()
@@ -89,12 +96,14 @@ class ContactMonitor(Shell[MonitorSettings]):
 
     def _on_twist(self, message: TwistStamped) -> None:
         stamp = header_stamp(message) or self.now()
-        self._add(TWIST, stamp, twist_values(message.twist))
+        self._add(TWIST, stamp, (twist_values(message.twist), message.header.frame_id))
         if not self.settings.include_arm:
             self._add(_JUDGE, stamp, (None, None))
 
     def _on_pose(self, message: PoseStamped) -> None:
-        self._add(PLATE, header_stamp(message), pose_values(message.pose))
+        self._add(
+            PLATE, header_stamp(message), (pose_values(message.pose), message.header.frame_id)
+        )
 
     def _add(self, topic: str, stamp: int, values: Any) -> None:
         if topic == _JUDGE:
@@ -110,18 +119,24 @@ class ContactMonitor(Shell[MonitorSettings]):
         monitor, simulated = self._monitor, self.simulated_time
         while self._waiting:
             arrived, topic, stamp, values = self._waiting[0]
-            now = self.now()
+            now, rewound = self.now(), False
             if simulated and topic == _JUDGE:
                 self._replay_clock.update(now, wall := time.monotonic())
                 agreed = self._replay_clock.time_for(stamp, self.settings.timeout)
-                if agreed is None and wall - arrived < _CLOCK_PATIENCE:
+                back = stamp < self._judged - MAX_LATE
+                patient = wall - arrived < _CLOCK_PATIENCE
+                if agreed is None and patient:
+                    return
+                rewound = back and self._replay_clock.claim_jump()
+                if back and not rewound and patient:
                     return
                 now = now if agreed is None else agreed
             self._waiting.popleft()
             if topic == _JUDGE:
-                self._publish(monitor.judge(stamp, values[0], now, values[1]))
+                self._judged = stamp
+                self._publish(monitor.judge(stamp, values[0], now, values[1], rewound))
             else:
-                monitor.surroundings.add(topic, stamp, values)
+                monitor.surroundings.add(topic, stamp, *values)
 
     def _publish(self, statuses: Iterable[Status]) -> None:
         for status in statuses:

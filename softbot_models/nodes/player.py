@@ -23,8 +23,7 @@ from softbot_models.recordings import Episode
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
 
 _TYPES = {TENSIONS: TendonTensions, MARKERS: PoseArray, TWIST: TwistStamped, PLATE: PoseStamped}
-_FRAME = "base_link"
-_PATIENCE = 8.0  # s to wait for a first subscriber
+_PATIENCE = 8.0  # s to wait for subscribers
 _DISCOVERY = 1.0  # s more, for the others to find us and each other
 _TICK = 0.01  # s on the wall clock, at most, between clock messages and between a ramp's steps
 _LOOK_AHEAD = 2000  # samples in which the topics are looked for before the start
@@ -46,7 +45,7 @@ class Player(Node):
         clock = self.create_publisher(Clock, "/clock", 10)
         for sample in first:
             self._outlet(sample.topic, _TYPES[sample.topic])
-        self._wait_for_readers(TENSIONS)
+        self._wait_for_readers(TENSIONS, clock)
         samples, now, due = chain(first, samples), None, time.monotonic()
 
         def show(stamp: int) -> None:
@@ -111,17 +110,33 @@ class Player(Node):
             self._outlets[topic] = self.create_publisher(message_type, topic, QUEUE_DEPTH)
         return self._outlets[topic]
 
-    def _wait_for_readers(self, topic: str) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while not any(outlet.get_subscription_count() for outlet in self._outlets.values()):
-            if time.monotonic() > deadline:
-                warnings.warn(
-                    f"nobody subscribes to {self.resolve_topic_name(topic)}", stacklevel=1
-                )
-                return
-            if not self._sleep_until(time.monotonic() + 0.05):
-                return
+    def _wait_for_readers(self, topic: str, clock: Any = None) -> None:
+        """Wait for a reader of any outlet, and for the readers of ``clock`` if one is given."""
+        deadline, outlets = time.monotonic() + _PATIENCE, list(self._outlets.values())
+        if not self._wait(lambda: any(o.get_subscription_count() for o in outlets), deadline):
+            self._warn_unheard(topic)
+            return
+        own = int(self.get_parameter("use_sim_time").value)  # then this node reads /clock too
+        if clock and not self._wait(lambda: clock.get_subscription_count() > own, deadline):
+            self._warn_unheard("/clock", "; start the nodes with use_sim_time:=true")
         self._sleep_until(time.monotonic() + _DISCOVERY)
+        if clock:  # a reader can be in the graph before it is connected
+            self._wait(
+                lambda: clock.get_subscription_count() >= self.count_subscribers(clock.topic_name),
+                deadline + _DISCOVERY,
+            )
+
+    def _wait(self, condition: Callable[[], bool], deadline: float) -> bool:
+        """Return whether the condition came true before the deadline or a stop."""
+        while not condition():
+            if time.monotonic() > deadline or not self._sleep_until(time.monotonic() + 0.05):
+                return False
+        return True
+
+    def _warn_unheard(self, topic: str, hint: str = "") -> None:
+        if not self._stop:
+            name = self.resolve_topic_name(topic)
+            warnings.warn(f"nobody subscribes to {name}{hint}", stacklevel=1)
 
     def _sleep_until(self, due: float) -> bool:
         """Return false if the wait was cut short."""
@@ -136,13 +151,13 @@ class Player(Node):
 
 def _message(sample: Sample) -> Any:
     if sample.topic == TENSIONS:
-        return conversions.tensions_message(sample.stamp, sample.values)
-    if sample.topic == MARKERS:
-        return conversions.markers_message(sample.stamp, _FRAME, sample.values)
-    if sample.topic == PLATE:
+        message = conversions.tensions_message(sample.stamp, sample.values)
+    elif sample.topic == MARKERS:
+        message = conversions.markers_message(sample.stamp, sample.frame_id, sample.values)
+    elif sample.topic == PLATE:
         message = PoseStamped(pose=conversions.pose(sample.values))
     else:
         message = TwistStamped()
         linear, angular = message.twist.linear, message.twist.angular
         linear.x, linear.y, linear.z, angular.x, angular.y, angular.z = sample.values
-    return conversions.stamped(message, sample.stamp, _FRAME)
+    return conversions.stamped(message, sample.stamp, sample.frame_id)

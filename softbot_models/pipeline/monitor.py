@@ -12,8 +12,10 @@ from softbot_models.backbone.energy import ArmEnergy
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Alarm, Level
 from softbot_models.contact.forces import NO_ARM, ArmMotion, Forces
+from softbot_models.pipeline.frames import UnknownFrame
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.restarts import Restarts
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.surroundings import Surroundings
@@ -32,6 +34,8 @@ _TEXTS = {
     Reason.PAST_PLATE: (
         "the predicted shape passes through the plate, so the arm may be touching it"
     ),
+    Reason.RESTARTED: "the arm's motion is not known, so the forces may be far too low",
+    Reason.PLATE_FRAME: "the plate's pose cannot be used, so the plate may be anywhere",
 }
 
 
@@ -49,6 +53,7 @@ class Monitor:
     def __init__(self, model: BackboneModel, settings: MonitorSettings | None = None) -> None:
         self.model, self.settings = model, settings or MonitorSettings()
         self.surroundings = Surroundings()
+        self.restarts = Restarts(model.settling_time)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
         self._energy = ArmEnergy(model) if model.arm else None
         self._points = len(self._energy.masses) if self._energy else model.marker_count
@@ -89,12 +94,20 @@ class Monitor:
         return list(zip(free.tolist(), compliance, strict=True))
 
     def judge(
-        self, stamp: int, state: State | None, now: int, measure: Measure | None = None
+        self,
+        stamp: int,
+        state: State | None,
+        now: int,
+        measure: Measure | None = None,
+        rewound: bool = False,
     ) -> list[Status]:
         """Return the verdict on a state, after that on a gap before it if there was one.
 
-        Without a state it is the verdict on the carrier alone.
+        Without a state it is the verdict on the carrier alone. ``rewound`` says that simulated
+        time has just jumped back, so that a state which does so too starts from rest.
         """
+        if state is not None and state.model_id == self.model.id:
+            self.restarts.update(state, rewound, self.settings.timeout)
         frame = state.frame_id if state else ""
         statuses = []
         try:
@@ -106,6 +119,8 @@ class Monitor:
             self.status = self._verdict(stamp, frame, state, measure)
         except _Unusable as problem:
             self.status = self._stale(stamp, frame, problem.reason, str(problem))
+        if state is not None and (cause := self.restarts.repeated):
+            self.status = self._stale(stamp, frame, Reason.RESTARTING, cause)
         return [*statuses, self.status]
 
     def expire(self, now: int) -> list[Status]:
@@ -116,7 +131,7 @@ class Monitor:
         self._expired = True
         return [self._silent(Reason.OLD_INPUT, f"no input for over {timeout:g} s")]
 
-    def bark(self) -> Status:
+    def on_watchdog(self) -> Status:
         """Return the status for a wall clock that ran on without any input."""
         text = f"no input for over {self.settings.watchdog:g} s on the wall clock"
         return self._silent(Reason.WATCHDOG, text)
@@ -131,6 +146,7 @@ class Monitor:
             "plate stiffness": settings.scene.stiffness,
             "alarm on": settings.alarm_on,
             "model id": self.model.id,
+            **self.restarts.values(),
             **self.surroundings.twists.values(),
             **self.surroundings.poses.values(),
         }
@@ -158,13 +174,24 @@ class Monitor:
         self, stamp: int, frame: str, state: State | None, measure: Measure | None
     ) -> Status:
         settings = self.settings
-        twist = self.surroundings.twist(stamp, settings.timeout)
+        base = frame or settings.frame_id
+        try:
+            twist = self.surroundings.twist(stamp, settings.timeout, base)
+        except UnknownFrame as problem:
+            hint = "" if frame else "; the monitor's parameter frame_id names the base frame"
+            raise _Unusable(Reason.CARRIER_FRAME, f"{problem}{hint}") from None
         if twist is None and (settings.carrier_mass or settings.carrier_inertia or state is None):
             text = "the carrier's twist is missing, old or not finite"
             raise _Unusable(Reason.NO_CARRIER, text)
         with np.errstate(all="ignore"):
             arm = self._arm(state, measure)
-            plate = self.surroundings.plate(stamp, settings, arm.positions[0])
+            try:
+                plate, misplaced = (
+                    self.surroundings.plate(stamp, settings, arm.positions[0], base),
+                    "",
+                )
+            except UnknownFrame as problem:
+                plate, misplaced = None, str(problem)
             forces = settings.scene.forces(arm, twist, plate)
         if not math.isfinite(forces.bound_force + forces.kinetic_energy + forces.free_energy):
             raise _Unusable(Reason.INVALID_INPUT, "the state's numbers are too large to judge")
@@ -178,15 +205,20 @@ class Monitor:
         )
         reason = (Reason.NONE, Reason.NEAR_LIMIT, Reason.OVER_LIMIT)[level]
         self._held = settings.hold_error and (self._held or force >= forces.force_limit)
+        restarted = self.restarts.unknown_motion if state else ""
+        if self._held or restarted:
+            forces = forces._replace(speed_scale=0.0)
         if self._held:
             level, reason = Level.ERROR, reason if level == Level.ERROR else Reason.HELD
-            forces = forces._replace(speed_scale=0.0)
+        elif level != Level.ERROR and (restarted or misplaced):
+            level, reason = Level.WARN, Reason.RESTARTED if restarted else Reason.PLATE_FRAME
         elif level != Level.ERROR and state is not None and not state.in_range:
             level, reason = Level.WARN, Reason.OUT_OF_RANGE
         elif level == Level.OK and forces.distance < -_PAST_PLATE * min(arm.length, 1.0):
             level, reason = Level.WARN, Reason.PAST_PLATE
         missing = self._missing(state, twist)
-        message = _TEXTS[reason] + (f"; the bound leaves out {', '.join(missing)}" * bool(missing))
+        left_out = f"the bound leaves out {', '.join(missing)}" if missing else ""
+        message = "; ".join(filter(None, (_TEXTS[reason], restarted, misplaced, left_out)))
         return Status(stamp, frame, level, reason, message, forces)
 
     def _arm(self, state: State | None, measure: Measure | None) -> ArmMotion:

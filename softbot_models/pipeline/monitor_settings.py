@@ -19,6 +19,7 @@ class MonitorSettings(declare.Settings):
 
     model: str = declare.model_path()
     reliability: str = declare.reliability()
+    frame_id: str = text("base_link", "Name of the base frame, where no state gives it.")
     latch_stiffness: float = real(4e5, "N/m of the plate.", least=1e-6)
     force_limit: float = real(100.0, "N that the latch can take.", least=1e-6)
     body_region: str = text(

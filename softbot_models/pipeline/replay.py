@@ -13,7 +13,7 @@ from softbot_models.pipeline.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.scoring import TipError
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Status
-from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+from softbot_models.recordings.samples import MARKERS, MAX_LATE, PLATE, TENSIONS, TWIST, Sample
 
 _CHUNK = 256  # samples whose shapes and energies are computed together
 
@@ -37,6 +37,7 @@ class Replay:
         self.predictor = Predictor(model, PredictorSettings().changed(predictor or {}))
         self.monitor = Monitor(model, MonitorSettings().changed(monitor or {}))
         self.tip_error = TipError(model, self.predictor.settings.marker_scale)
+        self._clock = 0  # of the last state
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Output]:
         """Yield the outputs in order, in memory that does not grow."""
@@ -82,11 +83,12 @@ class Replay:
                 self.tip_error.published(state)
                 yield Output(sample.clock, state)
                 if monitor.settings.include_arm:
-                    statuses = monitor.judge(state.stamp, state, sample.clock, measure)
+                    rewound, self._clock = sample.clock < self._clock - MAX_LATE, sample.clock
+                    statuses = monitor.judge(state.stamp, state, sample.clock, measure, rewound)
             elif sample.topic == TENSIONS:
                 statuses = monitor.expire(sample.clock) if monitor.settings.include_arm else []
             else:
-                monitor.surroundings.add(sample.topic, sample.stamp, sample.values)
+                monitor.surroundings.add(sample.topic, sample.stamp, sample.values, sample.frame_id)
                 if sample.topic == TWIST and not monitor.settings.include_arm:
                     statuses = monitor.judge(sample.stamp, None, sample.clock)
             for status in statuses:

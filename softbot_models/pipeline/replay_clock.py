@@ -18,6 +18,7 @@ class ReplayClock:
     def __init__(self) -> None:
         self._now = self._before_jump = 0
         self._wall = self._jumped_at = -math.inf
+        self._jump_unclaimed = False
         self._mark = (0, -math.inf)
         self._rates: deque[float] = deque([1.0], maxlen=5)
 
@@ -25,6 +26,7 @@ class ReplayClock:
         """Take the node's time and the wall clock's (s)."""
         if now < self._now - MAX_LATE:
             self._before_jump, self._jumped_at = self._now, wall
+            self._jump_unclaimed = True
         self._now, self._wall = now, wall
         rate = (now - self._mark[0]) / 1e9 / max(wall - self._mark[1], _INTERVAL)
         if rate < _MAX_RATE:
@@ -32,6 +34,11 @@ class ReplayClock:
         if wall - self._mark[1] >= _INTERVAL:
             self._mark = (now, wall)
             self._rates.append(1.0)
+
+    def claim_jump(self) -> bool:
+        """Return whether the clock has jumped back, to explain a stamp that did so."""
+        unclaimed, self._jump_unclaimed = self._jump_unclaimed, False
+        return unclaimed or self._wall - self._jumped_at < _AFTER_JUMP
 
     def allowance(self, timeout: float) -> int:
         """Return the time to add to a timeout (s), so that it lasts as long on the wall clock."""

@@ -18,6 +18,8 @@ class Reason(IntEnum):
     HELD = 3
     OUT_OF_RANGE = 4
     PAST_PLATE = 5
+    RESTARTED = 6
+    PLATE_FRAME = 7
     NO_INPUT = 10
     OLD_INPUT = 11
     FUTURE_INPUT = 12
@@ -26,6 +28,8 @@ class Reason(IntEnum):
     NO_CARRIER = 15
     WATCHDOG = 16
     NO_MASS = 17
+    RESTARTING = 18
+    CARRIER_FRAME = 19
 
 
 class Status(NamedTuple):

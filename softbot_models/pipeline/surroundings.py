@@ -4,35 +4,43 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.contact.forces import Plate
+from softbot_models.pipeline.frames import to_base_frame
 from softbot_models.pipeline.health import Tally
 from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.recordings.samples import MAX_LATE, TWIST
+from softbot_models.recordings.samples import MAX_LATE, PLATE, TWIST
 
 _KEPT = 5000
 
 
+class _Message(NamedTuple):
+    stamp: int
+    values: Array | None  # None if they were not valid
+    frame_id: str
+
+
 class _Samples:
-    """The recent messages of one stream. None stands for one that was not valid."""
+    """The recent messages of one stream."""
 
     def __init__(self) -> None:
-        self._samples: deque[tuple[int, Array | None]] = deque(maxlen=_KEPT)
+        self._samples: deque[_Message] = deque(maxlen=_KEPT)
 
-    def add(self, stamp: int, values: Array | None) -> None:
-        if self._samples and stamp < self._samples[-1][0]:
-            if self._samples[-1][0] - stamp <= MAX_LATE:
+    def add(self, stamp: int, values: Array | None, frame_id: str) -> None:
+        if self._samples and stamp < self._samples[-1].stamp:
+            if self._samples[-1].stamp - stamp <= MAX_LATE:
                 return
             self._samples.clear()
-        self._samples.append((stamp, values))
+        self._samples.append(_Message(stamp, values, frame_id))
 
-    def at(self, stamp: int) -> tuple[int, Array | None] | None:
+    def at(self, stamp: int) -> _Message | None:
         """Return the last sample up to ``stamp``; failing that, the first after it."""
         samples = self._samples
-        while len(samples) > 1 and samples[1][0] <= stamp:
+        while len(samples) > 1 and samples[1].stamp <= stamp:
             samples.popleft()
         return samples[0] if samples else None
 
@@ -45,53 +53,59 @@ class Surroundings:
         self._twists, self._poses = _Samples(), _Samples()
         self._moved_at: int | None = None
 
-    def add(self, topic: str, stamp: int, values: Sequence[float]) -> None:
-        """Take the carrier's linear and angular velocity, or the plate's pose."""
-        (self._add_twist if topic == TWIST else self._add_pose)(stamp, values)
+    def add(self, topic: str, stamp: int, values: Sequence[float], frame_id: str = "") -> None:
+        """Take the carrier's linear and angular velocity, or the plate's pose, in a frame."""
+        (self._add_twist if topic == TWIST else self._add_pose)(stamp, values, frame_id)
 
-    def _add_twist(self, stamp: int, values: Sequence[float]) -> None:
+    def _add_twist(self, stamp: int, values: Sequence[float], frame_id: str) -> None:
         if all(abs(value) < 1e6 for value in values):
             self.twists.accepted += 1
-            self._twists.add(stamp, np.array(values))
+            self._twists.add(stamp, np.array(values), frame_id)
         else:
             self.twists.refuse(f"{list(values)} is not a finite velocity")
-            self._twists.add(stamp, None)
+            self._twists.add(stamp, None, frame_id)
 
-    def _add_pose(self, stamp: int, values: Sequence[float]) -> None:
+    def _add_pose(self, stamp: int, values: Sequence[float], frame_id: str) -> None:
         try:
             Plate.from_pose(values, np.zeros(3))
         except InputError as error:
             self.poses.refuse(error)
-            self._poses.add(stamp, None)
+            self._poses.add(stamp, None, frame_id)
         else:
             self.poses.accepted += 1
-            self._poses.add(stamp, np.array(values))
+            self._poses.add(stamp, np.array(values), frame_id)
 
-    def twist(self, stamp: int, timeout: float) -> Array | None:
-        """Return the twist at a stamp, or None if there is no fresh and valid one."""
+    def twist(self, stamp: int, timeout: float, base: str) -> Array | None:
+        """Return the twist at a stamp in the frame ``base``, or None without a fresh, valid one.
+
+        Raises ``UnknownFrame`` if it cannot be brought into that frame.
+        """
         sample = self._twists.at(stamp)
-        if sample is None or abs(stamp - sample[0]) > timeout * 1e9:
+        if sample is None or sample.values is None or abs(stamp - sample.stamp) > timeout * 1e9:
             return None
-        if sample[1] is not None and sample[1].any():
+        if sample.values.any():
             self._moved_at = stamp
-        return sample[1]
+        return to_base_frame(TWIST, sample.values, sample.frame_id, base)
 
-    def plate(self, stamp: int, settings: MonitorSettings, free_point: Array) -> Plate | None:
-        """Return the plate, or None if it may be anywhere.
+    def plate(
+        self, stamp: int, settings: MonitorSettings, free_point: Array, base: str
+    ) -> Plate | None:
+        """Return the plate in the frame ``base``, or None if it may be anywhere.
 
         A pose holds for as long as the base stays put. Once the carrier has moved, only a fresh
-        message counts, and the parameter does not.
+        message counts, and the parameter does not. Raises ``UnknownFrame`` if the pose cannot be
+        brought into that frame.
         """
         sample = self._poses.at(stamp)
         if sample is None:
             known = settings.plate_pose and self._moved_at is None
             return Plate.from_pose(settings.plate_pose, free_point) if known else None
-        since, pose = sample
+        since, pose, frame_id = sample
         timeout = settings.timeout * 1e9
         outdated = self._moved_at is not None and self._moved_at - since > timeout
         if pose is None or outdated or since - stamp > timeout:
             return None
-        return Plate.from_pose(pose.tolist(), free_point)
+        return Plate.from_pose(to_base_frame(PLATE, pose, frame_id, base).tolist(), free_point)
 
     def plate_placed(self) -> None:
         """Trust the ``plate_pose`` parameter again: it has just been set."""

@@ -11,6 +11,7 @@ from softbot_models.common import InputError
 from softbot_models.recordings.bag import Bag, Topic, open_bag
 from softbot_models.recordings.messages import (
     TENSION_FIELDS,
+    header_frame,
     header_stamp,
     marker_values,
     pose_values,
@@ -54,7 +55,7 @@ def bag_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             except AttributeError as error:
                 raise InputError(f"the type of {name} is not the standard one: {error}") from None
             clock = max(clock + shift, 0)
-            yield Sample(role, stamp or clock, clock, values)
+            yield Sample(role, stamp or clock, clock, values, header_frame(message))
         if not understood:
             raise InputError(f"{topics[TENSIONS].name}: {failure or 'no message can be read'}")
 

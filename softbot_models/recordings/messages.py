@@ -71,6 +71,11 @@ def header_stamp(message: Any) -> int:
         return 0
 
 
+def header_frame(message: Any) -> str:
+    """Return a message's ``frame_id``, or nothing if it has none."""
+    return str(getattr(getattr(message, "header", None), "frame_id", ""))
+
+
 def pose_values(pose: Any) -> list[float]:
     """Return a Pose as x, y, z, qx, qy, qz, qw."""
     point, turn = pose.position, pose.orientation

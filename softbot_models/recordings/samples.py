@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     stamp: int
     clock: int  # when it was recorded
     values: Sequence[float]
+    frame_id: str = ""  # of its header
 
 
 def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
@@ -36,5 +37,5 @@ def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             shift = start - row.stamp
         stamp = row.stamp + shift
         if row.markers:
-            yield Sample(MARKERS, stamp, stamp, row.markers)
+            yield Sample(MARKERS, stamp, stamp, row.markers, "base_link")
         yield Sample(TENSIONS, stamp, stamp, row.inputs)

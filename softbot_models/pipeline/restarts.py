@@ -1,0 +1,169 @@
+"""Whether the predictor's states may lack motion from before a restart. Stamps are in ns."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.pipeline.state import Mode, State
+from softbot_models.recordings.episode import MAX_GAP
+from softbot_models.recordings.samples import MAX_LATE
+
+#: The topic on which the predictor gives the ``reset_count`` that each ``~/reset`` leads to.
+REQUESTED_RESET = "requested_reset"
+
+_REPEATED = 3  # restarts in a row
+_CALM = 2_000_000_000  # ns without a restart that end such a row
+_LONGEST_STEP = 100_000_000  # ns that one state adds to the calm: a leap of the stamps is none
+_PIN_TIME = 1_000_000_000  # ns of unbroken correction; one frame of markers lasts marker_timeout
+_PIN_PAUSE = 250_000_000  # ns without a correction that break it
+_FRESH_VARIANCE = 9.0  # times the least since the restart, up to which a tip was just corrected
+_STILL, _MOVING = 1e-18, 1e-6  # (m/s)^2, summed over the points
+
+_TWO_CLOCKS = "two publishers of tensions may have clocks that differ, or a clock keeps being set"
+_SLOW_INPUT = "the tensions may pause for longer than max_gap, or be stamped in another unit"
+_TWO_PREDICTORS = "two predictors may be publishing backbone_state, or one keeps being restarted"
+
+
+class _Restart(NamedTuple):
+    what: str  # that the states showed
+    likely_cause: str  # if it keeps happening
+
+
+class _Pinning:
+    """Follows the markers' correction after a restart.
+
+    The mode alone says only that one frame was used lately, which gives no velocity. The filter's
+    covariance takes the restart for a true rest, so its size proves nothing either. But it drops
+    with each frame that is used and grows between them, which shows whether they keep coming.
+    """
+
+    def __init__(self) -> None:
+        self._least = math.inf
+        self._since: int | None = None
+        self._corrected_at = 0
+
+    def update(self, state: State) -> bool:
+        """Take the next state, and return whether markers have pinned its motion."""
+        if state.mode != Mode.CORRECTED or state.tip_covariance.shape != (3, 3):
+            self._since = None
+            return False
+        variance = float(state.tip_covariance.trace())
+        self._least = min(self._least, variance)
+        if not variance <= _FRESH_VARIANCE * self._least:
+            return False
+        if self._since is None or state.stamp - self._corrected_at > _PIN_PAUSE:
+            self._since = state.stamp
+        self._corrected_at = state.stamp
+        return state.stamp - self._since >= _PIN_TIME
+
+
+class Restarts:
+    """Sees restarts in a stream of states, also where some states are lost.
+
+    The predictor always restarts from rest. That is taken as true at its first start, on request,
+    and when simulated time is rewound. After any other restart the arm may have been moving.
+    """
+
+    def __init__(self, settling_time: float) -> None:
+        """``settling_time`` is the time (s) in which the model forgets a wrong start."""
+        self.count = 0  # of the restarts that were not from a known rest
+        self._settling = round(settling_time * 1e9)
+        self._previous: State | None = None
+        self._run_start = 0  # the first stamp seen of the present run
+        self._step = 0  # between the last two stamps
+        self._restart = _Restart("", "")
+        self._pinning: _Pinning | None = None  # None while the motion is known
+        self._row: deque[_Restart] = deque(maxlen=_REPEATED)
+        self._calm = 0
+        self._requested: set[int] = set()
+
+    @property
+    def unknown_motion(self) -> str:
+        """Why the last state may lack motion, or nothing if it does not."""
+        return f"the predictor restarted ({self._restart.what})" if self._pinning else ""
+
+    @property
+    def repeated(self) -> str:
+        """A sentence with the likely cause if the predictor keeps restarting, or nothing."""
+        if len(self._row) < _REPEATED:
+            return ""
+        # Two clocks far apart also make gaps, and two predictors make all the other signs.
+        causes = {restart.likely_cause for restart in self._row}
+        cause = next(c for c in (_TWO_PREDICTORS, _TWO_CLOCKS, _SLOW_INPUT) if c in causes)
+        return f"the predictor keeps restarting ({self._restart.what}): {cause}"
+
+    def values(self) -> dict[str, object]:
+        """Return the counts for diagnostics."""
+        return {"restarts seen": self.count, "last restart": self._restart.what}
+
+    def requested(self, reset_count: int) -> None:
+        """Take the run with this count for one that ``~/reset`` began, before or after it has."""
+        self._requested.add(reset_count)
+
+    def update(self, state: State, rewound: bool, timeout: float) -> None:
+        """Take the next state. ``rewound`` says that simulated time has just jumped back.
+
+        ``timeout`` is the time (s) that may pass between states while their rate is not known.
+        """
+        previous, self._previous = self._previous, state
+        step = state.stamp - previous.stamp if previous else 0
+        hole = step > max(MAX_GAP * 1e9, 3 * self._step or timeout * 1e9)
+        restart = self._restart_before(state, previous, step, hole)
+        self._step = step if step > 0 else self._step
+        if previous is None or restart:
+            self._run_start = state.stamp
+        else:
+            self._calm += min(step, _LONGEST_STEP)
+            if self._calm >= _CALM:
+                self._row.clear()
+        count = state.reset_count
+        if count in self._requested or (rewound and step < -MAX_LATE):
+            self._pinning = None
+            self._row.clear()
+        elif restart:
+            self.count += 1
+            self._restart, self._pinning, self._calm = restart, _Pinning(), 0
+            self._row.append(restart)
+        if restart and restart.likely_cause == _TWO_PREDICTORS:
+            self._requested.clear()  # they were asked of the process before
+        elif self._requested:
+            self._requested = {later for later in self._requested if later > count}
+        if self._pinning and (self._faded(state) or self._pinning.update(state)):
+            self._pinning = None
+
+    def _faded(self, state: State) -> bool:
+        return state.mode == Mode.FREE_RUNNING or state.stamp - self._run_start >= self._settling
+
+    def _restart_before(
+        self, state: State, previous: State | None, step: int, hole: bool
+    ) -> _Restart | None:
+        if previous is None:
+            if not state.reset_count or state.mode == Mode.FREE_RUNNING:
+                return None
+            return _Restart("before the monitor heard it", _SLOW_INPUT)
+        if state.reset_count > previous.reset_count:
+            if step < 0:
+                return _Restart(f"its stamps jumped back by {-step / 1e9:.3g} s", _TWO_CLOCKS)
+            if state.reset_count > previous.reset_count + 1:
+                return _Restart("several times between two states", _TWO_CLOCKS)
+            return _Restart(f"after {step / 1e9:.3g} s without tensions", _SLOW_INPUT)
+        if state.reset_count < previous.reset_count or step < 0:
+            return _Restart("its states come from another process", _TWO_PREDICTORS)
+        # A new process counts from 0 again, as the old one may still have done.
+        if state.mode == Mode.SETTLING and (
+            previous.mode == Mode.FREE_RUNNING
+            or state.stamp - self._run_start >= self._settling
+            or (_speed_squared(state) < _STILL and _speed_squared(previous) > _MOVING)
+        ):
+            return _Restart("its states come from another process", _TWO_PREDICTORS)
+        if hole and not state.reset_count and state.mode != Mode.FREE_RUNNING:
+            return _Restart(f"or its states were lost for {step / 1e9:.3g} s", _TWO_PREDICTORS)
+        return None
+
+
+def _speed_squared(state: State) -> float:
+    return float(np.vdot(state.velocities, state.velocities))
