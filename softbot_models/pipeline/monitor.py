@@ -53,7 +53,7 @@ class Monitor:
     def __init__(self, model: BackboneModel, settings: MonitorSettings | None = None) -> None:
         self.model, self.settings = model, settings or MonitorSettings()
         self.surroundings = Surroundings()
-        self.restarts = Restarts(model.settling_time)
+        self.restarts = Restarts(model)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
         self._energy = ArmEnergy(model) if model.arm else None
         self._points = len(self._energy.masses) if self._energy else model.marker_count

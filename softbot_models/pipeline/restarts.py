@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone import BackboneModel
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.samples import MAX_LATE
@@ -21,7 +22,7 @@ _LONGEST_STEP = 100_000_000  # ns that one state adds to the calm: a leap of the
 _PIN_TIME = 1_000_000_000  # ns of unbroken correction; one frame of markers lasts marker_timeout
 _PIN_PAUSE = 250_000_000  # ns without a correction that break it
 _FRESH_VARIANCE = 9.0  # times the least since the restart, up to which a tip was just corrected
-_STILL, _MOVING = 1e-18, 1e-6  # (m/s)^2, summed over the points
+_MOVING = 1e-4  # (m/s)^2, summed over the points
 
 _TWO_CLOCKS = "two publishers of tensions may have clocks that differ, or a clock keeps being set"
 _SLOW_INPUT = "the tensions may pause for longer than max_gap, or be stamped in another unit"
@@ -68,10 +69,10 @@ class Restarts:
     and when simulated time is rewound. After any other restart the arm may have been moving.
     """
 
-    def __init__(self, settling_time: float) -> None:
-        """``settling_time`` is the time (s) in which the model forgets a wrong start."""
+    def __init__(self, model: BackboneModel) -> None:
+        self._model = model
         self.count = 0  # of the restarts that were not from a known rest
-        self._settling = round(settling_time * 1e9)
+        self._settling = round(model.settling_time * 1e9)
         self._previous: State | None = None
         self._run_start = 0  # the first stamp seen of the present run
         self._step = 0  # between the last two stamps
@@ -135,6 +136,17 @@ class Restarts:
         if self._pinning and (self._faded(state) or self._pinning.update(state)):
             self._pinning = None
 
+    def _jumped_to_rest(self, state: State, previous: State) -> bool:
+        """Return whether a moving arm is suddenly at the model's rest, which no swing does."""
+        model, moving = self._model, _speed_squared(previous)
+        if not (moving > _MOVING and _speed_squared(state) < 0.01 * moving):
+            return False
+        if (state.state.size, state.inputs.size) != (model.system.state_size, model.input_count):
+            return False
+        with np.errstate(all="ignore"):
+            after = model.system.step(state.state, state.inputs)[0]
+            return bool(np.allclose(after, state.state, rtol=1e-8, atol=1e-8))
+
     def _faded(self, state: State) -> bool:
         return state.mode == Mode.FREE_RUNNING or state.stamp - self._run_start >= self._settling
 
@@ -157,7 +169,7 @@ class Restarts:
         if state.mode == Mode.SETTLING and (
             previous.mode == Mode.FREE_RUNNING
             or state.stamp - self._run_start >= self._settling
-            or (_speed_squared(state) < _STILL and _speed_squared(previous) > _MOVING)
+            or self._jumped_to_rest(state, previous)
         ):
             return _Restart("its states come from another process", _TWO_PREDICTORS)
         if hole and not state.reset_count and state.mode != Mode.FREE_RUNNING:

@@ -15,7 +15,7 @@ from softbot_models.recordings.reading import read_samples
 
 @pytest.fixture
 def judge(model, tmp_path):
-    """Returns the last status for a step of tension, and the other topics' messages at its stamp."""
+    """Returns the last status for a step of tension, with a twist and a plate at its stamp."""
     names = itertools.count()
 
     def call(pull=0, twist=None, plate=None, predictor=None, **monitor):
