@@ -78,7 +78,7 @@ def select_sections(
     """Return the sections that hold for a node, and report others that seem meant for it.
 
     Sections match as in ROS. Beyond that, a plain ``name:`` holds in every namespace for which
-    the node has no section of its own.
+    its file has no section with the node's full name.
 
     Args:
         sections: Those of all the node's files.
@@ -88,8 +88,11 @@ def select_sections(
     """
     name, namespace = name or node, absolute(namespace)
     full_name = f"{namespace}/{name}"
-    has_own = any(absolute(each.key) == full_name for each in sections)
-    selected = [s for s in sections if s.matches(full_name) or (s.key == name and not has_own)]
+    # File by file, since launch_ros passes its arguments in a file that names the node exactly.
+    exact = {each.path for each in sections if absolute(each.key) == full_name}
+    selected = [
+        s for s in sections if s.matches(full_name) or (s.key == name and s.path not in exact)
+    ]
     named = any(each.name == name for each in selected)
     own = set(NODE_SETTINGS[node].names())
     given = own & {key for each in selected for key in each.values}

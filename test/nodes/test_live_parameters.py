@@ -97,3 +97,13 @@ def test_a_node_in_a_namespace_takes_a_plain_key_and_a_mixed_list(graph):
 def test_a_node_does_not_start_with_a_section_that_misses_it(graph, key):
     process = start(graph, section(key, "force_limit: 50"))
     assert process.wait(60) == 2 and f"'{key}' does not apply" in process.log.read_text()
+
+
+def test_a_plain_key_holds_beside_the_file_of_launch_arguments(ros_context, tmp_path):
+    arguments = ["--ros-args", "-r", "__ns:=/arm1"]
+    texts = [section("contact_monitor", "timeout: 2, force_limit: 9"), EXACT]
+    for index, text in enumerate(texts):
+        (tmp_path / f"{index}.yaml").write_text(text)
+        arguments += ["--params-file", str(tmp_path / f"{index}.yaml")]
+    settings = by_rcl(expand_parameter_files(arguments, "contact_monitor"))
+    assert (settings.timeout, settings.force_limit) == (2, 50)
