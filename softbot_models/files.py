@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import reprlib
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -27,9 +28,18 @@ def shipped(relative: str) -> Path:
     raise InputError(f"this installation of softbot_models lacks {relative}; install it again")
 
 
+def as_path(path: object, default: str = "") -> Path:
+    """Return the path that a caller gave; for None or "", the shipped file ``default``."""
+    if default and (path is None or (isinstance(path, str) and not path)):
+        return shipped(default)
+    if not isinstance(path, (str, os.PathLike)) or "\0" in str(path):
+        raise InputError(f"a file's path is needed, got {reprlib.repr(path)}")
+    return Path(path)
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse an output path before the work that would fill it has been spent."""
-    folder = Path(path).parent
+    folder = as_path(path).parent
     if not folder.is_dir():
         raise InputError(f"cannot write {path}: the folder {folder} does not exist")
     if not os.access(folder, os.W_OK):
@@ -54,7 +64,7 @@ def whole(path: PathLike) -> Iterator[Path]:
 def read_text(path: PathLike, max_bytes: int) -> str:
     """Read a small text file in UTF-8 or UTF-16, with or without a byte-order mark."""
     try:
-        with open(path, "rb") as stream:
+        with open(as_path(path), "rb") as stream:
             data = stream.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -73,9 +73,7 @@ def array(
     """
     try:
         given = np.asarray(value)
-        if given.dtype.kind not in "fiub" and not all(
-            isinstance(item, numbers.Real) for item in given.flat
-        ):
+        if value is None or given.dtype.kind in "cmM":  # these would be cast without an error
             raise ValueError
         result = given.astype(float)
     except (ValueError, TypeError, OverflowError):
@@ -93,6 +91,21 @@ def array(
     return result
 
 
+def rows(name: str, value: object, width: int, *, finite: bool = True) -> Array:
+    """Return one row of ``width`` numbers, or any batch of them, as a new array (..., width)."""
+    result = array(name, value, finite=finite)
+    if result.shape[-1:] != (width,):
+        raise InputError(f"{name} must have {width} values in a row, got the shape {result.shape}")
+    return result
+
+
+def function(name: str, value: _Kind) -> _Kind:
+    """Return ``value``, which must be callable."""
+    if not callable(value):
+        raise InputError(f"{name} must be a function, got {reprlib.repr(value)}")
+    return value
+
+
 def instance(name: str, value: object, kind: type[_Kind]) -> _Kind:
     """Return ``value``, which must be of the class ``kind``."""
     if not isinstance(value, kind):
@@ -103,7 +116,7 @@ def instance(name: str, value: object, kind: type[_Kind]) -> _Kind:
 def listed(name: str, value: object, kind: type[_Kind]) -> list[_Kind]:
     """Return the items of a list, or of any iterable but text, which must all be of ``kind``."""
     if isinstance(value, (str, bytes)) or not np.iterable(value):
-        raise InputError(f"{name} must be a list of {kind.__name__}, got {reprlib.repr(value)}")
+        raise InputError(f"{name} must be a list, got {reprlib.repr(value)}")
     return [instance(f"{name}[{index}]", item, kind) for index, item in enumerate(value)]
 
 

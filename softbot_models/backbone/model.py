@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,15 +11,18 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.model_contents import contents, digest
 from softbot_models.backbone.readout import MarkerReadout, RodReadout
 from softbot_models.backbone.sampling import grid_inputs, mean_inputs
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.system import LiftedSystem
 from softbot_models.rod import Arm
+from softbot_models.values import array, integer
 
 RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
 MAX_STEPS = 5_000_000
+MAX_MARKERS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +67,15 @@ class BackboneModel:
     @cached_property
     def id(self) -> str:
         """A digest of what the model computes. States are valid only for the same id."""
-        digest = hashlib.sha256(repr((self.time_step, self.arm and self.arm.to_dict())).encode())
-        for array in (self.system.operator, self.system.lift.projection, self.input_range):
-            digest.update(array.astype("<f8").tobytes())
-        return digest.hexdigest()[:16]
+        return digest(*contents(self))
+
+    def with_id(self, known: str) -> BackboneModel:
+        """Give a model that was just built the id that it is known by, and return it.
+
+        The id is no field, so a model derived by ``dataclasses.replace`` computes its own.
+        """
+        vars(self)["id"] = known
+        return self
 
     @cached_property
     def settling_time(self) -> float:
@@ -80,7 +87,11 @@ class BackboneModel:
         return self if count == self.marker_count else self.with_even_markers(count)
 
     def with_even_markers(self, count: int) -> BackboneModel:
-        """Return the model with markers evenly spaced on the backbone, the last at the tip."""
+        """Return the model with markers evenly spaced on the backbone, the last at the tip.
+
+        It keeps the id, since its states are this model's.
+        """
+        count = integer("the count of markers", count, least=1, most=MAX_MARKERS)
         if self.arm is None:
             if count == self.marker_count:
                 return self
@@ -89,9 +100,8 @@ class BackboneModel:
                 f"not {count}"
             )
         places = self.arm.even_arc_lengths(count)
-        return replace(
-            self, capture=replace(self.capture, arc_lengths=places, offsets=np.zeros((count, 3)))
-        )
+        capture = replace(self.capture, arc_lengths=places, offsets=np.zeros((count, 3)))
+        return replace(self, capture=capture).with_id(self.id)
 
     def input_limits(self, margin: float = RANGE_MARGIN) -> Array:
         """Return the range (2, inputs), widened on both sides by a fraction of its span."""
@@ -101,7 +111,7 @@ class BackboneModel:
 
     def check_inputs(self, inputs: Array) -> Array:
         """Return inputs (..., inputs) as floats, or say what is wrong with them."""
-        inputs = np.asarray(inputs, dtype=float)
+        inputs = array("inputs", inputs, finite=False)
         count = inputs.shape[-1] if inputs.ndim else 1
         if inputs.ndim == 0 or count != self.input_count:
             raise InputError(f"the model takes {self.input_count} inputs, got {count}")
@@ -117,6 +127,13 @@ class BackboneModel:
     def markers(self, states: Array) -> Array:
         """Return the markers (..., markers, 3) as the capture system would see these states."""
         readout, capture = self.readout, self.capture
+        if type(states) is not np.ndarray or states.dtype != float:
+            states = array("states", states)
+        # The fit passes only the leading values, which give the shape.
+        if not states.ndim or states.shape[-1] not in (self.system.state_size, readout.size):
+            raise InputError(
+                f"the model's state has {self.system.state_size} values, got {states.shape}"
+            )
         if isinstance(readout, MarkerReadout):
             return readout.positions(states)
         frames = readout.frames(states, capture.arc_lengths) if capture.has_offsets else None
@@ -128,12 +145,12 @@ class BackboneModel:
         The run starts at rest. Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``.
         A ``Stream`` gives the same states, one input at a time.
         """
-        inputs, times = self.check_inputs(inputs), np.asarray(times, dtype=float)
+        inputs, times = self.check_inputs(inputs), array("times", times)
         if inputs.ndim != 2 or times.shape != inputs.shape[:1] or not len(times):
             raise InputError("there must be one row of inputs for each time, and at least one")
-        if not (np.isfinite(times).all() and np.all(np.diff(times) >= 0)):
-            raise InputError("times must be finite and must not go back")
-        at = np.maximum((times if at is None else at) - times[0], 0.0)
+        if np.any(np.diff(times) < 0):
+            raise InputError("times must not go back")
+        at = np.maximum((times if at is None else array("at", at, (None,))) - times[0], 0.0)
         times, step = times - times[0], self.time_step
         if at.max(initial=0) / step > MAX_STEPS:
             raise InputError(
@@ -156,5 +173,5 @@ class BackboneModel:
 
     def predict(self, times: Array, inputs: Array, at: Array | None = None) -> Array:
         """Return the markers (rows, markers, 3) that a capture system would record at ``at``."""
-        at = np.asarray(times if at is None else at, dtype=float)
+        at = array("times", times, (None,)) if at is None else array("at", at)
         return self.markers(self.run(times, inputs, at - self.capture.lag)[0])

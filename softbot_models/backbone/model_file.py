@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import zipfile
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,48 +13,30 @@ import numpy as np
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.model_contents import (
+    ERROR_ARRAYS,
+    ERROR_NUMBERS,
+    FORMAT,
+    FORMAT_VERSION,
+    contents,
+    digest,
+    saved_id,
+)
 from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike, shipped, whole
+from softbot_models.files import PathLike, as_path, whole
 from softbot_models.koopman.dictionaries import Monomials, Ridges
 from softbot_models.koopman.system import Lift, LiftedSystem
 from softbot_models.rod import Arm
-from softbot_models.values import integer, number
+from softbot_models.values import instance, integer, number
 
-FORMAT = "softbot_models/backbone"
-FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000
-_ERROR_ARRAYS = [entry.name for entry in fields(ErrorModel) if entry.type == "Array"]
-_ERROR_NUMBERS = [entry.name for entry in fields(ErrorModel) if entry.type == "float"]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
     """Write a model. The same model always gives the same bytes."""
-    lift = model.system.lift
-    header = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "time_step": model.time_step,
-        "arm": model.arm and model.arm.to_dict(),
-        "held_out_error": model.held_out_error,
-        "lag": model.capture.lag,
-        "monomials": lift.dictionary.terms if isinstance(lift.dictionary, Monomials) else None,
-        "reach": lift.reach if math.isfinite(lift.reach) else None,
-        "speed": lift.speed,
-        "errors": model.errors and {name: getattr(model.errors, name) for name in _ERROR_NUMBERS},
-        "report": model.report,
-    }
-    arrays = {
-        "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
-        "operator": model.system.operator,
-        "projection": lift.projection,
-        "input_range": model.input_range,
-        "tip_covariance": model.tip_covariance,
-        "marker_arc_lengths": model.capture.arc_lengths,
-        "marker_offsets": model.capture.offsets,
-        "capture_from_base": model.capture.capture_from_base,
-    }
-    for name in _ERROR_ARRAYS if model.errors else ():
-        arrays[f"error_{name}"] = getattr(model.errors, name)
+    header, arrays = contents(instance("model", model, BackboneModel))
+    header.update(id=model.id, digest=digest(header, arrays))
+    arrays = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8), **arrays}
     with whole(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date, unlike numpy.savez
@@ -66,7 +47,7 @@ def save_model(model: BackboneModel, path: PathLike) -> None:
 
 def load_model(path: PathLike | None = None) -> BackboneModel:
     """Read a model file; without a path, the shipped model of the reference arm."""
-    path = Path(path or shipped("resource/reference_arm.npz")).expanduser()
+    path = as_path(path, "resource/reference_arm.npz").expanduser()
     if not path.is_file():
         raise InputError(f"the model file {path} does not exist")
     try:
@@ -104,6 +85,8 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
+    used: dict[str, Array] = {}
+
     def array(name: str, *shape: int | None) -> Array:
         value = arrays.get(name)
         if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
@@ -111,7 +94,8 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         fits = all(want in (None, got) for want, got in zip(shape, value.shape, strict=False))
         if value.ndim != len(shape) or not fits or not np.isfinite(value).all():
             raise InputError(f"the array '{name}' has the wrong shape or is not finite")
-        return value.astype(float)
+        used[name] = value.astype(float)
+        return used[name]
 
     projection = array("projection", None, None)
     try:
@@ -135,8 +119,8 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         if header["errors"] is not None:
             size, seen = len(array("error_transition", None, None)), offsets.size
             shapes = [(system.state_size, size), *[(size, size)] * 3, (size, seen), (seen, seen)]
-            parts = [array(f"error_{n}", *s) for n, s in zip(_ERROR_ARRAYS, shapes, strict=True)]
-            numbers = [number(name, header["errors"][name], least=0) for name in _ERROR_NUMBERS]
+            parts = [array(f"error_{n}", *s) for n, s in zip(ERROR_ARRAYS, shapes, strict=True)]
+            numbers = [number(name, header["errors"][name], least=0) for name in ERROR_NUMBERS]
             errors = ErrorModel(*parts, *numbers)  # type: ignore[arg-type]
         model = BackboneModel(
             system,
@@ -155,4 +139,4 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         raise InputError("its operator does not fit its arm and markers")
     if system.spectral_radius >= 1:
         raise InputError("its operator is not stable")
-    return model
+    return model.with_id(instance("its id", saved_id(header, used), str))
