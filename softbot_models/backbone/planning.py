@@ -10,7 +10,7 @@ import scipy.optimize
 
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
-from softbot_models.values import vector
+from softbot_models.values import array, instance, vector
 
 MAX_STEPS = 10_000
 MAX_CANDIDATE_STEPS = 250_000
@@ -50,6 +50,7 @@ class Linearization(NamedTuple):
 
 def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
     """Return the model's state at rest under these tensions."""
+    instance("model", model, BackboneModel)
     return model.system.rest(_one_row(model, tensions))[0]
 
 
@@ -57,7 +58,7 @@ def predict_trajectory(
     model: BackboneModel, state: Array, tensions: Array, tip_only: bool = False
 ) -> Trajectories:
     """Roll out tensions (candidates, steps, tendons), each row held for one model step."""
-    state, tensions = _checked_state(model, state), np.asarray(tensions, dtype=float)
+    state, tensions = _checked_state(model, state), array("tensions", tensions, finite=False)
     if tensions.ndim != 3 or not tensions.size:
         raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
     candidates, steps = tensions.shape[:2]
@@ -100,6 +101,7 @@ def solve_tensions(
     Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
     default to the model's range, and cannot go beyond it.
     """
+    instance("model", model, BackboneModel)
     goal = np.array(vector("target", target, 3))
     if np.abs(goal).max() > 1e4:
         raise InputError(f"the target {goal.tolist()} is not in metres")
@@ -164,11 +166,12 @@ def linearize(
 
 
 def _one_row(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
-    return model.check_inputs(np.asarray(tensions, dtype=float).reshape(1, -1))
+    return model.check_inputs(array("tensions", tensions, finite=False).reshape(1, -1))
 
 
 def _checked_state(model: BackboneModel, state: Array) -> Array:
-    state = np.asarray(state, dtype=float)
+    instance("model", model, BackboneModel)
+    state = array("state", state, finite=False)
     if state.shape != (model.system.state_size,):
         raise InputError(
             f"the model's state has {model.system.state_size} values, got {state.size}"
@@ -181,7 +184,7 @@ def _checked_state(model: BackboneModel, state: Array) -> Array:
 def _limit(
     model: BackboneModel, name: str, given: Sequence[float] | float | None, side: int
 ) -> Array:
-    values = vector(name, np.ravel(model.input_range[side] if given is None else given))
+    values = array(name, model.input_range[side] if given is None else given).ravel()
     if len(values) not in (1, model.input_count):
         raise InputError(f"{name} needs one value or {model.input_count}, got {len(values)}")
-    return np.array(values)
+    return values

@@ -43,6 +43,6 @@ BODY_REGIONS = {
 
 def body_region(name: str) -> BodyRegion:
     """Return a region by its name."""
-    if name not in BODY_REGIONS:
+    if str(name) not in BODY_REGIONS:
         raise unknown("body region", name, BODY_REGIONS)
     return BODY_REGIONS[name]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softbot_models import values
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.deflection import deform_mlp, elastica, linear, surrogate
 from softbot_models.deflection.curves import Curves, Solver
@@ -49,7 +50,7 @@ def deflect(
 
     Each of the four is one number for all cases, or one for each.
     """
-    if model not in MODELS:
+    if str(model) not in MODELS:
         raise unknown("model", model, MODELS)
     given = (length, rigidity, tip_load, uniform_load)
     if model == "elastica" and stations is None and (quick := _ordinary(given)):
@@ -128,10 +129,10 @@ def _surrogate_at(stations: bytes) -> surrogate.ElasticaSurrogate:
 
 def _cases(given: Sequence[Values]) -> Array:
     """Return the four quantities as checked rows of one length."""
-    try:
-        columns = [np.asarray(values, dtype=float).ravel() for values in given]
-    except (TypeError, ValueError):
-        raise InputError(f"{', '.join(_NAMES)} must be numbers") from None
+    columns = [
+        values.array(name, each, finite=False).ravel()
+        for name, each in zip(_NAMES, given, strict=True)
+    ]
     sizes = [len(column) for column in columns]
     count = max(sizes)
     if count > MAX_CASES:

@@ -13,8 +13,8 @@ import numpy as np
 from softbot_models.common import Array, InputError, require
 from softbot_models.deflection.curves import Curves
 from softbot_models.deflection.linear import check_stations, load_index
-from softbot_models.files import PathLike, read_text, shipped
-from softbot_models.values import number, vector
+from softbot_models.files import PathLike, as_path, read_text
+from softbot_models.values import instance, number, vector
 
 ENVELOPE = (0.01, 0.40)
 WIDTHS = (3, 128, 128, 1)
@@ -54,7 +54,7 @@ def load_model(path: PathLike | None = None) -> tuple[DeformMLP, dict[str, Any]]
     ``path`` is a ``pytorch_model.bin``, of which only tensors are read, or a ``weights.npz``,
     which needs no torch. Without a path it is the shipped network.
     """
-    path = Path(path or shipped("resource/deform_mlp/weights.npz"))
+    path = as_path(path, "resource/deform_mlp/weights.npz")
     if not path.is_file() or path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} does not exist, or is over the limit of {_MAX_BYTES:,} bytes")
     torch = None if path.suffix == ".npz" else require("torch", f"reading {path.name}")
@@ -81,6 +81,7 @@ def predict_deflection(
     """Return the network's w / L at x / L = ``xi``, with the ``stats`` of ``load_model``."""
     if stats is None:
         raise InputError("stats is needed: it is the second value that load_model returns")
+    model, stats = instance("model", model, DeformMLP), _checked_stats(stats)
     places = check_stations(xi)
     loads = np.array([number("load_param", load_param)])
     return _network(model, stats, places.ravel(), loads, load_index(load_type)).reshape(
@@ -129,15 +130,21 @@ def _network(
     return (scaled * stats["y_std"] + stats["y_mean"]).reshape(len(loads), len(xi))
 
 
+def _checked_stats(stats: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(stats, Mapping):
+        raise InputError("stats must be the second value that load_model returns")
+    x_std = vector("x_std", stats.get("x_std"), 3)
+    return {
+        "x_mean": vector("x_mean", stats.get("x_mean"), 3),
+        "x_std": tuple(number("x_std", value, above=0) for value in x_std),
+        "y_mean": number("y_mean", stats.get("y_mean")),
+        "y_std": number("y_std", stats.get("y_std"), above=0),
+    }
+
+
 def _read_stats(path: Path) -> dict[str, Any]:
     text = read_text(path, _MAX_BYTES)
     try:
-        stats = json.loads(text)["stats"]
-        return {
-            "x_mean": vector("x_mean", stats["x_mean"], 3),
-            "x_std": tuple(number("x_std", v, above=0) for v in vector("x_std", stats["x_std"], 3)),
-            "y_mean": number("y_mean", stats["y_mean"]),
-            "y_std": number("y_std", stats["y_std"], above=0),
-        }
+        return _checked_stats(json.loads(text)["stats"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} does not hold DeformMLP's statistics ({error})") from None

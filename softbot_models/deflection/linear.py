@@ -6,7 +6,7 @@ import numpy as np
 
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.deflection.curves import Curves
-from softbot_models.values import number
+from softbot_models.values import array, number
 
 LOAD_TYPES = ("tip", "uniform")
 #: The linear tip deflection, over L, up to which the formula is within about 1 % of the elastica.
@@ -15,19 +15,16 @@ ENVELOPE = 0.1
 
 def load_index(load_type: str | int) -> int:
     """Return 0 for a tip load and 1 for a uniform one, given by name or by that number."""
-    if load_type in LOAD_TYPES:
+    if isinstance(load_type, str) and load_type in LOAD_TYPES:
         return LOAD_TYPES.index(load_type)
-    if load_type in (0, 1):
+    if not np.ndim(load_type == 0) and load_type in (0, 1):
         return int(load_type)
     raise unknown("load type", load_type, LOAD_TYPES)
 
 
 def check_stations(stations: object) -> Array:
     """Return places along the beam, over its length, as floats."""
-    try:
-        places = np.asarray(stations, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("stations must be numbers") from None
+    places = array("stations", stations, finite=False)
     bad = places[~((places >= 0) & (places <= 1 + 1e-12))]
     if bad.size:
         raise InputError(f"stations are fractions of the length, from 0 to 1; got {bad[0]:g}")

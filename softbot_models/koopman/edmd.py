@@ -13,11 +13,13 @@ import scipy.linalg
 
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.koopman.dictionaries import Monomials
+from softbot_models.koopman.memory import check_memory
 from softbot_models.koopman.regression import lasso, ridge
 from softbot_models.koopman.trajectories import Field, Trajectory, transitions
-from softbot_models.values import number
+from softbot_models.values import array, function, instance, number
 
 SHRINKAGES = ("identity", "zero", "lasso")
+_COPIES = 7  # of the regression's rows, which a fit holds at once
 
 
 def lift(dictionary: Monomials, states: Array, inputs: Array, bilinear: bool) -> Array:
@@ -45,18 +47,43 @@ class Operator:
     dictionary: Monomials
     bilinear: bool = False
 
+    def __post_init__(self) -> None:
+        size = instance("dictionary", self.dictionary, Monomials).size
+        matrix = array("matrix", self.matrix, (None, None))
+        object.__setattr__(self, "matrix", matrix)
+        extra = matrix.shape[1] - size
+        if (
+            len(matrix) <= self.dictionary.variables
+            or extra < 0
+            or (self.bilinear and extra % size)
+        ):
+            raise InputError(f"a matrix {matrix.shape} does not fit a dictionary of {size} terms")
+
+    @property
+    def _input_count(self) -> int:
+        size = self.dictionary.size
+        return int(self.matrix.shape[1] - size) // (size if self.bilinear else 1)
+
     def step(self, states: Array, inputs: Array) -> Array:
         """Return the next states for rows of states and inputs."""
+        states = array("states", states, (None, self.dictionary.variables))
+        return self._step(states, array("inputs", inputs, (len(states), self._input_count)))
+
+    def _step(self, states: Array, inputs: Array) -> Array:
         theta = lift(self.dictionary, states, inputs, self.bilinear)
         return (self.matrix[1 : 1 + self.dictionary.variables] @ theta).T
 
     def rollout(self, start: Array, inputs: Array) -> Array:
         """Return the states (steps + 1, n) from ``start`` on. After a divergence they are NaN."""
+        start = array("start", start, (self.dictionary.variables,))
+        inputs = array("inputs", inputs)
+        if inputs.shape != (0,):
+            inputs = array("inputs", inputs, (None, self._input_count))
         states = np.full((len(inputs) + 1, len(start)), np.nan)
         states[0] = start
         with np.errstate(all="ignore"):
             for index in range(len(inputs)):
-                after = self.step(states[index : index + 1], inputs[index : index + 1])
+                after = self._step(states[index : index + 1], inputs[index : index + 1])
                 if not np.abs(after).max() < 1e100:
                     break
                 states[index + 1] = after
@@ -74,7 +101,8 @@ def fit_edmdc(
 
     ``penalty`` and ``shrinkage`` are as in ``fit_pi_edmdc``.
     """
-    before, after = _lifted_pairs(trajectories, dictionary, bilinear)
+    penalty = number("penalty", penalty, least=0)
+    before, after = _lifted_pairs(*transitions(trajectories), dictionary, bilinear)
     matrix = _shrunk(before, after[: dictionary.size], penalty, shrinkage)
     return Operator(matrix, dictionary, bilinear)
 
@@ -83,11 +111,12 @@ def fit_generator(
     field: Field, dictionary: Monomials, states: Array, inputs: Array, bilinear: bool = False
 ) -> Array:
     """Return L with d(Theta)/dt = L Theta under the known field, fitted at collocation points."""
-    states, inputs = np.asarray(states, dtype=float), np.asarray(inputs, dtype=float)
+    states, inputs = array("states", states), array("inputs", inputs)
     if states.ndim != 2 or inputs.ndim != 2 or len(states) != len(inputs) or not len(states):
         raise InputError("collocation points are rows of states, each with a row of inputs")
+    _check_fit_size(dictionary, inputs, bilinear)
     theta = lift(dictionary, states, inputs, bilinear)
-    rates = np.asarray(field(states, inputs), dtype=float)
+    rates = array("the known field's rates", function("field", field)(states, inputs), finite=False)
     if rates.shape != states.shape or not np.isfinite(rates.sum() + theta.sum()):
         raise InputError(f"the known field must return finite rates of the shape {states.shape}")
     phi_rates = dictionary.derivative(states.T, rates.T)
@@ -111,29 +140,36 @@ def fit_pi_edmdc(
     RMS, and without one the result is plain EDMDc. ``input_penalty`` replaces it on the columns
     of u, so that an unknown forcing can be left free while the rest keeps to the physics.
     """
-    before, after = _lifted_pairs(trajectories, dictionary, bilinear)
-    if np.shape(generator) != (len(before), len(before)):
+    states, inputs, next_states = transitions(trajectories)
+    before, after = _lifted_pairs(states, inputs, next_states, dictionary, bilinear)
+    generator = array("generator", generator)
+    if generator.shape != (len(before), len(before)):
         raise InputError(f"the generator must be {len(before)} square, for this dictionary")
     half = scipy.linalg.expm(generator * number("time_step", time_step, above=0) / 2)
     penalties = np.full(len(before), number("penalty", penalty, least=0))
     if input_penalty is not None:
-        columns = slice(dictionary.size, dictionary.size + np.shape(trajectories[0][1])[1])
+        columns = slice(dictionary.size, dictionary.size + inputs.shape[1])
         penalties[columns] = number("input_penalty", input_penalty, least=0)
     unknown_term = _shrunk(half @ before, np.linalg.pinv(half) @ after, penalties, shrinkage)
     return Operator((half @ unknown_term @ half)[: dictionary.size], dictionary, bilinear)
 
 
+def _check_fit_size(dictionary: Monomials, inputs: Array, bilinear: bool) -> None:
+    size, (samples, count) = instance("dictionary", dictionary, Monomials).size, inputs.shape
+    features = size + count * (size if bilinear else 1)
+    check_memory(features, samples, _COPIES * features * (features + samples))
+
+
 def _lifted_pairs(
-    trajectories: Sequence[Trajectory], dictionary: Monomials, bilinear: bool
+    states: Array, inputs: Array, after: Array, dictionary: Monomials, bilinear: bool
 ) -> tuple[Array, Array]:
-    states, inputs, after = transitions(trajectories)
+    _check_fit_size(dictionary, inputs, bilinear)
     return lift(dictionary, states, inputs, bilinear), lift(dictionary, after, inputs, bilinear)
 
 
 def _shrunk(before: Array, after: Array, penalty: float | Array, shrinkage: str) -> Array:
-    if shrinkage not in SHRINKAGES:
+    if str(shrinkage) not in SHRINKAGES:
         raise unknown("shrinkage", shrinkage, SHRINKAGES)
-    number("penalty", float(np.min(penalty)), least=0)
     if shrinkage == "identity":
         return np.eye(len(after), len(before)) + ridge(
             before, after - before[: len(after)], penalty

@@ -11,12 +11,16 @@ import numpy as np
 from softbot_models.common import InputError
 from softbot_models.files import PathLike, whole
 from softbot_models.recordings.episode import Episode
+from softbot_models.values import listed
 
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?$)[=+\-@\t\r]")
 
 
 def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     """Write episodes whose markers, if they have any, share the inputs' times."""
+    episodes = listed("episodes", episodes, Episode)
+    if not episodes:
+        raise InputError("there are no episodes to write")
     if len({(e.inputs.shape[1], e.markers.shape[1]) for e in episodes}) != 1:
         raise InputError("a CSV file needs episodes with the same numbers of inputs and markers")
     inputs, markers = episodes[0].inputs.shape[1], episodes[0].markers.shape[1]

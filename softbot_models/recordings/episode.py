@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
 from softbot_models.common import Array, InputError
+from softbot_models.values import array, instance, integer
 
 MAX_GAP = 0.5  # s without inputs, after which the arm's state is no longer known
 
@@ -27,13 +29,22 @@ class Episode:
     origin: int = 0  # ns
 
     def __post_init__(self) -> None:
+        for name in ("times", "inputs", "marker_times", "markers"):
+            value = array(f"an episode's {name}", getattr(self, name), finite=False)
+            if name == "markers" and value.shape == (0,):
+                value = value.reshape(0, 0, 3)
+            object.__setattr__(self, name, value)
+        instance("an episode's name", self.name, str)
+        if not isinstance(self.origin, Integral):  # a float cannot hold every stamp in ns
+            integer("an episode's origin", self.origin, least=-(2**63))
+        object.__setattr__(self, "origin", int(self.origin))
         if (
             self.inputs.ndim != 2
             or self.times.shape != self.inputs.shape[:1]
             or not len(self.times)
         ):
             raise InputError("an episode needs one row of inputs for each time, and at least one")
-        if self.markers.shape[::2] != (len(self.marker_times), 3) or self.markers.ndim != 3:
+        if self.markers.shape[::2] != (*self.marker_times.shape, 3) or self.markers.ndim != 3:
             raise InputError("an episode needs markers (samples, markers, 3), one for each time")
         if not np.isfinite(self.inputs).all() or np.isinf(self.markers).any():
             raise InputError("an episode's inputs must be finite, and its markers finite or NaN")
@@ -44,8 +55,8 @@ class Episode:
     @classmethod
     def from_rows(cls, times: Array, inputs: Array, markers: Array | None = None) -> Episode:
         """Return an episode whose markers, if any, share the inputs' times."""
-        times, inputs = np.asarray(times, dtype=float), np.asarray(inputs, dtype=float)
-        seen = np.empty((len(times), 0, 3)) if markers is None else np.asarray(markers, dtype=float)
+        times = array("an episode's times", times, (None,))
+        seen = np.empty((len(times), 0, 3)) if markers is None else markers
         return cls(times, inputs, times, seen)
 
     @property
@@ -59,6 +70,9 @@ class Episode:
 
     def markers_at(self, times: Array, within: float = 0.1) -> Array:
         """Return the markers interpolated to any times; NaN if none was seen ``within`` seconds."""
+        times, within = array("times", times), float(array("within", within, (), finite=False))
+        if not within >= 0:
+            raise InputError(f"within must be at least 0, got {within:g}")
         result = np.full((*times.shape, *self.markers.shape[1:]), np.nan)
         for index, path in enumerate(self.markers.swapaxes(0, 1)):
             seen = np.isfinite(path[:, 0])

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
-from softbot_models.common import unknown
+from softbot_models.common import InputError, unknown
+from softbot_models.files import as_path
 from softbot_models.recordings.messages import TensionMap
+from softbot_models.values import instance, listed
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -31,6 +33,16 @@ class ReadOptions:
     need_tensions: bool = True  # false if a bag of the carrier alone will do
 
     def __post_init__(self) -> None:
+        if not isinstance(self.columns, Mapping):
+            raise InputError("columns must map our names to the CSV file's")
+        listed("columns", [*self.columns, *self.columns.values()], str)
+        object.__setattr__(self, "columns", dict(self.columns))
+        paths = tuple(str(as_path(path)) for path in listed("msg_path", self.msg_path, object))
+        object.__setattr__(self, "msg_path", paths)
+        instance("tensions", self.tensions, TensionMap)
+        for entry in fields(self):
+            if entry.type == "str" and getattr(self, entry.name) is not None:
+                instance(entry.name, getattr(self, entry.name), str)
         if self.time_unit and self.time_unit not in NANOSECONDS:
             raise unknown("time unit", self.time_unit, NANOSECONDS)
         if self.length_unit and self.length_unit not in METRES:

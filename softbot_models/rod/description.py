@@ -10,8 +10,8 @@ import numpy as np
 import yaml
 
 from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike, shipped, whole
-from softbot_models.values import integer, load_yaml, mapping, number, vector
+from softbot_models.files import PathLike, as_path, whole
+from softbot_models.values import instance, integer, listed, load_yaml, mapping, number, vector
 
 FORMAT_VERSION = 1
 MAX_TENDONS = 32
@@ -66,7 +66,7 @@ class Arm:
     def __post_init__(self) -> None:
         _coerce(self, _ARM_BOUNDS)
         object.__setattr__(self, "gravity", vector("gravity", self.gravity, 3))
-        object.__setattr__(self, "tendons", tuple(self.tendons))
+        object.__setattr__(self, "tendons", tuple(listed("tendons", self.tendons, Tendon)))
         number("the size of gravity", math.hypot(*self.gravity), most=1e3)
         integer("the number of tendons", len(self.tendons), most=MAX_TENDONS)
         widest = max([self.radius, *(tendon.offset for tendon in self.tendons)])
@@ -105,6 +105,7 @@ class Arm:
 
     def even_arc_lengths(self, count: int) -> Array:
         """Return ``count`` evenly spaced arc lengths, the last at the tip."""
+        count = integer("the count of arc lengths", count, most=10**7)
         return self.length * np.arange(1, count + 1) / count
 
     def to_dict(self) -> dict[str, Any]:
@@ -137,7 +138,7 @@ class Arm:
 
 def load_arm(path: PathLike | None = None) -> Arm:
     """Read an arm file; without a path, the reference arm."""
-    path = path or shipped("config/reference_arm.yaml")
+    path = as_path(path, "config/reference_arm.yaml")
     data = load_yaml(path)
     try:
         return Arm.from_dict(data)
@@ -147,5 +148,6 @@ def load_arm(path: PathLike | None = None) -> Arm:
 
 def save_arm(arm: Arm, path: PathLike) -> None:
     """Write an arm file."""
+    instance("arm", arm, Arm)
     with whole(path) as scratch:
         scratch.write_text(yaml.safe_dump(arm.to_dict(), sort_keys=False, default_flow_style=None))

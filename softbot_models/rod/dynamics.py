@@ -15,9 +15,9 @@ from numpy.polynomial import legendre
 
 from softbot_models.common import Array, InputError
 from softbot_models.rod.description import Arm
-from softbot_models.rod.mechanics import Rod
+from softbot_models.rod.mechanics import Rod, check_batches
 from softbot_models.rod.statics import equilibrium
-from softbot_models.values import number
+from softbot_models.values import array, function, instance, integer, number, rows
 
 _MAX_ITERATIONS = 8
 _MAX_HALVINGS = 8
@@ -47,8 +47,12 @@ class Simulator:
         tolerance: float = 1e-6,
         start: Array | None = None,
     ) -> None:
-        self.rod = rod
-        self.q = equilibrium(rod, tensions) if start is None else start
+        self.rod = instance("rod", rod, Rod)
+        tensions = rod.check_tensions(tensions)
+        stages = integer("stages", stages, least=1, most=20)
+        if not (isinstance(tolerance, float) and tolerance == np.inf):  # one iteration a step
+            tolerance = number("tolerance", tolerance, above=0)
+        self.q = equilibrium(rod, tensions) if start is None else rows("start", start, rod.size)
         self.rates = np.zeros_like(self.q)
         if max_step is None:
             max_step = 0.25 / float(rod.modes()[0][..., 0].max())
@@ -59,9 +63,17 @@ class Simulator:
 
     def advance(self, tensions: Array, duration: float) -> None:
         """Hold the tensions (N) for ``duration`` seconds. After an error the state is as before."""
-        if number("duration", duration, least=0) == 0:
+        tensions, duration = (
+            self.rod.check_tensions(tensions),
+            number("duration", duration, least=0),
+        )
+        batch = self.q.shape[:-1]
+        if tensions.ndim > 1 and check_batches("tensions", tensions, self.q) != batch:
+            raise InputError(
+                f"the simulator needs tensions for a batch of {batch}, got {tensions.shape}"
+            )
+        if duration == 0:
             return
-        tensions = np.asarray(tensions, dtype=float)
         steps = max(1, int(np.ceil(duration / self.max_step - 1e-6)))
         before = self.q, self.rates, self._accelerations
         try:
@@ -134,10 +146,15 @@ def simulate(
     Row k of ``tensions`` acts from ``times[k]`` to ``times[k + 1]``. ``progress`` is called for
     each row.
     """
-    rod = Rod(arm) if isinstance(arm, Arm) else arm
+    rod = arm if isinstance(arm, Rod) else Rod(instance("arm", arm, Arm))
+    times, tensions = array("times", times, (None,)), array("tensions", tensions)
+    if progress is not None:
+        function("progress", progress)
     stations = rod.stations(arc_lengths)
-    if len(times) != len(tensions) or not len(times):
-        raise InputError(f"got {len(times)} times and {len(tensions)} rows of tensions")
+    if times.shape != tensions.shape[:1] or not len(times):
+        raise InputError(f"got {len(times)} times and tensions of the shape {tensions.shape}")
+    if np.any(np.diff(times) < 0):
+        raise InputError("times must not go back")
     simulator = Simulator(rod, tensions[0], max_step)
     positions = [stations.positions(simulator.q)]
     for held, duration in zip(tensions, np.diff(times), strict=False):

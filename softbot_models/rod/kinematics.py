@@ -12,6 +12,7 @@ import numpy as np
 
 from softbot_models.common import Array
 from softbot_models.rod.mesh import Mesh
+from softbot_models.values import rows
 
 _EYE = np.eye(3)
 _CROSS = np.cross(_EYE[:, None], _EYE[None]).reshape(9, 3)
@@ -109,12 +110,15 @@ class Stations:
     """Points of the backbone at fixed arc lengths."""
 
     def __init__(self, mesh: Mesh, arc_lengths: Array) -> None:
+        self._size = mesh.size
         self.integral = mesh.integral(arc_lengths)
         self.frames = Frames(mesh, arc_lengths)
         self._node_frames = Frames(mesh, mesh.nodes)
 
     def positions(self, q: Array) -> Array:
-        """Return (..., stations, 3) in m."""
+        """Return (..., stations, 3) in m, for coordinates q (..., n)."""
+        if type(q) is not np.ndarray or q.dtype != float or q.shape[-1:] != (self._size,):
+            q = rows("q", q, self._size)
         return self.integral @ self._node_frames(q)[..., 2]
 
     def linear_jacobian(self, configuration: Configuration) -> Array:

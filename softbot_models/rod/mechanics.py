@@ -12,7 +12,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.rod.description import Arm
 from softbot_models.rod.kinematics import Configuration, Kinematics, Stations, apply
 from softbot_models.rod.mesh import Mesh
-from softbot_models.values import integer, number, vector
+from softbot_models.values import array, function, integer, listed, number, vector
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,22 @@ class Wrench:
     arc_length: float
     force: Sequence[float] = (0.0, 0.0, 0.0)
     moment: Sequence[float] = (0.0, 0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        place = number("a wrench's arc_length", self.arc_length, least=0)
+        object.__setattr__(self, "arc_length", place)
+        for name in ("force", "moment"):
+            object.__setattr__(self, name, vector(name, getattr(self, name), 3))
+
+
+def check_batches(name: str, given: Array, other: Array) -> tuple[int, ...]:
+    """Return the batch dimensions that two arrays of rows broadcast to."""
+    try:
+        return np.broadcast_shapes(given.shape[:-1], other.shape[:-1])
+    except ValueError:
+        raise InputError(
+            f"{name} of the shape {given.shape} does not fit a batch of {other.shape[:-1]}"
+        ) from None
 
 
 class Terms(NamedTuple):
@@ -49,7 +65,8 @@ class Rod:
         shapes: int = 5,
         load: Load | None = None,
     ) -> None:
-        arms = [arm] if isinstance(arm, Arm) else list(arm)
+        arms = [arm] if isinstance(arm, Arm) else listed("arm", arm, Arm)
+        wrenches = listed("wrenches", wrenches, Wrench)
         if len({(each.length, len(each.tendons)) for each in arms}) != 1:
             raise InputError("the arms of one rod must share their length and number of tendons")
         self.length = length = arms[0].length
@@ -61,10 +78,10 @@ class Rod:
         self.mesh = mesh = Mesh(sorted({0.0, length, *places}), shapes, max(3, shapes - 1))
         self.size = mesh.size
         self.kinematics = Kinematics(mesh)
-        self._load = load
+        self._load = None if load is None else function("load", load)
         self._wrench_stations = self.stations(places) if places else None
-        self._forces = np.array([vector("force", w.force, 3) for w in wrenches]).ravel()
-        self._moments = np.array([vector("moment", w.moment, 3) for w in wrenches]).ravel()
+        self._forces = np.array([w.force for w in wrenches]).ravel()
+        self._moments = np.array([w.moment for w in wrenches]).ravel()
 
         def each(value: Callable[[Arm], object]) -> Array:
             values = np.array([value(one) for one in arms], dtype=float)
@@ -94,10 +111,20 @@ class Rod:
 
     def stations(self, arc_lengths: Sequence[float] | Array) -> Stations:
         """Return the points of the backbone at these arc lengths (m)."""
-        places = np.asarray(arc_lengths, dtype=float)
-        if places.ndim != 1 or not np.all((places >= 0) & (places <= self.length * (1 + 1e-9))):
+        places = array("arc lengths", arc_lengths, (None,))
+        if not np.all((places >= 0) & (places <= self.length * (1 + 1e-9))):
             raise InputError(f"arc lengths must lie between 0 and the length, {self.length:g} m")
         return Stations(self.mesh, np.minimum(places, self.length))
+
+    def check_tensions(self, tensions: object) -> Array:
+        """Return a copy of tensions (..., tendons) in N, or say what is wrong with them."""
+        checked = array("tensions", tensions, finite=False)
+        if checked.shape[-1:] != (self.tendon_count,) or not np.isfinite(checked).all():
+            raise InputError(f"the arm needs {self.tendon_count} finite tensions, got {checked}")
+        arms = self._elastic.shape[:-1]
+        if arms not in ((), (1,)) and checked.shape[-2:-1] not in ((), (1,), arms):
+            raise InputError(f"{arms[0]} arms need a row of tensions each, got {checked.shape[-2]}")
+        return checked
 
     def stiffness(self, tensions: Array) -> Array:
         """Return the diagonal of K: elasticity, and the tendons' own resistance to twist."""

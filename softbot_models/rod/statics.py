@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.rod.mechanics import Rod
+from softbot_models.rod.mechanics import Rod, check_batches
+from softbot_models.values import instance, rows
 
 _PROBE = 1e-6
 _MAX_TURN = 0.4  # rad in one iteration
@@ -25,11 +26,13 @@ def equilibrium(rod: Rod, tensions: Array, start: Array | None = None) -> Array:
     Newton steps, shortened and kept downhill, relax the rod from ``start`` or from straight.
     Where there are several equilibria, this is the one that a heavily damped rod creeps to.
     """
-    tensions = np.asarray(tensions, dtype=float)
-    if tensions.shape[-1:] != (rod.tendon_count,) or not np.isfinite(tensions).all():
-        raise InputError(f"the arm needs {rod.tendon_count} finite tensions, got {tensions}")
+    tensions = instance("rod", rod, Rod).check_tensions(tensions)
     elastic = np.abs(rod.stiffness(tensions))
-    q = np.zeros(elastic.shape) + (0.0 if start is None else start)
+    q = np.zeros(elastic.shape)
+    if start is not None:
+        start = rows("start", start, rod.size)
+        check_batches("start", start, q)
+        q = q + start
     scale = 1 / np.sqrt(elastic)
     for _ in range(_ITERATIONS):
         imbalance, stiffness = tangent_stiffness(rod, q, tensions)
