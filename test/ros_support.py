@@ -12,15 +12,20 @@ import numpy as np
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PointStamped, PoseArray
-from rcl_interfaces.srv import SetParameters
+from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rosgraph_msgs.msg import Clock
 from support import ROOT
 
 from softbot_models.nodes.conversions import tensions_message
 from softbot_models.nodes.runner import PARENT_VARIABLE
+from softbot_models.pipeline.parameters import NODE_SETTINGS
 from softbot_models.recordings.messages import header_stamp, marker_values
+
+PATIENCE = 120  # s after which a wait fails. No test that passes depends on it.
+ASK_AGAIN = 3  # s without a reply, after which a request is repeated
 
 
 class Graph(contextlib.AbstractContextManager):
@@ -30,6 +35,7 @@ class Graph(contextlib.AbstractContextManager):
         self.executor = SingleThreadedExecutor()
         self.executor.add_node(self.node)
         self.processes = []
+        self.started = {}  # the latest process of each full node name
         self.diagnostics = self.listen(DiagnosticArray, "/diagnostics")
 
     def __exit__(self, *_):
@@ -38,7 +44,7 @@ class Graph(contextlib.AbstractContextManager):
                 process.send_signal(signal.SIGINT)
         for process in self.processes:
             try:
-                process.wait(15)
+                process.wait(PATIENCE)
             finally:
                 process.kill()
         self.executor.shutdown()
@@ -68,7 +74,9 @@ class Graph(contextlib.AbstractContextManager):
             yaml.safe_dump({"/**": {"ros__parameters": {"use_sim_time": False, **parameters}}})
         )
         ros = ["--ros-args", "-r", f"__ns:={self.namespace}{below}", "--params-file", file]
-        return self.spawn(sys.executable, "-m", "softbot_models.nodes.runner", name, *ros)
+        process = self.spawn(sys.executable, "-m", "softbot_models.nodes.runner", name, *ros)
+        self.started[f"{self.namespace}{below}/{name}"] = process
+        return process
 
     def softbot(self, *words):
         ros = ["--ros-args", "-r", f"__ns:={self.namespace}"]
@@ -83,8 +91,46 @@ class Graph(contextlib.AbstractContextManager):
         """Return a publisher once somebody hears it."""
         publisher = self.node.create_publisher(message_type, topic, qos)
         self.until(publisher.get_subscription_count)
-        self.spin(0.5)
+        self.meet()
         return publisher
+
+    def running(self):
+        """Return the full names of the package's nodes in this namespace."""
+        found = {
+            f"{namespace}/{name}"
+            for name, namespace in self.node.get_node_names_and_namespaces()
+            if name in NODE_SETTINGS and namespace.startswith(self.namespace)
+        }
+        ended = {name for name, process in self.started.items() if process.poll() is not None}
+        return (found | set(self.started)) - ended
+
+    def meet(self, meanwhile=None):
+        """Wait until each node has discovered all the probe's readers and writers so far.
+
+        DDS announces them in order, so a reply to a client that is made now proves it.
+        """
+        for name in self.running():
+            client = self.node.create_client(GetParameters, f"{name}/get_parameters")
+            self._ask(
+                client, GetParameters.Request(), meanwhile, lambda n=name: n not in self.running()
+            )
+            self.node.destroy_client(client)
+
+    def _ask(self, client, request, meanwhile, gone=lambda: False):
+        """Return the reply. Asks again, since a server drops replies to unknown clients."""
+        futures, due = [], 0.0
+
+        def answered():
+            nonlocal due
+            if any(future.done() for future in futures) or gone():
+                return True
+            if time.monotonic() > due and client.service_is_ready():
+                futures.append(client.call_async(request))
+                due = time.monotonic() + ASK_AGAIN
+            return False
+
+        self.until(answered, meanwhile)
+        return next((future.result() for future in futures if future.done()), None)
 
     def now(self):
         return self.node.get_clock().now().nanoseconds
@@ -94,11 +140,12 @@ class Graph(contextlib.AbstractContextManager):
         while (left := deadline - time.monotonic()) > 0:
             self.executor.spin_once(left)
 
-    def until(self, condition, meanwhile=None, timeout=30):
+    def until(self, condition, meanwhile=None, timeout=PATIENCE):
         deadline = time.monotonic() + timeout
         while not condition():
-            logs = [process.log.read_text() for process in self.processes]
-            assert time.monotonic() < deadline, f"timed out; {logs}; {self.diagnostics[-3:]}"
+            assert time.monotonic() < deadline, (
+                f"timed out; {[p.log.read_text() for p in self.processes]}; {self.diagnostics[-3:]}"
+            )
             if meanwhile:
                 meanwhile()
             self.spin(0.01)
@@ -119,27 +166,43 @@ class Graph(contextlib.AbstractContextManager):
         client = known[0] if known else self.node.create_client(service_type, name)
         if not known:
             self.until(client.service_is_ready, meanwhile)
-            ready = time.monotonic() + 0.3
-            self.until(lambda: time.monotonic() > ready, meanwhile)
-        future = client.call_async(service_type.Request(**fields))
-        self.until(future.done, meanwhile)
-        return future.result()
+            self.meet(meanwhile)
+        return self._ask(client, service_type.Request(**fields), meanwhile)
 
     def set(self, node, name, value):
         parameter = Parameter(name, value=value).to_parameter_msg()
         return self.call(SetParameters, f"{node}/set_parameters", parameters=[parameter]).results[0]
 
 
-def follow_the_example(graph, seconds):
-    """Run the example controller, and return the monitor's process, the path and the true tips."""
-    for name in ("arm_simulator", "backbone_predictor", "backbone_planner"):
-        graph.start(name)
-    monitor = graph.start("contact_monitor")
+def start_the_example(graph, simulated=False):
+    """Start the example and its nodes. Return the monitor's process, targets and markers."""
+    clock = {"use_sim_time": simulated}
+    graph.start("arm_simulator", **clock)
+    graph.start("backbone_planner", **clock)
+    graph.start("backbone_predictor", **clock, merge_window=0)
+    monitor = graph.start(
+        "contact_monitor", **clock, merge_window=0, watchdog=30 if simulated else 1
+    )
     targets, markers = graph.listen(PointStamped, "target"), graph.listen(PoseArray, "markers")
-    example = ROOT / "examples/follow_path.py"
-    graph.spawn(sys.executable, example, "--ros-args", "-r", f"__ns:={graph.namespace}")
-    graph.until(lambda: len(targets) > 100 * seconds, timeout=seconds + 80)
+    ros = ["--ros-args", "-r", f"__ns:={graph.namespace}", "-p", f"use_sim_time:={simulated}"]
+    graph.spawn(sys.executable, ROOT / "examples/follow_path.py", *ros)
+    return monitor, targets, markers
+
+
+def path_and_tips(targets, markers):
+    """Return the targets (n, 3), and the true tips at their stamps."""
     path = np.array([[header_stamp(t), t.point.x, t.point.y, t.point.z] for t in targets[:-10]])
     tips = np.array([[header_stamp(m), *marker_values(m)[-3:]] for m in markers])
     true = [np.interp(path[:, 0], tips[:, 0], axis) for axis in tips.T[1:]]
-    return monitor, path[:, 1:], np.column_stack(true)
+    return path[:, 1:], np.column_stack(true)
+
+
+def follow_the_example(graph, seconds):
+    """Run the example in real time. Return the monitor's process, the path and the true tips."""
+    monitor, targets, markers = start_the_example(graph)
+    graph.until(lambda: len(targets) > 100 * seconds, timeout=seconds + PATIENCE)
+    return monitor, *path_and_tips(targets, markers)
+
+
+def clock_message(now):
+    return Clock(clock=tensions_message(now, []).header.stamp)

@@ -9,6 +9,8 @@ import pytest
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
+from rcl_interfaces.srv import GetParameters
+from ros_support import PATIENCE, clock_message
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64MultiArray
 from support import ROOT, SECOND, STEP
@@ -47,14 +49,15 @@ def changes(verdicts):
     return [next(group) for _, group in itertools.groupby(kept, key=lambda verdict: verdict[1:])]
 
 
-def start_both(graph):
+def start_both(graph, watchdog=30):
     graph.start("backbone_predictor", use_sim_time=True)
-    graph.start("contact_monitor", use_sim_time=True)
+    graph.start("contact_monitor", use_sim_time=True, watchdog=watchdog)
     heard = (
         graph.listen(BackboneState, "backbone_state"),
         graph.listen(ContactStatus, "contact_status"),
     )
     graph.until(lambda: heard[1] and graph.health("backbone_predictor")[1])
+    graph.meet()
     return heard
 
 
@@ -89,26 +92,38 @@ def test_live_replay_gives_the_offline_states_and_alarms(graph, incident, model,
 
 
 def test_the_nodes_survive_a_late_slow_clock_a_pause_a_seek_and_zero_stamps(graph):
-    states, statuses = start_both(graph)
+    states, statuses = start_both(graph, watchdog=1)
     clock = graph.publisher(Clock, "/clock")
     publisher = graph.publisher(TendonTensions, "tendon_tensions")
 
-    def play(start, ticks, stamped=True, with_clock=True):
-        for index in range(5 * ticks):
-            now = start * SECOND + index * STEP // 2
-            if index % 5 == 0 and with_clock:
-                clock.publish(Clock(clock=conversions.tensions_message(now, []).header.stamp))
-            publisher.publish(conversions.tensions_message(now * stamped, [3, 0, 0]))
-            graph.spin(0.005)
-        graph.spin(0.05)
+    def play(start, stamped=True, with_clock=True):
+        """Return what sends the next tick of a 40 Hz clock, and its five samples."""
+        ticks = itertools.count(start * SECOND, 5 * STEP // 2)
 
-    play(50, 20, with_clock=False)
-    assert states and {status.level for status in statuses} == {ContactStatus.STALE}
-    for start, stamped in [(51, True), (90, True), (20, True), (30, False)]:
-        statuses.clear()
-        play(start, 20, stamped)
+        def send():
+            tick = next(ticks)
+            if with_clock:
+                clock.publish(clock_message(tick))
+            for now in range(tick, tick + 5 * STEP // 2, STEP // 2):
+                publisher.publish(conversions.tensions_message(now * stamped, [3, 0, 0]))
+            graph.call(GetParameters, "backbone_predictor/get_parameters")  # not ahead of the nodes
+            graph.call(GetParameters, "contact_monitor/get_parameters")
+
+        return send
+
+    def pause():
         graph.until(lambda: statuses[-1].reason == ContactStatus.REASON_WATCHDOG)
-        assert sum(status.level == ContactStatus.OK for status in statuses) > 80
+
+    graph.until(lambda: len(states) >= 100, play(50, with_clock=False))
+    pause()
+    assert {status.level for status in statuses} == {ContactStatus.STALE}
+    for start, stamped in [(100, True), (500, True), (20, True), (900, False)]:
+        statuses.clear()
+        graph.until(
+            lambda: sum(status.level == ContactStatus.OK for status in statuses) > 80,
+            play(start, stamped),
+        )
+        pause()
     assert states[-1].reset_count >= 3
 
 
@@ -120,7 +135,7 @@ def test_unstamped_arrays_replay_at_their_receive_time(graph):
     )
 
     def send():
-        clock.publish(Clock(clock=conversions.tensions_message(7 * SECOND, []).header.stamp))
+        clock.publish(clock_message(7 * SECOND))
         publisher.publish(Float64MultiArray(data=[1.0, 2.0, 3.0]))
 
     graph.until(lambda: states and header_stamp(states[-1]) == 7 * SECOND, send)
@@ -135,4 +150,4 @@ def test_commands_ramp_down_on_ctrl_c(graph, tmp_path):
     player.send_signal(signal.SIGINT)
     graph.until(lambda: not any(commands[-1].tensions))
     drops = -np.diff([command.tensions[0] for command in commands])
-    assert player.wait(10) == 0 and drops.min() >= 0 and drops.max() < 0.5
+    assert player.wait(PATIENCE) == 0 and drops.min() >= 0 and drops.max() < 0.5

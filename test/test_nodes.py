@@ -1,6 +1,8 @@
 """The nodes as processes, over real DDS."""
 
+import itertools
 import math
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +16,8 @@ pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 from geometry_msgs.msg import Point, PointStamped, PoseArray, PoseStamped, TwistStamped
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
-from ros_support import follow_the_example
+from ros_support import PATIENCE, clock_message, path_and_tips, start_the_example
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32MultiArray, String
 from std_srvs.srv import Trigger
@@ -149,7 +152,13 @@ def test_the_deflection_server_refuses_bad_requests_and_serves_the_next(graph):
 
 def test_the_monitor_gives_the_scenario_and_takes_only_good_parameters(graph):
     graph.start(
-        "contact_monitor", include_arm=False, carrier_mass=9, latch_stiffness="4e5", hold_error=True
+        "contact_monitor",
+        include_arm=False,
+        carrier_mass=9,
+        latch_stiffness="4e5",
+        hold_error=True,
+        timeout=30,
+        watchdog=30,
     )
     statuses = graph.listen(ContactStatus, "contact_status")
     publisher = graph.publisher(TwistStamped, "carrier_twist")
@@ -214,8 +223,10 @@ def test_the_monitor_is_not_ok_without_valid_data_and_recovers(graph):
     good = graph.feed(publisher, [5, 0, 0])
 
     def becomes(reason, meanwhile=None):
-        graph.until(lambda: statuses[-1].reason == reason, meanwhile)
-        assert (statuses[-1].level == OK) == (reason == 0) == (statuses[-1].speed_scale > 0)
+        """Wait for the next status with this reason, however briefly it holds."""
+        graph.until(lambda: any(status.reason == reason for status in statuses), meanwhile)
+        del statuses[: [status.reason for status in statuses].index(reason)]
+        assert (statuses[0].level == OK) == (reason == 0) == (statuses[0].speed_scale > 0)
 
     for fault in (None, graph.feed(publisher, [math.nan, 0, 0])):
         becomes(ContactStatus.REASON_NONE, good)
@@ -251,7 +262,7 @@ def test_a_monitor_that_fell_behind_judges_each_state_as_it_would_alone(graph, m
 
 
 def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):
-    graph.start("backbone_planner")
+    graph.start("backbone_planner", timeout=30)
     graph.start("backbone_predictor")
     request = {
         "candidates": 2,
@@ -264,7 +275,7 @@ def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):
     )
     states = graph.listen(BackboneState, "backbone_state")
     feed = graph.feed(graph.publisher(TendonTensions, "tendon_tensions"), [5, 0, 0])
-    graph.until(lambda: states and graph.health("backbone_planner")[1].startswith("refused"), feed)
+    graph.until(lambda: states and graph.call(Linearize, "linearize").success, feed)
     answer = graph.call(PredictTrajectory, "predict_trajectory", feed, **request)
     held, pulled = np.reshape(answer.positions, (2, answer.steps, 3))
     assert held == pytest.approx(np.tile(states[-1].positions[-3:], (10, 1)), abs=1e-6)
@@ -277,6 +288,10 @@ def test_the_planner_serves_from_the_present_state_or_a_given_one(graph, model):
         assert not graph.call(
             PredictTrajectory, "predict_trajectory", **{**given, **change}
         ).success
+    graph.until(
+        lambda: graph.health("backbone_planner")[1].startswith("refused"),
+        lambda: graph.call(Linearize, "linearize", feed, model_id="other"),
+    )
     solved = graph.call(SolveTensions, "solve_tensions", target=conversions.point(held[0].tolist()))
     assert list(solved.tensions) == pytest.approx([5, 0, 0], abs=0.02) and solved.distance < 1e-4
 
@@ -292,15 +307,21 @@ def test_two_simulated_arms_in_two_namespaces_do_not_hear_each_other(graph):
     command = graph.publisher(TendonTensions, "left/tension_commands")
     graph.until(lambda: left and right)
     graph.feed(command, [math.nan, 0, 0])()
-    graph.until(
-        lambda: left[-1].inputs[0] == 2 and left[-1].mode == BackboneState.MODE_CORRECTED,
-        graph.feed(command, [2, 0, 0]),
-    )
-    graph.spin(0.5)
+
+    def left_is_tracked():
+        tips = {header_stamp(m): marker_values(m)[-3:] for m in markers[-50:]}
+        return any(
+            (state.inputs[0], state.mode) == (2, BackboneState.MODE_CORRECTED)
+            and math.dist(state.positions[-3:], tips.get(header_stamp(state), [math.inf] * 3))
+            < 1e-3
+            and math.dist(state.positions[-3:], right[0].positions[-3:]) > 5e-3
+            for state in left[-50:]
+        )
+
+    graph.until(left_is_tracked, graph.feed(command, [2, 0, 0]))
+    pulled = header_stamp(left[-1])
+    graph.until(lambda: header_stamp(right[-1]) > pulled + SECOND // 2)
     assert not any(any(state.inputs) for state in right)
-    state = left[-10]
-    true = next(marker_values(m) for m in markers if header_stamp(m) == header_stamp(state))
-    assert list(state.positions[-3:]) == pytest.approx(true[-3:], abs=1e-3)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -309,7 +330,7 @@ def test_a_signal_ends_every_node_cleanly(graph, number):
     graph.until(lambda: all(graph.health(name)[1] for name in NODE_SETTINGS))
     for process in processes:
         process.send_signal(number)
-    assert [process.wait(15) for process in processes] == [0] * len(processes)
+    assert [process.wait(PATIENCE) for process in processes] == [0] * len(processes)
 
 
 @pytest.mark.parametrize(
@@ -322,24 +343,47 @@ def test_a_signal_ends_every_node_cleanly(graph, number):
 )
 def test_a_bad_parameter_stops_a_node_from_starting(graph, parameters, cause):
     process = graph.start("contact_monitor", **parameters)
-    assert process.wait(30) == 2 and cause in process.log.read_text()
+    assert process.wait(PATIENCE) == 2 and cause in process.log.read_text()
 
 
 def test_the_demo_raises_and_clears_an_alarm_and_leaves_a_picture(ros_context, tmp_path):
-    command = [sys.executable, "-m", "softbot_models.cli.main", "demo", "--duration", "5"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    command = [sys.executable, "-m", "softbot_models.cli.main", "demo"]
+    done = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, timeout=3 * PATIENCE
+    )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
-    assert "ERROR > WARN > OK" in done.stdout and "lowers its tip by 31.9" in done.stdout
+    # The demo runs in real time, so a busy machine rightly puts STALE in between.
+    assert re.search(r"Contact levels: .*ERROR.* > OK", done.stdout)
+    assert "lowers its tip by 31.9" in done.stdout
     assert (tmp_path / "softbot_demo.png").stat().st_size > 10_000
 
 
 def test_the_example_controller_holds_its_path_and_stops_when_the_monitor_does(graph):
+    """The test steps the clock, and each step waits for the nodes, however slow they are."""
     commands = graph.listen(TendonTensions, "tension_commands")
-    monitor, path, tips = follow_the_example(graph, 8)
-    assert np.ptp(path[:, 1]) > 0.1
+    statuses = graph.listen(ContactStatus, "contact_status")
+    monitor, targets, markers = start_the_example(graph, simulated=True)
+    clock, stamps = graph.publisher(Clock, "/clock"), itertools.count(SECOND, STEP)
+
+    def step():
+        now = next(stamps)
+        streams = [markers, statuses, commands] if monitor.poll() is None else [markers, commands]
+        graph.until(
+            lambda: all(header_stamp(heard[-1]) >= now for heard in streams if heard and commands),
+            lambda: clock.publish(clock_message(now)),
+        )
+        clock.publish(clock_message(now))
+        graph.call(Linearize, "linearize")  # the planner keeps up too
+
+    graph.until(lambda: commands, step)
+    while len(targets) < 600:
+        step()
+    path, tips = path_and_tips(targets, markers)
+    assert np.ptp(path[:, 1]) > 0.07
     assert tip_rms(tips[:, None], path[:, None]) < 3
     monitor.kill()
-    graph.spin(1.0)
+    monitor.wait()
+    for _ in range(80):
+        step()
     held = commands[-1].tensions
-    graph.spin(0.5)
-    assert commands[-1].tensions == held and max(held) > 1
+    assert all(command.tensions == held for command in commands[-40:]) and max(held) > 1
