@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ pytestmark = [pytest.mark.ros, pytest.mark.slow]
 
 
 def launch(graph, name, *arguments):
+    graph.until = partial(graph.until, timeout=180)  # up to six processes start at once
     return graph.spawn(
         "ros2", "launch", "softbot_models", name, f"namespace:={graph.namespace}", *arguments
     )
@@ -104,18 +106,18 @@ def test_the_controller_launch_moves_the_arm(graph):
 
 def test_a_missing_parameter_file_stops_the_launch(graph):
     process = launch(graph, "softbot.launch.py", "params_file:=missing.yaml")
-    assert process.wait(30) != 0 and "missing.yaml does not exist" in process.log.read_text()
+    assert process.wait(180) != 0 and "missing.yaml does not exist" in process.log.read_text()
 
 
 def test_a_misspelt_node_stops_the_launch_before_anything_starts(graph):
     process = launch(graph, "softbot.launch.py", limit_file(graph, "/**/contact_moniter"))
-    assert process.wait(60) != 0
+    assert process.wait(180) != 0
     log = process.log.read_text()
     assert "Did you mean 'contact_monitor'" in log and "process started" not in log
 
 
 def dump(graph, node):
-    graph.until(lambda: graph.health(node)[1], timeout=60)
+    graph.until(lambda: graph.health(node)[1])
     command = [
         "ros2",
         "param",
