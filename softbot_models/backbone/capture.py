@@ -18,6 +18,8 @@ class Capture:
     offsets: Array  # (markers, 3) m from the backbone, in each section's frame
     capture_from_base: Array = field(default_factory=lambda: np.eye(4))
     lag: float = 0.0  # s by which the markers' stamps trail the inputs'
+    #: Whether the inputs are samples of a smooth signal. They are then interpolated, not held.
+    sampled_inputs: bool = False
 
     @classmethod
     def ideal(cls, arc_lengths: Array) -> Capture:

@@ -11,8 +11,9 @@ import numpy as np
 from softbot_models.backbone.error_model import jump_share
 from softbot_models.backbone.filter_tuning import Tuning
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.stream import Stream
+from softbot_models.backbone.stream import Stream, checked_stamp
 from softbot_models.common import Array, InputError
+from softbot_models.values import number
 
 MAX_DELAY = 0.5  # s by which markers may trail the inputs
 _GATE = 6.0  # standard deviations
@@ -61,7 +62,10 @@ class _Step:
 
 
 class CorrectedStream(Stream):
-    """Without markers it gives exactly the states of a ``Stream``."""
+    """Without markers it gives exactly the states of a ``Stream``.
+
+    ``marker_noise`` is in m on each axis; 0 takes that of the model's recordings.
+    """
 
     def __init__(
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
@@ -79,12 +83,19 @@ class CorrectedStream(Stream):
         self._slopes_at = -_FRESH_STEPS
         self._slopes = self._tip_slopes = np.empty(0)
         self._tip_covariance: Array | None = None
-        noise = marker_noise or (errors.marker_noise if errors else 0.0)
+        noise = number("marker_noise", marker_noise, least=0)
+        noise = noise or (errors.marker_noise if errors else 0.0)
         self._variance = noise**2
         self._floor = (errors.tip_floor if errors else 0.0) ** 2
 
     def observe(self, stamp: int, markers: Array) -> None:
-        """Take markers (markers, 3), NaN where hidden, for the next ``push`` to use."""
+        """Take markers for the next ``push`` to use.
+
+        Args:
+            stamp: When they were seen, in ns on the capture system's clock.
+            markers: (markers, 3) in m in the capture frame, base to tip; NaN where hidden.
+        """
+        stamp, markers = checked_stamp(stamp), _checked_markers(markers, self.model.marker_count)
         if self._errors is None:
             raise InputError("this model has no error model to correct it with")
         index, rest = divmod(stamp - self._lag - self.start + self._period - 1, self._period)
@@ -93,7 +104,7 @@ class CorrectedStream(Stream):
             side = "behind" if late > 0 else "ahead of"
             raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
         if index > 0:
-            self._markers[index] = ((rest + 1) / self._period, markers.ravel())
+            self._markers[index] = ((rest + 1) / self._period, markers)
             if index <= self._index:
                 self._redo_from = min(index, self._redo_from or index)
 
@@ -102,7 +113,7 @@ class CorrectedStream(Stream):
         self.model, self._slopes_at = model, -_FRESH_STEPS
         self._markers.clear()
 
-    def push(self, stamp: int, inputs: Array) -> Array:
+    def advance(self, stamp: int, inputs: Array) -> Array:
         if self._redo_from is not None:
             steps = [step for step in self._history if step.index >= self._redo_from]
             self._redo_from = None
@@ -110,7 +121,7 @@ class CorrectedStream(Stream):
             for step in steps:
                 step.before, step.belief = self._on_grid, self._belief
                 self._advance(step)
-        return super().push(stamp, inputs)
+        return super().advance(stamp, inputs)
 
     @property
     def marker_age(self) -> float:
@@ -118,6 +129,10 @@ class CorrectedStream(Stream):
         if self._belief is None or self._belief.accepted is None:
             return np.inf
         return (self._index - self._belief.accepted) * self.model.time_step
+
+    def covariance(self, corrected: bool) -> Array:
+        """Return the covariance (m^2) of the tip's error, for a corrected state or a free run."""
+        return self.tip_covariance if corrected else self.model.tip_covariance
 
     @property
     def tip_covariance(self) -> Array:
@@ -276,6 +291,17 @@ class CorrectedStream(Stream):
         tuning = belief.tuning.widened() if doubted else belief.tuning
         covariance = belief.covariance * (tuning.process / belief.tuning.process)
         return _Belief(covariance, tuning, index, belief.accepted, since)
+
+
+def _checked_markers(markers: Array, count: int) -> Array:
+    """Return a flat copy, with all of a marker NaN where a part of it is not finite."""
+    try:
+        points = np.array(markers, dtype=float).reshape(count, 3)
+    except (TypeError, ValueError):
+        raise InputError(f"markers must be {count} rows of x, y, z; a hidden one is NaN") from None
+    if not abs(points.sum()) < np.inf:
+        points[~np.isfinite(points).all(axis=1)] = np.nan
+    return points.ravel()
 
 
 def _in_reach(model: BackboneModel, markers: Array) -> bool:

@@ -71,7 +71,9 @@ def evaluate(model: BackboneModel, episodes: Sequence[Episode]) -> Evaluation:
 def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Array, Array]:
     """Return the model's grid of times, each step's inputs, and the corrected states."""
     steps = int(episode.duration / model.time_step + 1e-6)
-    inputs = grid_inputs(episode.times, episode.inputs, model.time_step, steps + 1)
+    inputs = grid_inputs(
+        *model.held_inputs(episode.times, episode.inputs), model.time_step, steps + 1
+    )
     stream, period = CorrectedStream(model, 0, inputs[0]), round(model.time_step * 1e9)
     stamps = np.rint((episode.marker_times - episode.times[0]) * 1e6).astype(np.int64) * 1000
     seen = np.flatnonzero(np.isfinite(episode.markers[..., 0]).any(axis=1) & (stamps >= 0))
@@ -83,7 +85,7 @@ def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Arr
         if len(rows):
             with contextlib.suppress(InputError):
                 stream.observe(int(stamps[rows[-1]]), episode.markers[rows[-1]])
-        states.append(stream.push(index * period, inputs[index]))
+        states.append(stream.advance(index * period, inputs[index]))
     return episode.times[0] + model.time_step * np.arange(steps + 1), inputs, np.array(states)
 
 

@@ -13,7 +13,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.model_contents import contents, digest
 from softbot_models.backbone.readout import MarkerReadout, RodReadout
-from softbot_models.backbone.sampling import grid_inputs, mean_inputs
+from softbot_models.backbone.sampling import grid_inputs, interpolated_inputs, mean_inputs
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.system import LiftedSystem
 from softbot_models.rod import Arm
@@ -124,6 +124,12 @@ class BackboneModel:
             raise InputError(f"input {index + 1} is {value:g}, which is {why}")
         return inputs
 
+    def held_inputs(self, times: Array, inputs: Array) -> tuple[Array, Array]:
+        """Return times (s) and rows of inputs, each of which acts until the next."""
+        if self.capture.sampled_inputs:
+            return interpolated_inputs(times, inputs, self.time_step)
+        return times, inputs
+
     def markers(self, states: Array) -> Array:
         """Return the markers (..., markers, 3) as the capture system would see these states."""
         readout, capture = self.readout, self.capture
@@ -152,11 +158,12 @@ class BackboneModel:
             raise InputError("times must not go back")
         at = np.maximum((times if at is None else array("at", at, (None,))) - times[0], 0.0)
         times, step = times - times[0], self.time_step
-        if at.max(initial=0) / step > MAX_STEPS:
+        if (duration := max(at.max(initial=0), times[-1] * self.capture.sampled_inputs)) > MAX_STEPS * step:
             raise InputError(
-                f"a run of {at.max():g} s is over the limit of {MAX_STEPS * step:g} s; "
+                f"a run of {duration:g} s is over the limit of {MAX_STEPS * step:g} s; "
                 "is time in seconds?"
             )
+        times, inputs = self.held_inputs(times, inputs)
         index = np.floor(at / step + 1e-7).astype(int)
         held = grid_inputs(times, inputs, step, index.max(initial=0))
         grid, inside = self.system.rollout(self.system.rest(inputs[:1])[0], held)

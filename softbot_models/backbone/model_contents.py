@@ -32,6 +32,7 @@ def contents(model: BackboneModel) -> tuple[dict[str, Any], dict[str, Array]]:
         "arm": model.arm and model.arm.to_dict(),
         "held_out_error": model.held_out_error,
         "lag": model.capture.lag,
+        "sampled_inputs": model.capture.sampled_inputs,
         "monomials": lift.dictionary.terms if isinstance(lift.dictionary, Monomials) else None,
         "reach": lift.reach if math.isfinite(lift.reach) else None,
         "speed": lift.speed,

@@ -114,6 +114,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             offsets,
             array("capture_from_base", 4, 4),
             number("lag", header["lag"], least=-10, most=10),
+            instance("sampled_inputs", header.get("sampled_inputs", False), bool),
         )
         errors = None
         if header["errors"] is not None:

@@ -26,3 +26,17 @@ def grid_inputs(times: Array, inputs: Array, step: float, steps: int) -> Array:
     """Return the mean inputs of ``steps`` steps from the first time on."""
     edges = times[0] + step * np.arange(steps + 1)
     return mean_inputs(times, inputs, edges[:-1], edges[1:])
+
+
+def interpolated_inputs(times: Array, inputs: Array, step: float) -> tuple[Array, Array]:
+    """Return samples of a smooth signal as held inputs, with a row added at each step between them.
+
+    Holding a sample for the interval T delays the signal by T / 2. After this, the delay is that of
+    one step, at whatever lower rate the samples came.
+    """
+    grid = times[0] + step * np.arange(int((times[-1] - times[0]) / step + 1e-7) + 1)
+    after = np.minimum(np.searchsorted(times, grid - 1e-7 * step), len(times) - 1)
+    grid = grid[times[after] - grid > 1e-7 * step]
+    added = np.column_stack([np.interp(grid, times, column) for column in inputs.T])
+    order = np.argsort(np.append(times, grid), kind="stable")
+    return np.append(times, grid)[order], np.vstack([inputs, added])[order]

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-from softbot_models.backbone.model import BackboneModel
+from numbers import Integral
+
+from softbot_models.backbone.model import MAX_STEPS, BackboneModel
 from softbot_models.common import Array, InputError
+from softbot_models.values import array, instance, integer
+
+
+def checked_stamp(stamp: int) -> int:
+    """Return a stamp (ns) as an int, without the rounding that a float would bring."""
+    return int(stamp) if isinstance(stamp, Integral) else integer("stamp", stamp, least=-(2**63))
 
 
 class Stream:
@@ -12,10 +20,16 @@ class Stream:
     The model steps on an even grid from the first stamp, each time with the mean of the inputs
     held during that step. So one held signal gives the same states at any message rate. A stamp
     inside a step is answered by a trial step, which is interpolated and not kept.
+
+    Args:
+        model: The model to run.
+        stamp: Time of the first inputs, in ns.
+        inputs: (inputs,) in N, or in the unit that the model was fitted on.
     """
 
     def __init__(self, model: BackboneModel, stamp: int, inputs: Array) -> None:
-        self.model = model
+        self.model = instance("model", model, BackboneModel)
+        stamp, inputs = self._checked(stamp, inputs)
         self.stamp = self.start = self._grid = stamp
         self._period = round(model.time_step * 1e9)
         self._held = inputs
@@ -24,15 +38,28 @@ class Stream:
         self.within_reach = True
 
     def push(self, stamp: int, inputs: Array) -> Array:
-        """Advance to ``stamp``, return the state there, and hold ``inputs`` from there on."""
+        """Advance to a stamp, and return the state there. After an error nothing has changed.
+
+        Args:
+            stamp: In ns, not before the last one.
+            inputs: (inputs,) that act from this stamp on, in the model's unit.
+        """
+        stamp, inputs = self._checked(stamp, inputs)
         if stamp < self.stamp:
             raise InputError("a stream cannot go back in time")
+        if stamp - self.stamp > MAX_STEPS * self._period:
+            raise InputError(f"the stamp is {(stamp - self.stamp) / 1e9:g} s after the last one")
+        return self.advance(stamp, inputs).copy()
+
+    def advance(self, stamp: int, inputs: Array) -> Array:
+        """Do as ``push``, for a caller that checks its arguments and changes neither array."""
         while stamp >= self._grid + self._period:
             mean = self._held
             if self._impulse is not None:
                 remaining = self._grid + self._period - self.stamp
                 mean = (self._impulse + remaining * mean) / self._period
-            self.stamp = self._grid = self._grid + self._period
+            self._grid += self._period
+            self._held, self.stamp = self._inputs_at(self._grid, stamp, inputs), self._grid
             self._impulse = None
             self._step(mean)
         if stamp > self.stamp:
@@ -48,6 +75,17 @@ class Stream:
                 self.state, after, fraction, self.model.time_step
             )
         return self.state
+
+    def _inputs_at(self, time: int, next_stamp: int, next_inputs: Array) -> Array:
+        """Return the inputs that act from a time between the present stamp and the next."""
+        if not self.model.capture.sampled_inputs or time == next_stamp:
+            return self._held
+        fraction = (time - self.stamp) / (next_stamp - self.stamp)
+        return self._held + fraction * (next_inputs - self._held)
+
+    def _checked(self, stamp: int, inputs: Array) -> tuple[int, Array]:
+        inputs = self.model.check_inputs(array("inputs", inputs, (None,)))
+        return checked_stamp(stamp), inputs
 
     def _step(self, mean: Array) -> None:
         self._on_grid, self.within_reach = self.model.system.step(self._on_grid, mean)

@@ -108,6 +108,7 @@ def _summary(model: BackboneModel) -> list[tuple[str, str]]:
             f"{shares} of each tendon's; {100 * report['workspace_coverage']:.0f} % of the tip's",
         ),
         ("lag", f"{1e3 * capture.lag:.1f} ms by which the markers trail the inputs"),
+        ("inputs", "samples, interpolated" if capture.sampled_inputs else "held until the next"),
         ("capture frame", frame if turn.any() or shift.any() else "the base frame"),
         ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
         ("learnt term", f"penalty {report['penalty']:g}" if report["penalty"] else "none"),

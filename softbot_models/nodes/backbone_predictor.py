@@ -68,15 +68,16 @@ class BackbonePredictor(Shell[PredictorSettings]):
     def _add_tensions(self, message: Any) -> None:
         try:
             tensions = self.settings.tension_map.extract(message, self._tensions.type_name)
+            stamp = self._predictor.stamp_of(header_stamp(message), self.now())
         except InputError as error:
             self._predictor.tensions.refuse(error)
             return
-        stamp = header_stamp(message)
-        self._inlet.add(TENSIONS, self._predictor.stamp_of(stamp, stamp or self.now()), tensions)
+        self._inlet.add(TENSIONS, stamp, tensions)
 
     def _on_markers(self, message: PoseArray) -> None:
         if self.settings.use_markers:
-            self._inlet.add(MARKERS, header_stamp(message) or self.now(), marker_values(message))
+            stamp = 0 if self.settings.receive_time else header_stamp(message)
+            self._inlet.add(MARKERS, stamp or self.now(), marker_values(message))
 
     def _use(self, topic: str, stamp: int, values: Sequence[float]) -> None:
         if topic == MARKERS:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 #: Messages kept for a reader that is busy: two seconds at a kilohertz.
 QUEUE_DEPTH = 2000
+_ARRIVING = 0.3  # s on the wall clock, for which the last message shows that a topic is alive
 _BURST = 16  # messages taken in one go, before the executor serves the node's other topics
 _REST = 7  # messages before the next look, after one that found no backlog
 
@@ -44,6 +47,7 @@ class Follower:
         self.type_name = type_name(message_type)
         self.has_publisher = False
         self._resting = 0
+        self._heard_at = -math.inf
         self.why_silent = f"nobody publishes {self._topic}"
         self._form = (message_type, reliability != "best_effort", False)
         self._subscription = self._subscribe()
@@ -69,6 +73,11 @@ class Follower:
         )
         self.has_publisher = all_reliable or not reliable
         self.why_silent = f"{self._topic} has a publisher, but it sends nothing"
+        if time.monotonic() - self._heard_at < _ARRIVING:
+            self.why_silent = (
+                f"messages arrive on {self._topic}, but their stamps do not keep up with this"
+                " node's clock; check use_sim_time, or set the predictor's receive_time"
+            )
         if not self.has_publisher:
             self.why_silent = f"{self._topic} is best-effort, and the parameter reliability is not"
         if self._form != (message_type, reliable, latched):
@@ -95,6 +104,10 @@ class Follower:
         """Pass the messages that wait to the callback."""
         for message in self._take():
             self._callback(message)
+
+    def _on_message(self, message: Any) -> None:
+        self._heard_at = time.monotonic()
+        self._callback(message)
 
     def _take(self) -> list[Any]:
         messages: list[Any] = []
@@ -128,7 +141,7 @@ class Follower:
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         return self._node.create_subscription(
-            message_type, self._relative, self._callback, profile, event_callbacks=quiet_events()
+            message_type, self._relative, self._on_message, profile, event_callbacks=quiet_events()
         )
 
 

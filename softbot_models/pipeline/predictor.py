@@ -12,11 +12,13 @@ from operator import le
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.lag import stream_at_stamp
 from softbot_models.backbone.readout import Shape
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.input_clock import InputClock
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.markers import visible
@@ -51,6 +53,7 @@ class PredictorSettings(declare.Settings):
         0.5, "Seconds without usable markers until the model runs free.", above=0
     )
     merge_window: float = declare.merge_window()
+    receive_time: bool = declare.flag(False, "Ignore header stamps, and use the time of receipt.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,9 +77,10 @@ class Predictor:
         self.latest: State | None = None
         self._seen_as: BackboneModel | None = None  # the model, with the markers that arrive
         self._stream: CorrectedStream | None = None
-        self._resets = self._unstamped = 0
+        self._resets = 0
+        self._stamp = 0  # of the last tensions that were used
         self._why_reset = ""
-        self._last_unstamped = False
+        self._clock = InputClock()
         self._heard_at = -math.inf
         self._limits = model.input_limits().tolist()
         self._settling = round(model.settling_time * 1e9)
@@ -88,11 +92,9 @@ class Predictor:
             self._resets += 1
             self._why_reset = why
 
-    def stamp_of(self, stamp: int, received: int) -> int:
-        """Return the stamp that tensions count at: their own, or else their time of receipt."""
-        self._last_unstamped = stamp == 0
-        self._unstamped += stamp == 0
-        return stamp or received
+    def stamp_of(self, stamp: int, now: int) -> int:
+        """Return the stamp that live tensions count at, or raise if time stands still."""
+        return self._clock.stamp_of(stamp, now, time.monotonic(), self.settings.receive_time)
 
     def observe(self, stamp: int, values: Sequence[float]) -> None:
         """Take the markers x1, y1, z1, x2, ... for the next state to use."""
@@ -126,18 +128,17 @@ class Predictor:
         try:
             if not in_range:
                 model.check_inputs(inputs)
-            stream = self._stream_for(stamp) or CorrectedStream(
+            stream = self._stream_for(stamp) or stream_at_stamp(
                 model, stamp, inputs, self.settings.marker_noise
             )
         except InputError as error:
             self.tensions.refuse(error)
             return None
-        self._stream = stream
-        state = stream.push(stamp, inputs)
+        self._stream, self._stamp = stream, stamp
+        state = stream.advance(stamp, inputs)
         mode = Mode.SETTLING if stamp - stream.start < self._settling else Mode.FREE_RUNNING
-        covariance = model.tip_covariance
         if stream.marker_age <= self.settings.marker_timeout:
-            mode, covariance = Mode.CORRECTED, stream.tip_covariance
+            mode = Mode.CORRECTED
         self.tensions.accepted += 1
         self._heard_at = time.monotonic()
         self.latest = State(
@@ -150,7 +151,7 @@ class Predictor:
             *(model.readout.shape(state) if shaped else _NO_SHAPE),
             inputs,
             state,
-            covariance,
+            stream.covariance(mode == Mode.CORRECTED),
         )
         return self.latest
 
@@ -160,7 +161,7 @@ class Predictor:
         values = {
             "model id": self.model.id,
             **self.tensions.values(),
-            "unstamped tension messages": self._unstamped,
+            "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
             "glitches ignored": self._stream.glitches if self._stream else 0,
             "resets": self._resets,
@@ -175,12 +176,13 @@ class Predictor:
         mode = Mode(latest.mode).name.lower().replace("_", " ")
         values.update({"mode": mode, "in range": latest.in_range})
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
+        warnings["clock"] = self._clock.warning
         if latest.mode != Mode.CORRECTED and self.settings.use_markers:
             warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
                 self.markers.accepted
             )
         warnings = {cause: text for cause, text in warnings.items() if text}
-        notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._last_unstamped]
+        notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
@@ -200,7 +202,7 @@ class Predictor:
     def _stream_for(self, stamp: int) -> CorrectedStream | None:
         """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
         if self._stream is not None:
-            ahead = stamp - self._stream.stamp
+            ahead = stamp - self._stamp
             if -MAX_LATE <= ahead < 0:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
             if ahead < 0:

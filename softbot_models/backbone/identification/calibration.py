@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.alignment import align
 from softbot_models.backbone.identification.descent import Quadratic, descend
 from softbot_models.backbone.identification.known_term import time_step_for
-from softbot_models.backbone.identification.preparation import marker_noise
+from softbot_models.backbone.identification.preparation import marker_noise, upsampled
 from softbot_models.backbone.identification.unknowns import Unknowns
 from softbot_models.backbone.identification.windows import Windows
 from softbot_models.common import Array, InputError
@@ -36,6 +37,7 @@ class Calibration:
         self._arc_lengths = arc_lengths
         self._values = np.zeros(unknowns.size)
         self._free = np.ones(unknowns.size, dtype=bool)
+        self._sampled = False
         self._free[unknowns.physical] = self._fit_arm = fit_arm
 
     @property
@@ -46,17 +48,27 @@ class Calibration:
     @property
     def capture(self) -> Capture:
         """The capture system that was found."""
-        return self._unknowns.capture(self._values)
+        return replace(self._unknowns.capture(self._values), sampled_inputs=self._sampled)
 
     def start(self, episodes: Sequence[Episode], progress: Callable[[float], object]) -> None:
         """Find the values from the description alone."""
         unknowns = self._unknowns
         self._values = unknowns.start(align(unknowns.drawing, episodes, self._arc_lengths))
+        self._free[unknowns.frame.start :] = True
         self._values[~self._free] = 0.0
         progress(0.1)
         self._stage(episodes, *_SHORT)
         progress(0.4)
         self.refine(episodes)
+
+    def as_sampled(self, episodes: Sequence[Episode]) -> list[Episode] | None:
+        """Return the episodes with interpolated inputs, if holding them is what made the lag."""
+        step = time_step_for(self.arm)
+        delay = (float(np.median(np.concatenate([np.diff(e.times) for e in episodes]))) - step) / 2
+        if delay < step / 4 or self.capture.lag > -delay / 2:
+            return None
+        self._sampled = True
+        return [upsampled(episode, step) for episode in episodes]
 
     def refine(self, episodes: Sequence[Episode]) -> None:
         """Improve the values on long windows."""

@@ -22,7 +22,7 @@ from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.rod import Arm
-from softbot_models.values import integer, vector
+from softbot_models.values import function, instance, integer, listed, vector
 
 METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear")
 _USELESS = 0.8  # of the tip's own spread: a model with this error explains nothing
@@ -44,6 +44,8 @@ def fit_model(
     ``arc_lengths`` (m) are the markers'; by default they are evenly spaced up to the tip.
     ``calibrate`` and ``learn`` switch those two parts of PI-EDMDc off.
     """
+    episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
+    arm = None if arm is None else instance("arm", arm, Arm)
     method = method or METHODS[arm is None]
     if method not in METHODS:
         raise unknown("method", method, METHODS)

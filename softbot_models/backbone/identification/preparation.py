@@ -7,8 +7,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import median_filter, uniform_filter1d
 
+from softbot_models.backbone.sampling import interpolated_inputs
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 
@@ -62,6 +64,16 @@ def marker_noise(episodes: Sequence[Episode]) -> float:
     rough = np.concatenate([np.diff(episode.markers, 4, axis=0).ravel() for episode in episodes])
     rough = np.abs(rough[np.isfinite(rough)])
     return max(1.4826 * float(np.median(rough)) / np.sqrt(70), 1e-6) if len(rough) else 1e-3
+
+
+def upsampled(episode: Episode, step: float) -> Episode:
+    """Return the episode with its inputs on a cubic spline, at least once in each step (s).
+
+    Straight lines between the samples would weaken the inputs near the arm's resonance.
+    """
+    times = interpolated_inputs(episode.times, episode.inputs, step)[0]
+    knots, rows = np.unique(episode.times, return_index=True)
+    return replace(episode, times=times, inputs=CubicSpline(knots, episode.inputs[rows])(times))
 
 
 def held_out(episodes: Sequence[Episode]) -> list[Array]:

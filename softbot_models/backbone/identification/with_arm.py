@@ -50,6 +50,9 @@ def fit_with_arm(
     calibration = Calibration(drawing, arc_lengths, calibrate)
     progress("calibrating the description", 0.0)
     calibration.start(training, lambda done: progress("calibrating the description", 0.3 * done))
+    if interpolated := calibration.as_sampled(episodes):
+        episodes, training = interpolated, before_held_out(interpolated)
+        calibration.start(training, lambda done: None)
     progress("fitting the known term", 0.3)
     known, model, term = _known(calibration, episodes, rng)
     values, penalty, errors = _choose_penalty(term, model, marker_noise(episodes), learn, progress)

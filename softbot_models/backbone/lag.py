@@ -1,0 +1,147 @@
+"""The arm at an input's own stamp, for a model whose inputs and markers are on different clocks.
+
+The markers' clock is taken as the true one: the arm at the time t is the model at t - lag.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import numpy as np
+
+from softbot_models.backbone.correction import CorrectedStream
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array
+
+_RATE_WINDOW = 0.03  # s over which the inputs' rate is measured
+_TREND_TIME = 0.15  # s in which that rate is expected to fade
+_MEMORY = 2.0  # s over which the error of the extrapolated inputs is averaged
+_LEAST_RATE_ERROR = 0.1  # input ranges per second: a still arm may be about to move
+_FIRST_RATE_ERROR = 1.0  # input ranges per second, until errors have been seen
+
+
+def stream_at_stamp(
+    model: BackboneModel, stamp: int, inputs: Array, marker_noise: float
+) -> CorrectedStream:
+    """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
+    lag = model.capture.lag
+    kind = CorrectedStream if lag == 0 else DelayedStream if lag > 0 else ExtrapolatedStream
+    return kind(model, stamp, inputs, marker_noise)
+
+
+class DelayedStream(CorrectedStream):
+    """For an arm that trails its inputs: each one waits for the lag before it acts."""
+
+    def __init__(
+        self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
+    ) -> None:
+        super().__init__(model, stamp, inputs, marker_noise)
+        self._waiting: deque[tuple[int, Array]] = deque()
+
+    def advance(self, stamp: int, inputs: Array) -> Array:
+        self._waiting.append((stamp, inputs))
+        due = max(stamp - self._lag, self.start)
+        while self._waiting and self._waiting[0][0] <= due:
+            super().advance(*self._waiting.popleft())
+        if self.stamp < due or self._redo_from is not None:
+            super().advance(due, self._inputs_at(due, *self._waiting[0]))
+        return self.state
+
+
+class ExtrapolatedStream(CorrectedStream):
+    """For inputs that are stamped late: the model runs on for the lag T, with inputs not yet known.
+
+    It takes u(s) = u + r c (1 - exp(-s / c)) + a s for 0 < s < T. The inputs' latest rate r fades
+    in the time c. The rate error a has zero mean, and the variance that earlier extrapolations
+    showed. The newest markers, which are ahead of the inputs, narrow a down by a Kalman update.
+    """
+
+    def __init__(
+        self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
+    ) -> None:
+        super().__init__(model, stamp, inputs, marker_noise)
+        self._lead = -model.capture.lag
+        self._spans = np.ptp(model.input_limits(), axis=0)
+        self._rate_variance = _FIRST_RATE_ERROR**2
+        self._recent: deque[tuple[int, Array]] = deque([(stamp, self._held)])
+        self._forecasts: deque[tuple[int, Array]] = deque()
+        self._newest_markers: tuple[int, Array] | None = None
+        self._added_covariance = np.zeros((3, 3))
+
+    def observe(self, stamp: int, markers: Array) -> None:
+        super().observe(stamp, markers)
+        self._newest_markers = stamp, np.ravel(markers).astype(float)
+
+    def see_with(self, model: BackboneModel) -> None:
+        super().see_with(model)
+        self._newest_markers = None
+
+    def covariance(self, corrected: bool) -> Array:
+        free = self.model.tip_covariance  # what the model's error can grow to within the lag
+        own = self.tip_covariance + min(self._lead / 0.1, 1.0) * free if corrected else free
+        return own + self._added_covariance
+
+    def advance(self, stamp: int, inputs: Array) -> Array:
+        state = super().advance(stamp, inputs)
+        model, rate = self.model, self._track_inputs(stamp, inputs)
+        spread = self._spans * math.sqrt(self._rate_variance + _LEAST_RATE_ERROR**2)
+        # The first run has a = 0. Each other one has one input's a at its standard deviation.
+        errors = np.vstack([0 * spread, np.diag(spread)])
+        times = model.time_step * np.arange(self._lead // model.time_step + 1)[:, None, None]
+        runs = model.system.rollout(state, self._trend(inputs, rate, times) + times * errors)[0]
+        states = self._within(runs, self._lead)
+        shift, posterior = self._update(runs, stamp)
+        tips = model.readout.tip(states)
+        self._added_covariance = (tips[1:] - tips[0]).T @ posterior @ (tips[1:] - tips[0])
+        return states[0] + shift @ (states[1:] - states[0])
+
+    def _trend(self, inputs: Array, rate: Array, times: Array | float) -> Array:
+        expected = inputs - rate * _TREND_TIME * np.expm1(-times / _TREND_TIME)
+        least, most = self.model.input_range
+        return np.clip(expected, np.minimum(least, inputs), np.maximum(most, inputs))
+
+    def _track_inputs(self, stamp: int, inputs: Array) -> Array:
+        """Return the inputs' rate (per s), and learn from the forecasts that have come due."""
+        recent, forecasts = self._recent, self._forecasts
+        weight = min((stamp - recent[-1][0]) / 1e9 / _MEMORY, 1.0)
+        recent.append((stamp, inputs))
+        while stamp - recent[1][0] >= _RATE_WINDOW * 1e9:
+            recent.popleft()
+        rate = (inputs - recent[0][1]) / max((stamp - recent[0][0]) / 1e9, _RATE_WINDOW)
+        due = None
+        while forecasts and stamp - forecasts[0][0] >= self._lead * 1e9:
+            due = forecasts.popleft()
+        if due is not None:
+            error = (inputs - due[1]) / self._spans / ((stamp - due[0]) / 1e9)
+            self._rate_variance += weight * (float(np.mean(error**2)) - self._rate_variance)
+        forecasts.append((stamp, self._trend(inputs, rate, self._lead)))
+        return rate
+
+    def _within(self, runs: Array, time: float) -> Array:
+        """Return the states of the runs at a time (s) after their start."""
+        step = self.model.time_step
+        index = min(int(time / step), len(runs) - 2)
+        return self.model.readout.between(runs[index], runs[index + 1], time / step - index, step)
+
+    def _update(self, runs: Array, stamp: int) -> tuple[Array, Array]:
+        """Return the mean and covariance of a, in standard deviations, given the newest markers."""
+        count = runs.shape[1] - 1
+        prior = np.zeros(count), np.eye(count)
+        if self._newest_markers is None or self.marker_age > 0.5:
+            return prior
+        time = self._lead + (self._newest_markers[0] - stamp) / 1e9
+        if not 0 < time <= self._lead + self.model.time_step:
+            return prior
+        predicted = self.model.markers(self._within(runs, time)).reshape(count + 1, -1)
+        innovation = self._newest_markers[1] - predicted[0]
+        seen = np.isfinite(innovation)
+        noise = math.sqrt(self._variance + np.trace(self.model.tip_covariance))
+        jacobian, innovation = (
+            (predicted[1:] - predicted[0]).T[seen] / noise,
+            innovation[seen] / noise,
+        )
+        posterior = np.linalg.inv(np.eye(count) + jacobian.T @ jacobian)
+        shift = posterior @ jacobian.T @ innovation
+        glitch = np.abs(innovation - jacobian @ shift).max(initial=0) > 6
+        return prior if glitch else (shift, posterior)
