@@ -26,7 +26,7 @@ test: .venv/current .venv/dev
 
 # The quick tests, from the source folder, without ROS or a compiler.
 test-fast: .venv-fast/ready
-	.venv-fast/bin/python -m pytest -m "not slow and not ros" $(ARGS)
+	PYTHONPATH="$(CURDIR)" .venv-fast/bin/pytest -m "not slow and not ros" $(ARGS)
 
 lint: .venv/current .venv/lint
 	.venv/bin/ruff check .
@@ -43,7 +43,7 @@ test-jazzy: .venv-jazzy/current
 
 # The parts without ROS, from the source folder, on Ubuntu 22.04's Python, numpy and scipy.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pytest $(ARGS)
+	PYTHONPATH="$(CURDIR)" .venv-oldest/bin/pytest $(ARGS)
 
 clean:
 	rm -rf .venv .venv-fast .venv-jazzy .venv-oldest build *.egg-info
