@@ -22,7 +22,7 @@ STATE, STRAIGHT = planning.rest_state(MODEL, PULL), np.zeros(ROD.size)
 X, U = np.sin(np.arange(24.0) ** 2).reshape(12, 2), np.cos(np.arange(12.0))[:, None]
 TERMS, RUNS = Monomials.up_to(2, 1), [Trajectory(X, U)]
 OPERATOR, EPISODE = koopman.fit_edmdc(RUNS, TERMS), Episode.from_rows(TIMES, PULLS, MARKERS)
-IMPACT = Impact(9, 4e5, 0.1, 100)
+IMPACT, OPTIONS = Impact(9, 4e5, 0.1, 100), recordings.ReadOptions()
 
 
 def advance(tensions, duration):
@@ -62,6 +62,8 @@ CALLS = {
     "with_markers": (EPISODE.with_markers, MARKERS),
     "markers_at": (EPISODE.markers_at, TIMES, 0.1),
     "ReadOptions": (recordings.ReadOptions, {"t": "time"}, "ms", "mm", recordings.TensionMap()),
+    "TensionMap": (lambda *given: recordings.TensionMap("", (), *given), PULL, PULL),
+    "read_recording": (lambda *given: len(recordings.read_recording(*given)), "run.csv", OPTIONS),
     "write_csv": (recordings.write_csv, [EPISODE], "out"),
     "load_model": (lambda path: backbone.load_model(path).id, "model.npz"),
     "save_model": (backbone.save_model, MODEL, "out"),
@@ -92,6 +94,7 @@ CALLS = {
 ANY_SIZE = {("stations", 0), ("simulate", 3), ("markers_at", 0), ("predict", 2), ("run", 2)}
 ANY_SIZE |= {("deflect", 4), ("predict_deflection", 1), ("analytical_deflection", 0)}
 ANY_SIZE |= {("rollout", 1), ("predict_trajectory", 2)}  # any steps; their width is tried
+ANY_SIZE |= {("TensionMap", 0), ("TensionMap", 1)}
 ANY_NAN = {("Episode", 3), ("from_rows", 2), ("with_markers", 0)}
 ANY_NAN |= {("features", 0), ("derivative", 0), ("derivative", 1)}
 
@@ -101,6 +104,7 @@ def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("calls")
     rod.save_arm(ARM, folder / "arm.yaml")
     backbone.save_model(MODEL, folder / "model.npz")
+    recordings.write_csv([EPISODE], folder / "run.csv")
     return folder
 
 

@@ -15,6 +15,7 @@ from softbot_models.common import InputError
 from softbot_models.msg import BackboneState, TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.inlet import Inlet
+from softbot_models.nodes.reset_notice import ResetAnnouncer
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
@@ -45,6 +46,7 @@ class BackbonePredictor(Shell[PredictorSettings]):
         )
         self._markers = self.follow(PoseArray, MARKERS, self._on_markers)
         self._inlet = Inlet(self, TENSIONS, {MARKERS: self._markers}, self._use)
+        self._reset_announcer = ResetAnnouncer(self)
         self.serve(Trigger, "~/reset", self._on_reset)
 
     def configure(self, settings: PredictorSettings) -> None:
@@ -98,6 +100,7 @@ class BackbonePredictor(Shell[PredictorSettings]):
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> None:
         self._predictor.reset()
+        self._reset_announcer.announce(self._predictor.reset_count)
         response.message = "the model starts again from rest at the next tensions"
 
 

@@ -85,6 +85,11 @@ class Predictor:
         self._limits = model.input_limits().tolist()
         self._settling = round(model.settling_time * 1e9)
 
+    @property
+    def reset_count(self) -> int:
+        """How often the model has restarted, including a restart that waits for tensions."""
+        return self._resets
+
     def reset(self, why: str = "it was asked to") -> None:
         """Start again from rest at the next tensions."""
         if self._stream is not None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from softbot_models.common import InputError, require
-from softbot_models.files import PathLike, whole
+from softbot_models.files import PathLike, as_path, whole
 from softbot_models.recordings.bag_types import known_types
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.samples import MARKERS, TENSIONS
+from softbot_models.values import listed
 
 _PAUSE = 10_000_000  # ns of receive time between a run and the next
 
@@ -54,7 +54,7 @@ class BagWriter:
 def new_bag(path: PathLike) -> Iterator[BagWriter]:
     """Write a bag, whole or not at all: a folder, or one file if the path ends in ``.mcap``."""
     rosbag2 = require("rosbags.rosbag2", "writing a bag")
-    if Path(path).exists():
+    if as_path(path).exists():
         raise InputError(f"{path} exists, and a bag is never written over anything")
     with whole(path) as scratch:
         bare = scratch.suffix == ".mcap"
@@ -67,6 +67,8 @@ def new_bag(path: PathLike) -> Iterator[BagWriter]:
 
 def write_bag(episodes: Sequence[Episode], path: PathLike) -> None:
     """Write episodes as ``tendon_tensions`` and ``markers``. Stamps start at 1 s or later."""
+    if not (episodes := listed("episodes", episodes, Episode)):
+        raise InputError("there are no episodes to write")
     with new_bag(path) as bag:
         upright = bag.make("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0)
         start = max(episodes[0].origin + round(episodes[0].times[0] * 1e9), 10**9)

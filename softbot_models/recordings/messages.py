@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from softbot_models.common import InputError, unknown
-from softbot_models.values import number
+from softbot_models.values import instance, listed, vector
 
 #: The types that need no field named, and where they keep their values.
 TENSION_FIELDS = {
@@ -34,13 +34,14 @@ class TensionMap:
     offset: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        order = tuple(int(e) if str(e).lstrip("-").isdecimal() else str(e) for e in self.order)
+        instance("tension_field", self.field, str)
+        entries = listed("tendon_order", self.order, object)
+        order = tuple(int(e) if str(e).lstrip("-").isdecimal() else str(e) for e in entries)
         if len(set(order)) < len(order) or any(isinstance(e, int) and e < 0 for e in order):
             raise InputError(f"tendon_order has a repeated or negative entry: {list(order)}")
         object.__setattr__(self, "order", order)
         for name in ("scale", "offset"):
-            values = tuple(number(f"tension_{name}", value) for value in getattr(self, name))
-            object.__setattr__(self, name, values)
+            object.__setattr__(self, name, vector(f"tension_{name}", getattr(self, name)))
 
     def extract(self, message: Any, type_name: str) -> Sequence[float]:
         """Return the tensions of a message from rclpy or rosbags."""
