@@ -158,7 +158,8 @@ class BackboneModel:
             raise InputError("times must not go back")
         at = np.maximum((times if at is None else array("at", at, (None,))) - times[0], 0.0)
         times, step = times - times[0], self.time_step
-        if (duration := max(at.max(initial=0), times[-1] * self.capture.sampled_inputs)) > MAX_STEPS * step:
+        duration = max(at.max(initial=0), times[-1] if self.capture.sampled_inputs else 0.0)
+        if duration > MAX_STEPS * step:
             raise InputError(
                 f"a run of {duration:g} s is over the limit of {MAX_STEPS * step:g} s; "
                 "is time in seconds?"
