@@ -51,6 +51,7 @@ def test_the_shape_is_a_backbone_with_its_own_velocities_and_tangents(model, run
 
 
 @pytest.mark.parametrize("name", ["model", "data_model"])
+@pytest.mark.slow
 def test_steps_sweeps_and_double_tensions_do_not_diverge(request, name):
     fitted = request.getfixturevalue(name)
     inputs = rough_inputs(

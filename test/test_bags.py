@@ -198,6 +198,7 @@ def test_bags_of_the_first_message_format_still_open():
     assert len(read_recording(ROOT / "resource/example_bag")[0].times) == 601
 
 
+@pytest.mark.ros
 def test_mcap_and_rclpy_read_our_bags_and_the_hashes_are_rosidls(softbot, tmp_path):
     serialization = pytest.importorskip("rclpy.serialization", reason="ROS 2 is not installed")
     from mcap.reader import make_reader

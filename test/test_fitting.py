@@ -34,6 +34,7 @@ def messy(rod, script, rng):
     return Episode(script.times, script.inputs, times[seen] + LAG, markers)
 
 
+@pytest.mark.slow
 def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
     true = replace(arm, youngs_modulus=0.8 * arm.youngs_modulus, payload=0.003, damping=8e-4)
     rng = np.random.default_rng(0)
@@ -50,6 +51,7 @@ def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
     assert free_run_error(fitted, Episode(test.times, test.inputs, test.times + LAG, markers)) < 1.5
 
 
+@pytest.mark.slow
 def test_the_learnt_term_finds_a_spring_that_the_description_lacks(arm):
     rod = Rod(arm, load=spring_at(Rod(arm), 0.25, np.array([0.0, 6.0, 0.0]), 0.05))
     places, rng = arm.even_arc_lengths(5), np.random.default_rng(0)
@@ -60,6 +62,7 @@ def test_the_learnt_term_finds_a_spring_that_the_description_lacks(arm):
     assert errors[0] < errors[1] / 2
 
 
+@pytest.mark.slow
 def test_256_samples_of_the_lab_arm_give_a_millimetre_model(softbot, shared, tmp_path):
     lines = (shared / "lab_arm/train.csv").read_text().splitlines()
     (tmp_path / "short.csv").write_text("\n".join(lines[:257]))
@@ -92,6 +95,7 @@ def test_a_fit_from_data_alone_beats_the_static_baseline(model, data_model):
 
 @pytest.mark.filterwarnings("ignore:the held-out error")
 @pytest.mark.parametrize("method", ["filter-bank", "linear", "bilinear"])
+@pytest.mark.slow
 def test_a_fit_repeats_exactly_for_a_seed(model, tmp_path, method):
     times = np.arange(700) / 50
     inputs = smooth_tensions(times, seed=4) / 2
@@ -109,6 +113,7 @@ def test_glitches_are_hidden_and_good_samples_kept(run):
     assert count == 3 and np.isnan(cleaned.markers[[100, 300, 301], 9]).all()
 
 
+@pytest.mark.slow
 def test_data_that_shows_nothing_is_refused_with_what_to_record(softbot, run, tmp_path):
     noise = np.random.default_rng(0).normal(0, 2e-4, run.markers.shape)
     unrelated = 0.05 * np.sin(7.3 * run.times**1.5)[:, None, None] * np.ones(run.markers.shape[1:])
