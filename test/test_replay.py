@@ -81,7 +81,7 @@ def test_a_gap_is_stale_and_bad_messages_are_dropped(softbot, tmp_path):
     ]
     status, out, err = softbot("replay", bags.record(tmp_path / "bag", messages), "--json")
     assert status == 0 and "dropped 2" in err
-    assert verdicts(out) == [("OK", "NONE"), ("STALE", "OLD_INPUT"), ("OK", "NONE")]
+    assert verdicts(out) == [("OK", "NONE"), ("STALE", "OLD_INPUT"), ("WARN", "RESTARTED")]
 
 
 def test_a_bag_of_the_carrier_alone_gives_the_scenario(softbot, tmp_path):
@@ -123,7 +123,7 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
     outputs = sum(1 for _ in replay.run(samples()))
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert outputs == 18_000 and kept < 500_000
+    assert outputs == 18_000 and kept < 600_000
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -124,6 +124,9 @@ def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     tensions = TensionMap(*(flag or parameter for flag, parameter in pairs))
     markers = flags.marker_topic != "none" or is_bag(Path(options.recording))
     with_arm = replay.monitor.settings.include_arm
+    flags = replace(
+        flags, receive_time=flags.receive_time or replay.predictor.settings.receive_time
+    )
     return replace(flags, tensions=tensions, markers=markers, need_tensions=with_arm)
 
 

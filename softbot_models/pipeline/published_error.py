@@ -14,9 +14,9 @@ from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.samples import Sample
 
-_CHUNK = 256
+_CHUNK = 128
 _WAITING = 8192  # markers that are kept for states which have not come
-_KEPT = 10**9  # ns of states, for markers that come late
+_KEPT = 500_000_000  # ns of states, for markers that come as late as the predictor takes them
 _CHI_SQUARE_95 = 7.8147  # of three degrees of freedom
 _REGULARISER = 1e-18 * np.eye(3)  # m^2, so that a covariance of zero covers nothing
 _Tip = tuple[int, int, int, Sequence[float]]  # run, stamp, number of markers, the last marker

@@ -168,3 +168,9 @@ def test_the_namespace_picks_an_arms_section_of_the_parameter_file(softbot, tmp_
     words = ("replay", table(tmp_path, np.arange(20) / 100), "--params", "p.yaml")
     flags = ([], ["--namespace", "a"], ["--namespace", "b"])
     assert [softbot(*words, *each)[0] for each in flags] == [2, 1, 0]
+
+
+def test_the_parameter_receive_time_acts_as_the_flag_does(replay):
+    assert not replay([("/t", stamp, bags.tensions(SECOND, PULL)) for stamp in STAMPS])["passed"]
+    assert replay("bag", receive_time=True) == replay("bag", "--receive-time")
+    assert replay("bag", receive_time=True)["judged"] == 99
