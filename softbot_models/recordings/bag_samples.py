@@ -27,7 +27,7 @@ _MAX_LISTED = 60
 def bag_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
     """Yield the arm's messages in the order of their receipt. A zero stamp becomes that time."""
     with open_bag(path, options.msg_path) as bag:
-        topics = _arm_topics(bag, options)
+        topics = arm_topics(bag, options)
         roles = {topic.name: role for role, topic in topics.items()}
         scale = METRES[options.length_unit or "m"]
         readers: dict[str, Callable[[Any], Sequence[float]]] = {
@@ -95,7 +95,7 @@ def refusal(bag: Bag, reason: str) -> InputError:
     return InputError("\n".join([head + ":" * bool(lines), *lines]))
 
 
-def _arm_topics(bag: Bag, options: ReadOptions) -> dict[str, Topic]:
+def arm_topics(bag: Bag, options: ReadOptions) -> dict[str, Topic]:
     def holds_tensions(kind: str) -> bool:
         return kind in TENSION_FIELDS
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike
+from softbot_models.files import PathLike, as_path
 from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_samples import bag_samples
 from softbot_models.recordings.csv_reader import read_rows
@@ -20,6 +20,7 @@ from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS, Sample, csv_samples
+from softbot_models.values import instance
 
 MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 2_000_000_000
@@ -28,14 +29,14 @@ _MAX_SKEW = 2 * 10**9  # ns between the two streams' delays
 
 def read_samples(path: PathLike, options: ReadOptions | None = None) -> Iterator[Sample]:
     """Yield a recording's messages in the order in which they were recorded."""
-    return (bag_samples if is_bag(Path(path)) else csv_samples)(
-        Path(path), options or ReadOptions()
-    )
+    path = as_path(path)
+    return (bag_samples if is_bag(path) else csv_samples)(path, options or ReadOptions())
 
 
 def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[Episode]:
     """Return the episodes of a CSV file or a bag."""
-    path, options = Path(path), options or ReadOptions()
+    path = as_path(path)
+    options = ReadOptions() if options is None else instance("options", options, ReadOptions)
     if is_bag(path):
         return _bag_episodes(path, options)
     if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:

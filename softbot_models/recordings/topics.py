@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from softbot_models.recordings.bag import Bag, Topic, open_bag
-from softbot_models.recordings.bag_samples import _arm_topics, refusal
+from softbot_models.recordings.bag_samples import arm_topics, refusal
 from softbot_models.recordings.messages import TENSION_FIELDS
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST
@@ -43,7 +43,7 @@ def survey(path: Path, options: ReadOptions) -> tuple[dict[str, Topic], list[Lef
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # reading the messages gives the same ones
         with open_bag(path) as bag:
-            chosen, topics = _arm_topics(bag, options), bag.topics
+            chosen, topics = arm_topics(bag, options), bag.topics
     flags = (options.tension_topic, options.marker_topic, options.twist_topic, options.plate_topic)
     given, left_out = dict(zip(FLAGS, flags, strict=True)), []
     other_arms = {_namespace(t) for t in topics if _name(t) == TENSIONS} - {
@@ -82,7 +82,7 @@ def inputs_to_play(bag: Bag, options: ReadOptions, namespace: str) -> dict[str, 
     own = f"{prefix}/{TENSIONS}"
     if not options.tension_topic and any(t.name == own and t.messages for t in bag.topics):
         options = replace(options, tension_topic=own)
-    chosen = _arm_topics(usable, options)
+    chosen = arm_topics(usable, options)
     if not chosen:
         raise refusal(bag, "no topic is an input of the predictor or the monitor")
     return {topic.name: f"{prefix}/{role}" for role, topic in chosen.items()}
