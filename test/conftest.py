@@ -4,7 +4,11 @@ import os
 import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("ROS_DOMAIN_ID", "87")
+# Tests that run side by side must not hear each other's /clock.
+os.environ["ROS_DOMAIN_ID"] = str(
+    int(os.environ.get("ROS_DOMAIN_ID", "87"))
+    + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 
 import numpy as np

@@ -74,9 +74,11 @@ def test_the_reference_has_the_topics_and_services_of_the_running_nodes(graph):
 def test_the_reference_has_each_command_and_each_launch_argument():
     commands = [quoted(row[0])[0] for row in rows("reference.md", "Commands", "Command")]
     assert commands == list(COMMANDS)
-    listed = {quoted(r[0])[0]: quoted(r[2]) for r in rows("reference.md", "Launch files", "File")}
+    listed = {
+        quoted(r[0])[0]: sorted(quoted(r[2])) for r in rows("reference.md", "Launch files", "File")
+    }
     assert listed == {
-        file.name: re.findall(r'\.argument\(\s*"(\w+)"', file.read_text())
+        file.name: sorted(re.findall(r'(?:\.argument\(\s*|^    )"(\w+)"', file.read_text(), re.M))
         for file in (ROOT / "launch").glob("*.py")
     }
 

@@ -50,7 +50,8 @@ def changes(verdicts):
 
 
 def start_both(graph, watchdog=30):
-    graph.start("backbone_predictor", use_sim_time=True)
+    # On a busy machine one topic may be delivered well after the other.
+    graph.start("backbone_predictor", use_sim_time=True, merge_window=2)
     graph.start("contact_monitor", use_sim_time=True, watchdog=watchdog)
     heard = (
         graph.listen(BackboneState, "backbone_state"),

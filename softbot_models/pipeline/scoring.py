@@ -34,7 +34,11 @@ class _FreeRun:
         stamps, inputs = map(np.array, zip(*self.rows, strict=True))
         stamps -= self.last
         edges = np.arange(0, stamps[-1] + 1, self._period)
-        held = mean_inputs(stamps / 1e9, inputs, edges[:-1] / 1e9, edges[1:] / 1e9)
+        times = stamps / 1e9
+        if self._model.capture.sampled_inputs and len(times) > 1:  # on the grid from the last state
+            grid = np.union1d(stamps, edges) / 1e9
+            times, inputs = grid, np.column_stack([np.interp(grid, times, u) for u in inputs.T])
+        held = mean_inputs(times, inputs, edges[:-1] / 1e9, edges[1:] / 1e9)
         before = self._states[-round(_KEPT / self._model.time_step) - 2 :]
         self._states = np.vstack([before[:-1], self._model.system.rollout(before[-1], held)[0]])
         self.first = self.last - (len(before) - 1) * self._period
