@@ -66,8 +66,8 @@ clean:
 	@find $*/lib/python3.*/site-packages/softbot_models -mindepth 1 -maxdepth 1 \
 		! -name msg ! -name srv ! -name '*.so' -exec rm -r {} +
 	@rm -rf $(addprefix $*/share/softbot_models/,$(SHARE))
-	@cp --parents $(call files,softbot_models) $*/lib/python3.*/site-packages/
-	@cp --parents $(call files,$(SHARE)) $*/share/softbot_models/
+	@cp -p --parents $(call files,softbot_models) $*/lib/python3.*/site-packages/
+	@cp -p --parents $(call files,$(SHARE)) $*/share/softbot_models/
 	touch $@
 
 .venv/dev .venv/lint .venv/bench: .venv/%: requirements/%.txt | .venv/built

@@ -49,7 +49,7 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def whole(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that becomes ``path`` only if the block ends without an error."""
     check_writable(path)
     target = Path(path).resolve()

@@ -36,7 +36,7 @@ class Capture:
         matrix = self.capture_from_base
         return None if np.array_equal(matrix, np.eye(4)) else (matrix[:3, :3].T, matrix[:3, 3])
 
-    def see(self, positions: Array, frames: Array | None = None) -> Array:
+    def to_capture_frame(self, positions: Array, frames: Array | None = None) -> Array:
         """Return the markers for backbone points (..., markers, 3) and their sections' frames."""
         if frames is not None:
             positions = positions + (frames @ self.offsets[..., None])[..., 0]

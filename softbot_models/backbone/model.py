@@ -143,7 +143,7 @@ class BackboneModel:
         if isinstance(readout, MarkerReadout):
             return readout.positions(states)
         frames = readout.frames(states, capture.arc_lengths) if capture.has_offsets else None
-        return capture.see(readout.positions(states, capture.arc_lengths), frames)
+        return capture.to_capture_frame(readout.positions(states, capture.arc_lengths), frames)
 
     def run(self, times: Array, inputs: Array, at: Array | None = None) -> tuple[Array, Array]:
         """Return the states at ``at`` (default: ``times``), and whether each is in range.

@@ -23,7 +23,7 @@ from softbot_models.backbone.model_contents import (
     saved_id,
 )
 from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike, as_path, whole
+from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.koopman.dictionaries import Monomials, Ridges
 from softbot_models.koopman.system import Lift, LiftedSystem
 from softbot_models.rod import Arm
@@ -37,7 +37,7 @@ def save_model(model: BackboneModel, path: PathLike) -> None:
     header, arrays = contents(instance("model", model, BackboneModel))
     header.update(id=model.id, digest=digest(header, arrays))
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8), **arrays}
-    with whole(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with atomic_write(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date, unlike numpy.savez
             entry.compress_type = zipfile.ZIP_DEFLATED

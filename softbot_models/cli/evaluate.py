@@ -11,7 +11,7 @@ from typing import Any
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import SHORT, Evaluation, evaluate
 from softbot_models.cli import arguments, output
-from softbot_models.files import whole
+from softbot_models.files import atomic_write
 
 _COLUMNS = {"model": "model", "static": "static", "hold_last": "hold last"}
 _BASELINES = (
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
         arguments.check_output(options.report, [*options.recording, options.model])
     result = evaluate(load_model(options.model), arguments.read_all(options))
     if options.report:
-        with whole(options.report) as scratch:
+        with atomic_write(options.report) as scratch:
             scratch.write_text(_page(result, options), encoding="utf-8", errors="replace")
     if options.json:
         output.print_json(result.summary)

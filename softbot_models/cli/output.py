@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from softbot_models.common import InputError, require
-from softbot_models.files import PathLike, whole
+from softbot_models.files import PathLike, atomic_write
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -72,5 +72,5 @@ def save_figure(picture: Any, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".svg", ".pdf"):
         raise InputError(f"cannot write {path}: a picture is a .png, an .svg or a .pdf")
-    with whole(path) as scratch:
+    with atomic_write(path) as scratch:
         picture.savefig(scratch, format=suffix[1:])

@@ -14,7 +14,7 @@ from softbot_models.cli import output
 from softbot_models.common import require
 from softbot_models.deflection import deform_mlp_training as mlp
 from softbot_models.deflection.surrogate_fit import fit_table
-from softbot_models.files import whole
+from softbot_models.files import atomic_write
 from softbot_models.values import integer
 
 
@@ -42,7 +42,7 @@ def _reference_arm(options: Namespace) -> None:
 
 def _elastica(options: Namespace) -> None:
     shapes, patches = fit_table()
-    with whole(options.output / "elastica.npz") as scratch:
+    with atomic_write(options.output / "elastica.npz") as scratch:
         np.savez_compressed(scratch, shapes=shapes, patches=patches)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from softbot_models.common import Array, require
 from softbot_models.deflection.deform_mlp import ENVELOPE, WIDTHS, DeformMLP
 from softbot_models.deflection.linear import unit_shapes
-from softbot_models.files import whole
+from softbot_models.files import atomic_write
 
 CONFIGURATIONS = 1800
 STATIONS = np.linspace(0.0, 1.0, 41)
@@ -147,9 +147,9 @@ def export(trained: Trained, folder: Path, seed: int) -> None:
         "stats": trained.stats,
     }
     with (
-        whole(folder / "pytorch_model.bin") as tensors,
-        whole(folder / "weights.npz") as arrays,
-        whole(folder / "config.json") as text,
+        atomic_write(folder / "pytorch_model.bin") as tensors,
+        atomic_write(folder / "weights.npz") as arrays,
+        atomic_write(folder / "config.json") as text,
     ):
         torch.save({name: torch.tensor(a) for name, a in trained.weights.items()}, tensors)
         np.savez(arrays, **trained.weights)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
-from softbot_models.pipeline.stand_in import SimulatorSettings, StandIn
+from softbot_models.pipeline.simulated_arm import SimulatedArm, SimulatorSettings
 from softbot_models.rod import load_arm
 
 
@@ -17,7 +17,7 @@ class ArmSimulator(Shell[SimulatorSettings]):
 
     def __init__(self) -> None:
         super().__init__("arm_simulator", SimulatorSettings())
-        self._arm = StandIn(load_arm(self.settings.arm), self.settings)
+        self._arm = SimulatedArm(load_arm(self.settings.arm), self.settings)
         self._tensions = self.publisher(TendonTensions, "tendon_tensions")
         self._markers = self.publisher(PoseArray, "markers")
         self._commands = self.follow(

@@ -15,7 +15,7 @@ from softbot_models.pipeline.parameter_file import Section, absolute, read_secti
 from softbot_models.pipeline.planner import PlannerSettings
 from softbot_models.pipeline.predictor import PredictorSettings
 from softbot_models.pipeline.settings import Settings, flag
-from softbot_models.pipeline.stand_in import SimulatorSettings
+from softbot_models.pipeline.simulated_arm import SimulatorSettings
 
 NODE_SETTINGS: dict[str, type[Settings]] = {
     "backbone_predictor": PredictorSettings,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from softbot_models.common import InputError, require
-from softbot_models.files import PathLike, as_path, whole
+from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.recordings.bag_types import known_types
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.samples import MARKERS, TENSIONS
@@ -56,7 +56,7 @@ def new_bag(path: PathLike) -> Iterator[BagWriter]:
     rosbag2 = require("rosbags.rosbag2", "writing a bag")
     if as_path(path).exists():
         raise InputError(f"{path} exists, and a bag is never written over anything")
-    with whole(path) as scratch:
+    with atomic_write(path) as scratch:
         bare = scratch.suffix == ".mcap"
         folder = scratch.with_name("bag") if bare else scratch
         with rosbag2.Writer(folder, version=8, storage_plugin=rosbag2.StoragePlugin.MCAP) as writer:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.common import InputError
-from softbot_models.files import PathLike, whole
+from softbot_models.files import PathLike, atomic_write
 from softbot_models.recordings.episode import Episode
 from softbot_models.values import listed
 
@@ -29,7 +29,7 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     named = len(episodes) > 1 or bool(episodes[0].name)
     header = ["t", *(f"u{i + 1}" for i in range(inputs))]
     header += [f"{axis}{i + 1}" for i in range(markers) for axis in "xyz"]
-    with whole(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as stream:
+    with atomic_write(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header + ["episode"] * named)
         for number, episode in enumerate(episodes, start=1):

@@ -36,7 +36,7 @@ class TensionMap:
     def __post_init__(self) -> None:
         instance("tension_field", self.field, str)
         entries = listed("tendon_order", self.order, object)
-        order = tuple(int(e) if str(e).lstrip("-").isdecimal() else str(e) for e in entries)
+        order = tuple(int(e) if e.lstrip("-").isdecimal() else e for e in map(str, entries))
         if len(set(order)) < len(order) or any(isinstance(e, int) and e < 0 for e in order):
             raise InputError(f"tendon_order has a repeated or negative entry: {list(order)}")
         object.__setattr__(self, "order", order)

@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike, as_path, whole
+from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.values import instance, integer, listed, load_yaml, mapping, number, vector
 
 FORMAT_VERSION = 1
@@ -149,5 +149,5 @@ def load_arm(path: PathLike | None = None) -> Arm:
 def save_arm(arm: Arm, path: PathLike) -> None:
     """Write an arm file."""
     instance("arm", arm, Arm)
-    with whole(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(yaml.safe_dump(arm.to_dict(), sort_keys=False, default_flow_style=None))

@@ -80,8 +80,11 @@ class Windows:
             turns = CubicSpline(grid, frames[:, index])
             at = np.clip(window.times - capture.lag, -2 * self._step, grid[-1] + 2 * self._step)
             points, rates, sections = path(at), path(at, 1)[:, 0], turns(at)
-            seen = capture.see(points, sections[:, None])
-            others = [c.see(points[:, 0] - (c.lag - capture.lag) * rates, sections) for c in varied]
+            seen = capture.to_capture_frame(points, sections[:, None])
+            others = [
+                c.to_capture_frame(points[:, 0] - (c.lag - capture.lag) * rates, sections)
+                for c in varied
+            ]
             count = unknowns.physical.stop
             columns = [seen[:, 1 : 1 + count], np.stack(others, axis=1), seen[:, 1 + count :]]
             slopes = (np.concatenate(columns, axis=1) - seen[:, :1]) / _PROBE

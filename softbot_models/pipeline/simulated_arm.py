@@ -28,7 +28,7 @@ class SimulatorSettings(declare.Settings):
     marker_noise: float = declare.real(0.0, "m of noise added to each marker's axes.", most=1)
 
 
-class StandIn:
+class SimulatedArm:
     """Follows a clock (ns) in even steps, from rest without tension."""
 
     def __init__(self, arm: Arm, settings: SimulatorSettings) -> None:
