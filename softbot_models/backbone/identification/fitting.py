@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models.backbone.identification.data_only.from_data import fit_from_data
+from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
+from softbot_models.backbone.identification.data_only.residuals import with_residuals
 from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.from_data import fit_from_data
-from softbot_models.backbone.identification.from_edmd import fit_by_edmd
 from softbot_models.backbone.identification.learnt_term import modal_kicks
 from softbot_models.backbone.identification.preparation import RECORD_INSTEAD, prepare
-from softbot_models.backbone.identification.residuals import with_residuals
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.identification.with_arm import Progress, fit_with_arm
 from softbot_models.backbone.model import BackboneModel

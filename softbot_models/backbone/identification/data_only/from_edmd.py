@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.marker_system import with_markers
+from softbot_models.backbone.identification.data_only.marker_system import with_markers
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
     before_held_out,

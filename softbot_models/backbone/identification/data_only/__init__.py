@@ -1,0 +1,1 @@
+"""Models from recordings alone, for an arm that has no description."""

@@ -1,0 +1,87 @@
+"""Imports run one way, and only what may need a heavy library imports it."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "softbot_models"
+LAYERS = [
+    {"cli"},
+    {"nodes"},
+    {"pipeline"},
+    {"control"},
+    {"backbone", "contact", "deflection"},
+    {"rod", "koopman", "recordings"},
+    {"values"},
+    {"files"},
+    {"common"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+GENERATED = {"msg", "srv", "action"}
+ROS = {"rclpy", "launch", "launch_ros", "ament_index_python", "tf2_ros", "rosbag2_py"}
+HEAVY = {"torch", "matplotlib", "rosbags", "tqdm"}
+NODES = [
+    "arm_simulator",
+    "backbone_planner",
+    "backbone_predictor",
+    "contact_monitor",
+    "deflection_server",
+]
+
+
+def imports():
+    """Yield each file, its part of the package, and the words of a name that it imports."""
+    for path in sorted(PACKAGE.rglob("*.py")):
+        file = path.relative_to(PACKAGE)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{file} has a relative import"
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            else:
+                continue
+            for name in names:
+                yield file, Path(file.parts[0]).stem, name.split(".")
+
+
+def is_ros(words):
+    if words[0] == "softbot_models":
+        return words[1] in GENERATED
+    return words[0] in ROS or words[0].endswith(("_msgs", "_srvs", "_interfaces"))
+
+
+def test_imports_run_one_way():
+    upward = [
+        f"{file} imports {'.'.join(words)}"
+        for file, part, words in imports()
+        if words[0] == "softbot_models" and not is_ros(words) and DEPTH[words[1]] < DEPTH[part]
+    ]
+    assert not upward
+
+
+def test_the_lowest_packages_know_nothing_of_each_other():
+    lowest = LAYERS[DEPTH["rod"]]
+    across = [
+        f"{file} imports {words[1]}"
+        for file, part, words in imports()
+        if words[0] == "softbot_models" and part in lowest and words[1] in lowest - {part}
+    ]
+    assert not across
+
+
+def test_only_the_nodes_import_ros():
+    assert {part for _, part, words in imports() if is_ros(words)} == {"nodes"}
+
+
+@pytest.mark.ros
+@pytest.mark.slow
+def test_running_nodes_import_no_heavy_library_and_none_of_the_fit():
+    modules = ", ".join(f"softbot_models.nodes.{node}" for node in NODES)
+    script = f"import sys, {modules}; print(*sys.modules)"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert not set(result.stdout.split()) & {*HEAVY, "softbot_models.backbone.identification"}
