@@ -178,12 +178,13 @@ class CorrectedStream(Stream):
     def _refresh_slopes(self, index: int) -> None:
         assert self._errors is not None
         model, size = self.model, self.model.readout.size
-        if model.arm or not self._slopes.size:  # markers that are states have constant slopes
-            probes = self._on_grid[:size] + _PROBE * np.eye(size + 1, size, -1)
+        coordinates = model.readout.layout.coordinates
+        if not (model.readout.linear and self._slopes.size):
+            probes = self._on_grid[coordinates] + _PROBE * np.eye(size + 1, size, -1)
             seen = np.hstack(
                 [model.markers(probes).reshape(size + 1, -1), model.readout.tip(probes)]
             )
-            slopes = (seen[1:] - seen[0]).T.dot(self._errors.inject[:size]) / _PROBE
+            slopes = (seen[1:] - seen[0]).T.dot(self._errors.inject[coordinates]) / _PROBE
             self._slopes, self._tip_slopes = slopes[:-3], slopes[-3:]
         self._slopes_at = index
 
@@ -202,7 +203,7 @@ class CorrectedStream(Stream):
             spread = fraction * spread + carried
         innovation = self._innovation(step, fraction, markers)
         variance = belief.tuning.noise * self._variance
-        variance += _CURVED * total.trace() / len(total) if model.arm else 0.0
+        variance += 0.0 if model.readout.linear else _CURVED * total.trace() / len(total)
         total.flat[:: len(total) + 1] += variance
         gated = self._gate(
             innovation, total + errors.jump_covariance if errors.jump_size else total, step.index
@@ -287,7 +288,9 @@ class CorrectedStream(Stream):
         """Markers that keep disagreeing are no glitch: widen the belief until they fit."""
         since = index if belief.rejected_since is None else belief.rejected_since
         lasting = (index - since) * self.model.time_step >= _PATIENCE
-        doubted = lasting and _in_reach(self.model, markers)
+        doubted = lasting and self.model.readout.can_reach(
+            markers.reshape(-1, 3), self.model.capture
+        )
         tuning = belief.tuning.widened() if doubted else belief.tuning
         covariance = belief.covariance * (tuning.process / belief.tuning.process)
         return _Belief(covariance, tuning, index, belief.accepted, since)
@@ -302,15 +305,3 @@ def _checked_markers(markers: Array, count: int) -> Array:
     if not abs(points.sum()) < np.inf:
         points[~np.isfinite(points).all(axis=1)] = np.nan
     return points.ravel()
-
-
-def _in_reach(model: BackboneModel, markers: Array) -> bool:
-    """Return whether a described arm is long enough to pass through the markers from its base."""
-    if model.arm is None:
-        return False
-    capture, points = model.capture, markers.reshape(-1, 3)
-    seen = np.isfinite(points[:, 0])
-    path = np.vstack([capture.capture_from_base[:3, 3], points[seen]])
-    lengths = np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))
-    spare = 0.02 * model.arm.length + 2 * np.cumsum(np.linalg.norm(capture.offsets[seen], axis=1))
-    return bool(np.all(lengths <= capture.arc_lengths[seen] + spare))

@@ -3,63 +3,44 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.readout import POINTS, RodReadout
+from softbot_models.backbone.arm_readout import POINTS
+from softbot_models.backbone.readout import RodReadout
 from softbot_models.common import Array
+from softbot_models.koopman.system import LiftedSystem
 from softbot_models.rod.kinematics import cross
 
 FREE_ENERGY_MARGIN = 1.5
+#: Each point's share of the length, by Simpson's rule.
+SIMPSON = np.array([1, *[4, 2] * (POINTS // 2 - 1), 4, 1]) / (3 * (POINTS - 1))
 _REST_ITERATIONS = 3
+_EYE = np.eye(3)
 
 
-class ArmEnergy:
-    """For a model that knows its arm. Methods take one sample or rows of them."""
+class ArmEnergy(ABC):
+    """For a model that knows its arm. Methods take one sample or rows of them.
 
-    def __init__(self, model: BackboneModel) -> None:
-        arm, readout = model.arm, model.readout
-        assert arm is not None and isinstance(readout, RodReadout)
-        self._system, self._readout = model.system, readout
-        rod, moving = readout.rod, 2 * readout.size
-        simpson = np.array([1, *[4, 2] * (POINTS // 2 - 1), 4, 1]) / (3 * (POINTS - 1))
-        self.masses = simpson * arm.mass + np.eye(POINTS)[-1] * arm.payload
-        self._bend = simpson * arm.length / arm.bending_stiffness
-        self._twist = (simpson * arm.length / arm.twist_stiffness - self._bend)[1:]
-        self.length = arm.length
-        self._spacing = arm.length / (POINTS - 1)
+    Args:
+        length: Of the backbone, in m.
+        masses: (points,) kg that move with each point of the read-out.
+        bend: (points,) the integral of 1 / EI over each point's share of the length, in 1/(N m).
+        twist: (points,) the same of 1 / GJ.
+    """
 
-        # Turning a section by an angle moves the weight beyond it by at most the angle squared
-        # over two, so this matrix bounds what gravity adds to the stiffness, or takes from it.
-        beyond = arm.payload + arm.mass * (1 - rod.mesh.nodes / arm.length)
-        weights = np.repeat(math.hypot(*arm.gravity) * beyond * rod.mesh.weights, 3)
-        gravity = (readout.node_turns * weights) @ readout.node_turns.T
-        self._stiffness = np.diag(rod.stiffness(arm.max_tensions)) + gravity
-        bending = np.ix_(rod.mesh.axis == 0, rod.mesh.axis == 0)
-        spare = 1 - np.linalg.eigvalsh(gravity[bending])[-1] / arm.bending_stiffness
-        tip = arm.length**3 / (3 * min(arm.bending_stiffness, arm.twist_stiffness))
-        #: At least the compliance (m/N) of any point; infinite if the arm's weight can buckle it.
-        self.softest = tip / spare if spare > 0.05 else math.inf
+    #: At least the compliance (m/N) of any point; infinite if the arm's weight can buckle it.
+    softest: float
 
-        linear = np.eye(moving) - model.system.operator[:moving, :moving]
-        self._towards_rest = np.linalg.inv(linear).T
+    def __init__(self, length: float, masses: Array, bend: Array, twist: Array) -> None:
+        self.length, self.masses = length, masses
+        self._bend, self._twist = bend, (twist - bend)[1:]
+        self._spacing = length / (POINTS - 1)
 
+    @abstractmethod
     def free_energy(self, states: Array, inputs: Array) -> Array:
-        """Return the energy (J) above the model's own rest under these tensions, with a margin.
-
-        It is zero at that rest, so neither the model's error nor a learnt force raises an alarm.
-        """
-        size, step = self._readout.size, self._system.step_any
-        rest = states.copy()
-        rest[..., size : 2 * size] = 0.0
-        rest[..., 2 * size : 2 * size + inputs.shape[-1]] = inputs
-        moving = rest[..., : 2 * size]
-        for _ in range(_REST_ITERATIONS):
-            moving += (step(rest, inputs)[0][..., : 2 * size] - moving).dot(self._towards_rest)
-        now, then = self._readout.strains(np.array([states, rest]))
-        change = now - then
-        return 0.5 * FREE_ENERGY_MARGIN * (change.dot(self._stiffness) * change).sum(axis=-1)
+        """Return the energy (J) that the arm can release while these inputs are held."""
 
     def compliance(self, positions: Array) -> Array:
         """Return the tip's elastic compliance (..., 3, 3) in m/N, by Castigliano's theorem."""
@@ -70,4 +51,45 @@ class ArmEnergy:
         return trace * _EYE - spread + (about.swapaxes(-1, -2) * self._twist) @ about
 
 
-_EYE = np.eye(3)
+class LiftedEnergy(ArmEnergy):
+    """For a lifted system of a uniform arm that is driven by tension."""
+
+    def __init__(self, system: LiftedSystem, readout: RodReadout) -> None:
+        arm, mesh = readout.arm, readout.mesh
+        super().__init__(
+            arm.length,
+            SIMPSON * arm.mass + np.eye(POINTS)[-1] * arm.payload,
+            SIMPSON * arm.length / arm.bending_stiffness,
+            SIMPSON * arm.length / arm.twist_stiffness,
+        )
+        self._system, self._readout = system, readout
+
+        # Turning a section by an angle moves the weight beyond it by at most the angle squared
+        # over two, so this matrix bounds what gravity adds to the stiffness, or takes from it.
+        beyond = arm.payload + arm.mass * (1 - mesh.nodes / arm.length)
+        weights = np.repeat(math.hypot(*arm.gravity) * beyond * mesh.weights, 3)
+        gravity = (readout.node_turns * weights) @ readout.node_turns.T
+        twist = arm.twist_stiffness + arm.max_tensions @ (arm.holes**2).sum(axis=1)
+        self._stiffness = np.diag(np.where(mesh.axis == 2, twist, arm.bending_stiffness)) + gravity
+        bending = np.ix_(mesh.axis == 0, mesh.axis == 0)
+        spare = 1 - np.linalg.eigvalsh(gravity[bending])[-1] / arm.bending_stiffness
+        tip = arm.length**3 / (3 * min(arm.bending_stiffness, arm.twist_stiffness))
+        self.softest = tip / spare if spare > 0.05 else math.inf
+
+        linear = system.operator[readout.layout.motion, readout.layout.motion]
+        self._towards_rest = np.linalg.inv(np.eye(len(linear)) - linear).T
+
+    def free_energy(self, states: Array, inputs: Array) -> Array:
+        """Return the energy (J) above the model's own rest under these tensions, with a margin.
+
+        It is zero at that rest, so neither the model's error nor a learnt force raises an alarm.
+        """
+        layout, step = self._readout.layout, self._system.step_any
+        rest = states.copy()
+        rest[..., layout.rates], rest[..., layout.inputs] = 0.0, inputs
+        motion = rest[..., layout.motion]
+        for _ in range(_REST_ITERATIONS):
+            motion += (step(rest, inputs)[0][..., layout.motion] - motion).dot(self._towards_rest)
+        now, then = self._readout.strains(np.array([states, rest]))
+        change = now - then
+        return 0.5 * FREE_ENERGY_MARGIN * (change.dot(self._stiffness) * change).sum(axis=-1)

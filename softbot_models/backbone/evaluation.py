@@ -10,7 +10,7 @@ import numpy as np
 
 from softbot_models.backbone.correction import CorrectedStream
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.sampling import grid_inputs
+from softbot_models.backbone.sampling import grid_inputs, pose_rows
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.recordings.markers import check_length_unit
@@ -29,23 +29,38 @@ class Evaluation(NamedTuple):
     predicted_tips: Array
 
 
-def evaluate(model: BackboneModel, episodes: Sequence[Episode]) -> Evaluation:
-    """Score the model beside two baselines: its own shape at rest, and the last markers held."""
-    parts = [part for episode in episodes for part in episode.split_at_gaps()]
+def evaluate(
+    model: BackboneModel, episodes: Sequence[Episode], settled: bool = False
+) -> Evaluation:
+    """Score the model beside two baselines: its frictionless rest, and the first markers held.
+
+    Args:
+        model: The model to score.
+        episodes: Recordings with markers.
+        settled: Take each row for a pose at rest under its own inputs. The summary's
+            ``by_horizon`` is then empty, and its ``short_horizons`` are NaN.
+    """
+    parts = list(episodes) if settled else [p for e in episodes for p in e.split_at_gaps()]
     parts = [part for part in parts if np.isfinite(part.markers).any()]
     if not parts:
         raise InputError("the recordings have no markers to compare with")
     errors: dict[str, list[Array]] = {"model": [], "static": [], "hold_last": []}
     runs, inside = [], []
     for part in parts:
-        check_length_unit(part.markers, model.arm.length if model.arm else None)
+        check_length_unit(part.markers, model.readout.length)
         fitted = model.for_markers(part.markers.shape[1])
-        at = part.marker_times - model.capture.lag
-        states, in_range = fitted.run(part.times, part.inputs, at)
+        if settled:
+            rows = pose_rows(part.times, part.marker_times)
+            states, in_range = (values[rows] for values in fitted.settle(part.inputs))
+            static = _at_rest(fitted, part.inputs[rows])
+        else:
+            at = part.marker_times - model.capture.lag
+            states, in_range = fitted.run(part.times, part.inputs, at)
+            static = _static(fitted, part, at)
         first = part.markers[
             np.isfinite(part.markers[..., 0]).argmax(axis=0), range(part.markers.shape[1])
         ]
-        guesses = (fitted.markers(states), _static(fitted, part, at), first)
+        guesses = (fitted.markers(states), static, first)
         for name, guess in zip(errors, guesses, strict=True):
             errors[name].append(((guess - part.markers) ** 2).sum(axis=-1))
         inside.append(in_range)
@@ -58,12 +73,14 @@ def evaluate(model: BackboneModel, episodes: Sequence[Episode]) -> Evaluation:
         "model_id": model.id,
         "seconds": sum(part.duration for part in parts),
         "episodes": len(parts),
+        "settled": settled,
+        "samples": int(np.isfinite(tips).sum()),
         "in_range_fraction": float(np.concatenate(inside).mean()),
         "tip_rms": along["model"][-1],
         "tip_max": float(np.sqrt(np.fmax.reduce(tips))),
         "baselines": {name: along[name][-1] for name in ("static", "hold_last")},
         "along_arc": {"arc_lengths": fitted.capture.arc_lengths.tolist(), **along},
-        **_by_horizon(fitted, parts),
+        **_by_horizon(fitted, [] if settled else parts),
     }
     return Evaluation(summary, *max(runs, key=lambda run: len(run[0])))
 
@@ -91,7 +108,11 @@ def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Arr
 
 def _static(model: BackboneModel, episode: Episode, times: Array) -> Array:
     held = episode.inputs[np.maximum(np.searchsorted(episode.times, times, side="right") - 1, 0)]
-    chunks = np.array_split(held, len(held) // 2000 + 1)
+    return _at_rest(model, held)
+
+
+def _at_rest(model: BackboneModel, inputs: Array) -> Array:
+    chunks = np.array_split(inputs, len(inputs) // 2000 + 1)
     return np.concatenate([model.markers(model.system.rest(chunk)) for chunk in chunks])
 
 

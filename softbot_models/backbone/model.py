@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.energy import ArmEnergy
 from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.interfaces import Dynamics, Readout
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model_contents import contents, digest
-from softbot_models.backbone.readout import MarkerReadout, RodReadout
-from softbot_models.backbone.sampling import grid_inputs, interpolated_inputs, mean_inputs
+from softbot_models.backbone.sampling import (
+    grid_inputs,
+    interpolated_inputs,
+    mean_inputs,
+    pose_rows,
+)
 from softbot_models.common import Array, InputError
-from softbot_models.koopman.system import LiftedSystem
 from softbot_models.rod import Arm
-from softbot_models.values import array, integer
+from softbot_models.values import array, instance, integer
 
 RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
@@ -27,13 +33,13 @@ MAX_MARKERS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class BackboneModel:
-    """A Koopman model from held inputs to the backbone.
+    """Dynamics from held inputs to a state, and a read-out from that state to the backbone.
 
     With an ``arm`` it gives the whole backbone in the base frame. Without, it gives the markers
     that it was fitted on, in the recording's frame.
     """
 
-    system: LiftedSystem
+    system: Dynamics  # a plain LiftedSystem is taken too
     time_step: float  # s
     arm: Arm | None
     capture: Capture
@@ -41,6 +47,14 @@ class BackboneModel:
     tip_covariance: Array  # (3, 3) m^2, of the tip's error in held-out free runs
     report: dict[str, Any] = field(default_factory=dict)  # how the fit went, as plain data
     errors: ErrorModel | None = None
+    #: Whether it was fitted on poses at rest. It then takes slow samples for such poses.
+    settled: bool = False
+
+    def __post_init__(self) -> None:
+        instance("settled", self.settled, bool)
+        given: object = self.system
+        system = given if isinstance(given, Dynamics) else LiftedDynamics.of(given)
+        object.__setattr__(self, "system", system.for_model(self.arm, self.time_step))
 
     @property
     def input_count(self) -> int:
@@ -58,11 +72,14 @@ class BackboneModel:
         return math.sqrt(np.trace(self.tip_covariance))
 
     @cached_property
-    def readout(self) -> RodReadout | MarkerReadout:
+    def readout(self) -> Readout:
         """Turns states into shapes."""
-        if self.arm is None:
-            return MarkerReadout(self.marker_count, self.capture.arc_lengths)
-        return RodReadout(self.arm)
+        return self.system.readout(self.arm, self.capture)
+
+    @cached_property
+    def energy(self) -> ArmEnergy | None:
+        """The arm's mass and stored energy; None if the model does not know them."""
+        return self.system.energy(self.readout)
 
     @cached_property
     def id(self) -> str:
@@ -80,7 +97,7 @@ class BackboneModel:
     @cached_property
     def settling_time(self) -> float:
         """The time (s) in which a wrong start fades to 5 %."""
-        return -3 * self.time_step / math.log(max(self.system.spectral_radius, 1e-9))
+        return self.time_step * self.system.settling_steps
 
     def for_markers(self, count: int) -> BackboneModel:
         """Return the model for ``count`` markers: its own if that many, else evenly spaced ones."""
@@ -92,16 +109,8 @@ class BackboneModel:
         It keeps the id, since its states are this model's.
         """
         count = integer("the count of markers", count, least=1, most=MAX_MARKERS)
-        if self.arm is None:
-            if count == self.marker_count:
-                return self
-            raise InputError(
-                f"a model fitted from data alone knows only its own {self.marker_count} markers, "
-                f"not {count}"
-            )
-        places = self.arm.even_arc_lengths(count)
-        capture = replace(self.capture, arc_lengths=places, offsets=np.zeros((count, 3)))
-        return replace(self, capture=capture).with_id(self.id)
+        capture = self.readout.even_markers(self.capture, count)
+        return self if capture is self.capture else replace(self, capture=capture).with_id(self.id)
 
     def input_limits(self, margin: float = RANGE_MARGIN) -> Array:
         """Return the range (2, inputs), widened on both sides by a fraction of its span."""
@@ -132,7 +141,7 @@ class BackboneModel:
 
     def markers(self, states: Array) -> Array:
         """Return the markers (..., markers, 3) as the capture system would see these states."""
-        readout, capture = self.readout, self.capture
+        readout = self.readout
         if type(states) is not np.ndarray or states.dtype != float:
             states = array("states", states)
         # The fit passes only the leading values, which give the shape.
@@ -140,10 +149,7 @@ class BackboneModel:
             raise InputError(
                 f"the model's state has {self.system.state_size} values, got {states.shape}"
             )
-        if isinstance(readout, MarkerReadout):
-            return readout.positions(states)
-        frames = readout.frames(states, capture.arc_lengths) if capture.has_offsets else None
-        return capture.to_capture_frame(readout.positions(states, capture.arc_lengths), frames)
+        return readout.markers(states, self.capture)
 
     def run(self, times: Array, inputs: Array, at: Array | None = None) -> tuple[Array, Array]:
         """Return the states at ``at`` (default: ``times``), and whether each is in range.
@@ -151,11 +157,7 @@ class BackboneModel:
         The run starts at rest. Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``.
         A ``Stream`` gives the same states, one input at a time.
         """
-        inputs, times = self.check_inputs(inputs), array("times", times)
-        if inputs.ndim != 2 or times.shape != inputs.shape[:1] or not len(times):
-            raise InputError("there must be one row of inputs for each time, and at least one")
-        if np.any(np.diff(times) < 0):
-            raise InputError("times must not go back")
+        times, inputs = self._checked_rows(times, inputs)
         at = np.maximum((times if at is None else array("at", at, (None,))) - times[0], 0.0)
         times, step = times - times[0], self.time_step
         duration = max(at.max(initial=0), times[-1] if self.capture.sampled_inputs else 0.0)
@@ -175,11 +177,51 @@ class BackboneModel:
             mean = mean_inputs(times, inputs, index[rows] * step, at[rows])
             after, in_range[rows] = self.system.step_many(states[rows], mean)
             states[rows] = self.readout.between(states[rows], after, fraction[rows, None], step)
-        least, most = self.input_limits()
-        allowed = np.all((inputs >= least) & (inputs <= most), axis=1)
-        return states, in_range & allowed[np.searchsorted(times, at, side="right") - 1]
+        rows = np.searchsorted(times, at, side="right") - 1
+        return states, in_range & self._allowed(inputs)[rows]
 
-    def predict(self, times: Array, inputs: Array, at: Array | None = None) -> Array:
-        """Return the markers (rows, markers, 3) that a capture system would record at ``at``."""
+    def settle(self, inputs: Array) -> tuple[Array, Array]:
+        """Return the state at rest under each row of inputs, and whether each is in range.
+
+        The arm starts from its frictionless rest under the first row, and goes slowly from each
+        row to the next. With friction, the order matters.
+
+        Args:
+            inputs: (rows, inputs) in the model's unit.
+        """
+        inputs = self.check_inputs(inputs)
+        if inputs.ndim != 2 or not len(inputs):
+            raise InputError("inputs must be one or more rows, each with one pose's inputs")
+        states = self.system.settle(self.system.rest(inputs[:1])[0], inputs)
+        return states, self.system.in_range(states, inputs) & self._allowed(inputs)
+
+    def predict(
+        self, times: Array, inputs: Array, at: Array | None = None, settled: bool = False
+    ) -> Array:
+        """Return the markers (samples, markers, 3) in m that a capture system would record.
+
+        Args:
+            times: (rows,) in s.
+            inputs: (rows, inputs) in the model's unit.
+            at: (samples,) in s on the markers' clock; by default ``times``.
+            settled: Take each row for a pose at rest under its own inputs, as ``settle`` does.
+                A time in ``at`` then gets the pose of the row that ``pose_rows`` gives it.
+        """
+        if instance("settled", settled, bool):
+            times, inputs = self._checked_rows(times, inputs)
+            rows = slice(None) if at is None else pose_rows(times, array("at", at, (None,)))
+            return self.markers(self.settle(inputs)[0][rows])
         at = array("times", times, (None,)) if at is None else array("at", at)
         return self.markers(self.run(times, inputs, at - self.capture.lag)[0])
+
+    def _checked_rows(self, times: Array, inputs: Array) -> tuple[Array, Array]:
+        inputs, times = self.check_inputs(inputs), array("times", times)
+        if inputs.ndim != 2 or times.shape != inputs.shape[:1] or not len(times):
+            raise InputError("there must be one row of inputs for each time, and at least one")
+        if np.any(np.diff(times) < 0):
+            raise InputError("times must not go back")
+        return times, inputs
+
+    def _allowed(self, inputs: Array) -> Array:
+        least, most = self.input_limits()
+        return np.all((inputs >= least) & (inputs <= most), axis=1)

@@ -4,44 +4,46 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.common import Array
-from softbot_models.koopman.dictionaries import Monomials
 
 if TYPE_CHECKING:
     from softbot_models.backbone.model import BackboneModel
 
 FORMAT = "softbot_models/backbone"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: The keys that format 2 added, with the values that format 1 stands for.
+FORMAT_1_IMPLIES = {"dynamics": LiftedDynamics.kind, "settled": False}
 ERROR_ARRAYS = [entry.name for entry in fields(ErrorModel) if entry.type == "Array"]
 ERROR_NUMBERS = [entry.name for entry in fields(ErrorModel) if entry.type == "float"]
 _NOT_DIGESTED = ("report", "id", "digest")
 
 
 def contents(model: BackboneModel) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the header and the arrays that describe a model."""
-    lift = model.system.lift
+    """Return the header and the arrays that describe a model, in the oldest format that can."""
+    dynamics, dynamics_arrays = model.system.contents()
+    arm = model.arm and model.arm.to_dict()
+    added = {"dynamics": model.system.kind, "settled": model.settled}
+    first = added == FORMAT_1_IMPLIES and (not arm or arm["format_version"] == 1)
     header = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if first else FORMAT_VERSION,
+        **({} if first else added),
         "time_step": model.time_step,
-        "arm": model.arm and model.arm.to_dict(),
+        "arm": arm,
         "held_out_error": model.held_out_error,
         "lag": model.capture.lag,
         "sampled_inputs": model.capture.sampled_inputs,
-        "monomials": lift.dictionary.terms if isinstance(lift.dictionary, Monomials) else None,
-        "reach": lift.reach if math.isfinite(lift.reach) else None,
-        "speed": lift.speed,
+        **dynamics,
         "errors": model.errors and {name: getattr(model.errors, name) for name in ERROR_NUMBERS},
         "report": model.report,
     }
     arrays = {
-        "operator": model.system.operator,
-        "projection": lift.projection,
+        **dynamics_arrays,
         "input_range": model.input_range,
         "tip_covariance": model.tip_covariance,
         "marker_arc_lengths": model.capture.arc_lengths,
@@ -63,11 +65,11 @@ def digest(header: dict[str, Any], arrays: dict[str, Array]) -> str:
 
 def saved_id(header: dict[str, Any], arrays: dict[str, Array]) -> str:
     """Return a file's id. It comes from the file alone, so no change to the code can alter it."""
-    if "id" not in header:  # as release 0.1.0 computed it
+    if "id" not in header and header["format_version"] == 1:  # as release 0.1.0 computed it
         step = [arrays[name] for name in ("operator", "projection", "input_range")]
         return _sha256(repr((float(header["time_step"]), header["arm"])), step)
     found = digest(header, arrays)
-    return header["id"] if found == header.get("digest") else found
+    return header.get("id", found) if found == header.get("digest") else found
 
 
 def _sha256(text: str, arrays: list[Array]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,14 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.interfaces import Dynamics
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.model_contents import (
     ERROR_ARRAYS,
     ERROR_NUMBERS,
     FORMAT,
+    FORMAT_1_IMPLIES,
     FORMAT_VERSION,
     contents,
     digest,
@@ -24,12 +26,11 @@ from softbot_models.backbone.model_contents import (
 )
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.koopman.dictionaries import Monomials, Ridges
-from softbot_models.koopman.system import Lift, LiftedSystem
 from softbot_models.rod import Arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
+_KINDS: list[type[Dynamics]] = [LiftedDynamics]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
@@ -84,6 +85,16 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     return header, arrays
 
 
+def _kind(name: object) -> type[Dynamics]:
+    for kind in _KINDS:
+        if kind.kind == name:
+            return kind
+    known = ", ".join(kind.kind for kind in _KINDS)
+    raise InputError(
+        f"its dynamics are {name!r:.40}, and this release knows {known}; upgrade softbot_models"
+    )
+
+
 def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
     used: dict[str, Array] = {}
 
@@ -97,17 +108,11 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         used[name] = value.astype(float)
         return used[name]
 
-    projection = array("projection", None, None)
     try:
-        speed = tuple(integer("speed", index) for index in header["speed"])
-        variables = len(projection) + bool(speed)
-        terms = header["monomials"]
-        dictionary = Ridges(variables) if terms is None else Monomials(variables, terms)
-        reach = math.inf if header["reach"] is None else number("reach", header["reach"])
-        system = LiftedSystem(
-            array("operator", None, None), Lift(projection, dictionary, reach, speed)
-        )
+        added = FORMAT_1_IMPLIES if header["format_version"] == 1 else header
         arm = None if header["arm"] is None else Arm.from_dict(header["arm"])
+        time_step = number("time_step", header["time_step"], least=1e-5, most=10)
+        system = _kind(added["dynamics"]).from_contents(header, array, arm, time_step)
         offsets = array("marker_offsets", None, 3)
         capture = Capture(
             array("marker_arc_lengths", len(offsets) if arm else None),
@@ -125,19 +130,18 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             errors = ErrorModel(*parts, *numbers)  # type: ignore[arg-type]
         model = BackboneModel(
             system,
-            number("time_step", header["time_step"], least=1e-5, most=10),
+            time_step,
             arm,
             capture,
             array("input_range", 2, system.input_size),
             array("tip_covariance", 3, 3),
             {**header["report"]},
             errors,
+            added["settled"],
         )
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"its header is incomplete or damaged ({error!r})") from None
     mismatched = arm is not None and len(arm.tendons) != system.input_size
-    if mismatched or not len(offsets) or system.state_size < 2 * model.readout.size:
-        raise InputError("its operator does not fit its arm and markers")
-    if system.spectral_radius >= 1:
-        raise InputError("its operator is not stable")
+    if mismatched or not len(offsets) or system.state_size < model.readout.layout.motion.stop:
+        raise InputError("its dynamics do not fit its arm and markers")
     return model.with_id(instance("its id", saved_id(header, used), str))

@@ -62,7 +62,7 @@ def predict_trajectory(
     if tensions.ndim != 3 or not tensions.size:
         raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
     candidates, steps = tensions.shape[:2]
-    points = 1 if tip_only else model.readout.positions(state).shape[0]
+    points = 1 if tip_only else model.readout.point_count
     if steps > MAX_STEPS or candidates * steps > min(MAX_CANDIDATE_STEPS, MAX_POINTS // points):
         raise InputError(
             f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits:"
@@ -83,7 +83,7 @@ def predict_trajectory(
         rows = slice(first, first + _CHUNK) if candidates > 1 else 0
         walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows])
         for step, (states, within) in enumerate(walk):
-            shapes[step, rows], inside[step, rows] = states[..., : readout.size], within
+            shapes[step, rows], inside[step, rows] = states[..., readout.layout.coordinates], within
         final[rows] = states
     in_range &= inside.all(axis=0)
     positions = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
@@ -112,9 +112,9 @@ def solve_tensions(
             "no tensions lie between min_tensions and max_tensions within the model's range, "
             f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
         )
-    system, span, size = model.system, high - low, model.system.state_size
+    system, span = model.system, high - low
     guesses = np.clip(np.random.default_rng(0).uniform(-0.3, 1.1, (_GUESSES, len(low))), 0, 1)
-    tips = model.readout.tip(system.rest(low + guesses * span, iterations=1))
+    tips = model.readout.tip(system.rough_rest(low + guesses * span))
     thrift = _THRIFT * (np.ptp(tips, axis=0).max() + 1e-9)
     rests: dict[bytes, Array] = {}
 
@@ -127,8 +127,8 @@ def solve_tensions(
         return np.concatenate([model.readout.tip(rest(shares)) - goal, thrift * shares])
 
     def jacobian(shares: Array) -> Array:
-        linear = linearize(model, rest(shares), low + shares * span)
-        gain = linear.c @ np.linalg.solve(np.eye(size) - linear.a, linear.b)
+        state = rest(shares)
+        gain = _tip_jacobian(model, state) @ system.rest_jacobian(state, low + shares * span)
         return np.vstack([gain * span, thrift * np.eye(len(low))])
 
     # Gauss-Newton, with each step's bounds met exactly, and halved until the step helps.
@@ -156,13 +156,19 @@ def linearize(
     """Return the linear model that is exact at this state and these tensions."""
     state, inputs = _checked_state(model, state), _one_row(model, tensions)
     a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
-    probes = _PROBE * np.eye(model.readout.size, len(state))
-    ahead, behind = model.readout.tip(state + np.array([probes, -probes]))
-    c = np.zeros((3, len(state)))
-    c[:, : len(probes)] = (ahead - behind).T / (2 * _PROBE)
+    c = _tip_jacobian(model, state)
     after = model.system.step(state, inputs[0])[0]
     offsets = after - a @ state - b @ inputs[0], model.readout.tip(state) - c @ state
     return Linearization(a, b, c, *offsets, model.time_step)
+
+
+def _tip_jacobian(model: BackboneModel, state: Array) -> Array:
+    """Return d(tip)/d(state): (3, state)."""
+    coordinates, probes = model.readout.layout.coordinates, _PROBE * np.eye(model.readout.size)
+    ahead, behind = model.readout.tip(state[coordinates] + np.array([probes, -probes]))
+    jacobian = np.zeros((3, len(state)))
+    jacobian[:, coordinates] = (ahead - behind).T / (2 * _PROBE)
+    return jacobian
 
 
 def _one_row(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:

@@ -1,18 +1,22 @@
-"""From a model's state to the backbone's shape. Every method takes leading batch dimensions."""
+"""The read-outs of a lifted system: of rotation-vector coordinates, and of markers."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre, polynomial
 
-from softbot_models.common import Array
+from softbot_models.backbone.arm_readout import POINTS, ArmReadout
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.interfaces import Readout, Shape
+from softbot_models.backbone.layout import StateLayout
+from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.kinematics import cross, rotation
+from softbot_models.rod.mesh import Mesh
 
 SHAPES = 4  # of the model's rod; part of the model file's format
-POINTS = 21
 _NUDGE = 1e-6  # s, of the difference that gives velocities
 
 # The tangent R e_z from products of two parts of the quaternion (x, y, z, w).
@@ -23,14 +27,6 @@ _TANGENT = np.array(
 _SUM = np.ones((3, 1))
 _EYE, _THREE, _FOUR = np.eye(3), np.ones(3), np.ones(4)
 _BLOCK = 1024  # states
-
-
-class Shape(NamedTuple):
-    """The backbone's points, base to tip."""
-
-    positions: Array  # (..., points, 3), m
-    orientations: Array  # (..., points, 4) as x, y, z, w; no points if the model has none
-    velocities: Array  # (..., points, 3), m/s
 
 
 def _rodrigues(squares: Array) -> Array:
@@ -81,7 +77,7 @@ def _few_tangents(turns: Array) -> Array:
     return _TANGENT.dot(first * second)
 
 
-class RodReadout:
+class RodReadout(ArmReadout):
     """For a model that knows its arm, whose state starts with coordinates c and their rates.
 
     Each section's rotation vector is linear in c, and c equals the rod's strain coordinates to
@@ -89,10 +85,9 @@ class RodReadout:
     """
 
     def __init__(self, arm: Arm) -> None:
-        self.rod = Rod(arm, shapes=SHAPES)
-        self.size = size = self.rod.size
-        self.arc_lengths = np.linspace(0.0, arm.length, POINTS)
-        mesh = self.rod.mesh
+        self.mesh = mesh = Mesh([0.0, arm.length], SHAPES, SHAPES - 1)
+        size = mesh.size
+        super().__init__(arm, StateLayout.of(size, len(arm.tendons)))
         self._strains = mesh.shapes(mesh.nodes).reshape(-1, size)
         self._project = self._strains * np.repeat(mesh.weights, 3)[:, None]
         self._kept: tuple[bytes, Array, Array] | None = None
@@ -115,11 +110,16 @@ class RodReadout:
         self._point_turns = _by_axis(self.node_turns)
         self._to_points = _interleaved(integral)
 
+    @cached_property
+    def rod(self) -> Rod:
+        """The rod whose coordinates ``strains`` gives."""
+        return Rod(self.arm, shapes=SHAPES)
+
     def shape(self, states: Array) -> Shape:
         """Return the whole backbone in the base frame."""
         # The axes are reversed here, so that each operation runs along contiguous memory.
         batch = states.shape[-2::-1]
-        flat = states.T[: 2 * self.size].reshape(2 * self.size, -1)
+        flat = states.T[self.layout.motion].reshape(self._half_turns.shape[1], -1)
         parts = self._half_turns.dot(flat).reshape(4, -1)  # they become x, y, z and w
         half = np.sqrt(_FOUR.dot(parts * parts))
         half += 1e-30
@@ -145,24 +145,12 @@ class RodReadout:
 
     def frames(self, states: Array, arc_lengths: Array) -> Array:
         """Return the sections' rotation matrices at these arc lengths."""
-        turns = states[..., : self.size] @ self._at(arc_lengths)[1]
+        turns = states[..., self.layout.coordinates] @ self._at(arc_lengths)[1]
         return rotation(turns.reshape(*states.shape[:-1], -1, 3))
-
-    def between(
-        self, before: Array, after: Array, fraction: float | Array, step: float | Array
-    ) -> Array:
-        """Interpolate within a model step: c by its Hermite cubic, the rest linearly."""
-        size = self.size
-        change = after - before
-        state = before + fraction * change
-        lead = step * before[..., size : 2 * size] - change[..., :size]
-        trail = step * after[..., size : 2 * size] - change[..., :size]
-        state[..., :size] += fraction * (1 - fraction) * (lead - fraction * (lead + trail))
-        return state
 
     def strains(self, states: Array) -> Array:
         """Return the rod's coordinates q."""
-        c = states[..., : self.size]
+        c = states[..., self.layout.coordinates]
         turns = (c @ self.node_turns).reshape(*c.shape[:-1], -1, 3)
         slopes = (c @ self._strains.T).reshape(turns.shape)
         angle = np.sqrt((turns * turns) @ _SUM + 1e-8)
@@ -177,9 +165,10 @@ class RodReadout:
 
     def _integrate(self, states: Array, to_turns: Array, sums: Array) -> Array:
         """Return rows of weighted sums of the tangents, in blocks that stay in the cache."""
-        if states.ndim == 1:
-            return _few_tangents(to_turns.dot(states[: self.size]).reshape(3, -1)).ravel().dot(sums)
-        flat = states[..., : self.size].reshape(-1, self.size)
+        c = states[..., self.layout.coordinates]
+        if c.ndim == 1:
+            return _few_tangents(to_turns.dot(c).reshape(3, -1)).ravel().dot(sums)
+        flat = c.reshape(-1, self.size)
         result = np.empty((len(flat), sums.shape[1]))
         for first in range(0, len(flat), _BLOCK):
             turns = to_turns @ flat[first : first + _BLOCK].T
@@ -191,12 +180,12 @@ class RodReadout:
         """Return the matrices that integrate to these arc lengths. The last answer is kept."""
         key = arc_lengths.tobytes()
         if self._kept is None or self._kept[0] != key:
-            sums = _interleaved(self.rod.mesh.integral(arc_lengths))
+            sums = _interleaved(self.mesh.integral(arc_lengths))
             self._kept = key, sums, self._turn_matrix(arc_lengths)
         return self._kept[1:]
 
     def _turn_matrix(self, arc_lengths: Array) -> Array:
-        turns = self.rod.mesh.integral(arc_lengths) @ self._strains.reshape(self._nodes, -1)
+        turns = self.mesh.integral(arc_lengths) @ self._strains.reshape(self._nodes, -1)
         return np.ascontiguousarray(turns.reshape(-1, self.size).T)
 
 
@@ -211,22 +200,27 @@ def _interleaved(integral: Array) -> Array:
     return np.einsum("ab,pn->anpb", _EYE, integral).reshape(3 * integral.shape[1], -1).copy()
 
 
-class MarkerReadout:
+class MarkerReadout(Readout):
     """For a state that starts with the markers' positions and velocities."""
 
+    linear, length = True, None
+
     def __init__(self, markers: int, arc_lengths: Array) -> None:
-        self.size = 3 * markers
-        self.arc_lengths = arc_lengths
+        self.layout, self.arc_lengths = StateLayout.of(3 * markers), arc_lengths
+
+    @property
+    def point_count(self) -> int:
+        return self.size // 3
 
     def shape(self, states: Array) -> Shape:
         """Return the markers in the recording's frame. They have no orientation."""
         positions = self.positions(states)
-        velocities = states[..., self.size : 2 * self.size].reshape(positions.shape)
+        velocities = states[..., self.layout.rates].reshape(positions.shape)
         return Shape(positions, np.empty((*states.shape[:-1], 0, 4)), velocities)
 
     def positions(self, states: Array) -> Array:
         """Return the markers' positions."""
-        return states[..., : self.size].reshape(*states.shape[:-1], -1, 3)
+        return states[..., self.layout.coordinates].reshape(*states.shape[:-1], self.point_count, 3)
 
     def tip(self, states: Array) -> Array:
         """Return the last marker's position (..., 3)."""
@@ -237,3 +231,20 @@ class MarkerReadout:
     ) -> Array:
         """Interpolate linearly within a model step."""
         return before + fraction * (after - before)
+
+    def markers(self, states: Array, capture: Capture) -> Array:
+        return self.positions(states)
+
+    def can_show(self, count: int) -> bool:
+        return count == self.point_count
+
+    def even_markers(self, capture: Capture, count: int) -> Capture:
+        if not self.can_show(count):
+            raise InputError(
+                f"a model fitted from data alone knows only its own {self.point_count} markers, "
+                f"not {count}"
+            )
+        return capture
+
+    def can_reach(self, markers: Array, capture: Capture) -> bool:
+        return False

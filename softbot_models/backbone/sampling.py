@@ -40,3 +40,15 @@ def interpolated_inputs(times: Array, inputs: Array, step: float) -> tuple[Array
     added = np.column_stack([np.interp(grid, times, column) for column in inputs.T])
     order = np.argsort(np.append(times, grid), kind="stable")
     return np.append(times, grid)[order], np.vstack([inputs, added])[order]
+
+
+def pose_rows(times: Array, at: Array) -> Array:
+    """Return the row of settled inputs that markers seen at the times ``at`` (s) belong to.
+
+    It is the last row before them, or the next if that follows within a tenth of the interval,
+    since two topics are never stamped quite together.
+    """
+    if np.array_equal(times, at):  # also where rows share a time
+        return np.arange(len(times))
+    starts = times[1:] - 0.1 * np.diff(times)
+    return np.searchsorted(starts, at, side="right")

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
-from softbot_models.backbone.energy import ArmEnergy
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Alarm, Level
 from softbot_models.contact.forces import NO_ARM, ArmMotion, Forces
@@ -55,8 +54,8 @@ class Monitor:
         self.surroundings = Surroundings()
         self.restarts = Restarts(model)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
-        self._energy = ArmEnergy(model) if model.arm else None
-        self._points = len(self._energy.masses) if self._energy else model.marker_count
+        self._energy = model.energy
+        self._points = model.readout.point_count
         self._alarm = Alarm()
         self._held = False
         self._last: int | None = None  # the stamp of the last sample that was on time

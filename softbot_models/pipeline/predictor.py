@@ -12,8 +12,8 @@ from operator import le
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.interfaces import Shape
 from softbot_models.backbone.lag import stream_at_stamp
-from softbot_models.backbone.readout import Shape
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare

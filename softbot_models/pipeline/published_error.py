@@ -74,7 +74,7 @@ class PublishedError:
         run, first, last = self._run, int(stamps[0]), int(stamps[-1])
         due = [row for row in self._markers if row[0] == run and first <= row[1] <= last]
         self._markers = [row for row in self._markers if row[:2] > (run, last)]
-        if due and (self._model.arm or due[-1][2] == self._model.marker_count):
+        if due and self._model.readout.can_show(due[-1][2]):
             self._compare(stamps, [row for row in due if row[2] == due[-1][2]])
         old = np.searchsorted(stamps, last - _KEPT) if due else 0
         del self._states[: max(old, len(stamps) - _CHUNK)]

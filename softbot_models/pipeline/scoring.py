@@ -132,12 +132,12 @@ class TipError:
         at = np.array([sample.stamp for sample in waiting]) - round(model.capture.lag * 1e9)
         self._markers = [waiting[row] for row in np.flatnonzero(at > run.last)[-_CHUNK:]]
         rows = np.flatnonzero((at >= run.first) & (at <= run.last))
-        if not len(rows) or (model.arm is None and count != 3 * model.marker_count):
+        if not len(rows) or not model.readout.can_show(count // 3):
             return
         markers = np.array([waiting[row].values for row in rows]).reshape(len(rows), -1, 3)
         markers = hide_unseen(markers * self._scale)
         if not self._count:
-            check_length_unit(markers, model.arm.length if model.arm else None)
+            check_length_unit(markers, model.readout.length)
         predicted = self._for_markers(count // 3).markers(run.at(at[rows]))[:, -1]
         errors = np.linalg.norm(predicted - markers[:, -1], axis=1)
         errors = errors[np.isfinite(errors)]

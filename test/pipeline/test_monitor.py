@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from support import SECOND, STEP
 
-from softbot_models.backbone.energy import ArmEnergy
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
@@ -63,7 +62,7 @@ def test_a_step_trips_before_the_arm_has_moved_and_releases_once(model):
 
 
 def test_the_free_energy_covers_what_the_rod_can_release(model):
-    energy, rod, rng = ArmEnergy(model), model.readout.rod, np.random.default_rng(0)
+    energy, rod, rng = model.energy, model.readout.rod, np.random.default_rng(0)
     before, after = rng.uniform(0, 35, (2, 200, 3))
     true = [rod.potential_energy(equilibrium(rod, held), after) for held in (before, after)]
     ratio = energy.free_energy(model.system.rest(before), after) / (true[0] - true[1])
@@ -73,7 +72,7 @@ def test_the_free_energy_covers_what_the_rod_can_release(model):
 def test_the_tips_compliance_is_that_of_a_cantilever(model):
     straight = np.outer(np.linspace(0, 0.5, 21), [0, 0, 1])
     expected = 0.5**3 / 3 / model.arm.bending_stiffness
-    assert ArmEnergy(model).compliance(straight) == pytest.approx(np.diag([expected, expected, 0]))
+    assert model.energy.compliance(straight) == pytest.approx(np.diag([expected, expected, 0]))
 
 
 @pytest.mark.parametrize(
