@@ -44,7 +44,7 @@ def read_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
             raise InputError("this is neither text nor a bag; save a spreadsheet as CSV")
         with open(path, encoding=encoding, errors="replace", newline="") as stream:
             lines = _Lines(stream)
-            rows = _Parser(find_header(lines, options), lines, path).rows()
+            rows = _Parser(find_header(lines, options), lines, path, options.settled).rows()
             if options.tensions != TensionMap(options.tensions.field):
                 rows = (
                     row._replace(inputs=list(options.tensions.apply(row.inputs))) for row in rows
@@ -79,8 +79,8 @@ class _Lines:
 
 
 class _Parser:
-    def __init__(self, header: Header, lines: _Lines, path: Path) -> None:
-        self._header, self._lines, self._path = header, lines, path
+    def __init__(self, header: Header, lines: _Lines, path: Path, settled: bool) -> None:
+        self._header, self._lines, self._path, self._settled = header, lines, path, settled
         self._columns = [header.time, *header.inputs, *header.markers]
         self._pick = itemgetter(*self._columns)
         self._width = max(index + 1 for index, name in enumerate(header.names) if name)
@@ -136,7 +136,7 @@ class _Parser:
         stamp = self._stamp(texts[0], values[0])
         first = last is None or episode != last.episode
         if last and not first:
-            _check_interval((stamp - last.stamp) / 1e9)
+            _check_interval((stamp - last.stamp) / 1e9, self._settled)
         markers = list(map(mul, values[count + 1 :], header.marker_scales))
         return Row(stamp, values[1 : count + 1], markers, episode, first)
 
@@ -175,13 +175,13 @@ class _Parser:
         return round(value * self._tick) if abs(value) < 1e6 else round(Decimal(text) * self._tick)
 
 
-def _check_interval(seconds: float) -> None:
+def _check_interval(seconds: float, settled: bool) -> None:
     if seconds < 0:
         raise InputError(
             f"time goes back by {-seconds:g} s; sort the rows, or number separate runs in a "
             "column named episode"
         )
-    if seconds > MAX_INTERVAL:
+    if seconds > MAX_INTERVAL and not settled:
         raise InputError(
             f"time jumps by {seconds:g} s; if it is not in seconds set --time-unit, or else "
             "number separate runs in a column named episode"

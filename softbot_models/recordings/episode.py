@@ -68,6 +68,22 @@ class Episode:
         """Return the same inputs with other markers, one sample for each row."""
         return replace(self, marker_times=self.times, markers=markers)
 
+    def as_poses(self) -> Episode:
+        """Return the episode as settled poses: one sample of markers for each row of inputs.
+
+        Equal numbers of rows and samples pair up in their order. Otherwise a row gets each marker
+        as it was last seen while that row acted, or NaN.
+        """
+        if len(self.marker_times) == len(self.times):
+            return self.with_markers(self.markers)
+        poses = np.full((len(self.times), *self.markers.shape[1:]), np.nan)
+        rows = np.searchsorted(self.times, self.marker_times, side="right") - 1
+        for index, path in enumerate(self.markers.swapaxes(0, 1)):
+            seen = np.flatnonzero(np.isfinite(path[:, 0]) & (rows >= 0))
+            last = seen[np.diff(rows[seen], append=len(self.times)) > 0]
+            poses[rows[last], index] = path[last]
+        return self.with_markers(poses)
+
     def markers_at(self, times: Array, within: float = 0.1) -> Array:
         """Return the markers interpolated to any times; NaN if none was seen ``within`` seconds."""
         times, within = array("times", times), float(array("within", within, (), finite=False))

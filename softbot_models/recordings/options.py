@@ -31,6 +31,7 @@ class ReadOptions:
     receive_time: bool = False  # whether to ignore a bag's header stamps
     markers: bool = True  # false to read time and inputs only
     need_tensions: bool = True  # false if a bag of the carrier alone will do
+    settled: bool = False  # true if time gives only the order, so that a pause ends nothing
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):

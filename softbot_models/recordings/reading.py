@@ -77,7 +77,9 @@ def _bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
         warnings.warn(
             f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3
         )
-    episodes = [part for episode in runs.episodes() for part in episode.split_at_gaps()]
+    episodes = runs.episodes()
+    if not options.settled:
+        episodes = [part for episode in episodes for part in episode.split_at_gaps()]
     if not episodes:
         raise InputError(f"{path}: no message holds finite tensions")
     return episodes

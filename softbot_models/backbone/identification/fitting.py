@@ -12,9 +12,14 @@ import numpy as np
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
+from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.learnt_term import modal_kicks
-from softbot_models.backbone.identification.preparation import RECORD_INSTEAD, prepare
+from softbot_models.backbone.identification.preparation import (
+    RECORD_INSTEAD,
+    prepare,
+    prepare_settled,
+)
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.identification.with_arm import Progress, fit_with_arm
 from softbot_models.backbone.model import BackboneModel
@@ -38,14 +43,18 @@ def fit_model(
     calibrate: bool = True,
     learn: bool = True,
     progress: Progress = lambda stage, fraction: None,
+    settled: bool = False,
 ) -> BackboneModel:
     """Fit a backbone model: with an ``arm`` by PI-EDMDc, and without from data alone.
 
     ``arc_lengths`` (m) are the markers'; by default they are evenly spaced up to the tip.
-    ``calibrate`` and ``learn`` switch those two parts of PI-EDMDc off.
+    ``calibrate`` and ``learn`` switch those two parts of PI-EDMDc off. With ``settled``, each row
+    is a pose at rest under its own inputs.
     """
     episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
     arm = None if arm is None else instance("arm", arm, Arm)
+    if settled and method in METHODS:
+        raise InputError(f"{method} fits dynamics, which settled poses do not show")
     method = method or METHODS[arm is None]
     if method not in METHODS:
         raise unknown("method", method, METHODS)
@@ -57,10 +66,13 @@ def fit_model(
     for episode in episodes:
         if episode.markers.size:
             check_length_unit(episode.markers, arm.length if arm else None)
-    episodes, glitches = prepare(episodes)
+    episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
     places = _arc_lengths(arc_lengths, episodes[0].markers.shape[1], arm)
-    if arm is not None and method == "pi-edmdc":
+    if settled:
+        model = fit_settled(episodes, places, rng, progress)
+        _check(model, episodes)
+    elif arm is not None and method == "pi-edmdc":
         model, known = fit_with_arm(
             episodes, _covering(arm, inputs), places, rng, progress, calibrate, learn
         )
@@ -81,6 +93,7 @@ def fit_model(
     report = {
         **model.report,
         "seed": seed,
+        "rows": len(inputs),
         "seconds": sum(episode.duration for episode in episodes),
         "episodes": len(episodes),
         "glitches": glitches,
@@ -143,7 +156,7 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
             " longer, and check the order of tendons and markers",
             stacklevel=3,
         )
-    feedback = model.report["method"] != "filter-bank"
+    feedback = model.report["method"] not in ("filter-bank", "regression")
     if feedback and not comes_to_rest(model.system, model.input_range):
         warnings.warn(
             "after violent inputs this model stays bounded but does not come to rest, so the "

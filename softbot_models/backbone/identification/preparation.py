@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import median_filter, percentile_filter, uniform_filter1d
 
 from softbot_models.backbone.sampling import interpolated_inputs
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 
 MIN_SAMPLES = 50
+MIN_POSES = 12
 HELD_OUT = 0.2
+_SLOWEST = 0.5  # s between marker samples that can still show dynamics
+_TRY_SETTLED = "If each row is a pose at rest under its own inputs, fit with --settled."
 RECORD_INSTEAD = (
     "Record 10 s or more in which every tendon moves the arm through its range; "
     "`softbot excite` writes such a script."
@@ -24,6 +28,87 @@ RECORD_INSTEAD = (
 
 def prepare(episodes: Sequence[Episode]) -> tuple[list[Episode], int]:
     """Return the usable episodes, split at gaps and without glitches, and the glitches' count."""
+    seen = _with_markers(episodes)
+    sign = _sign_of_settled(seen)
+    hint = f"The data looks like settled poses: {sign}. {_TRY_SETTLED}" if sign else ""
+    parts = [part for episode in seen for part in episode.split_at_gaps()]
+    parts = [part for part in parts if len(part.marker_times) >= 10 and part.duration > 0]
+    cleaned = [replace(part, markers=_without_glitches(part)) for part in parts]
+    tips = sum(int(np.isfinite(part.markers[:, -1, 0]).sum()) for part in cleaned)
+    if tips < MIN_SAMPLES:
+        raise InputError(
+            f"the last marker is seen in {tips} usable samples, and a fit needs {MIN_SAMPLES}. "
+            + (hint or RECORD_INSTEAD)
+        )
+    interval = sample_interval(cleaned)
+    if interval > _SLOWEST:
+        raise InputError(
+            f"the markers are {interval:g} s apart, too slow to show any dynamics; "
+            f"if time is not in seconds, set --time-unit. {_TRY_SETTLED}"
+        )
+    # Markers that jump from pose to pose would pass for noise.
+    noise = 0.0 if hint else marker_noise(cleaned) * np.sqrt(3)
+    _check_motion(cleaned, noise, RECORD_INSTEAD)
+    if hint:
+        warnings.warn(hint, stacklevel=3)
+    hidden = [
+        sum(int(np.isnan(e.markers[..., 0]).sum()) for e in group) for group in (cleaned, parts)
+    ]
+    return cleaned, hidden[0] - hidden[1]
+
+
+def prepare_settled(episodes: Sequence[Episode]) -> list[Episode]:
+    """Return the episodes with one sample of markers for each row of inputs, or say what is amiss.
+
+    Every row is kept in its order, also one whose markers are hidden: friction remembers it.
+    """
+    poses = [episode.as_poses() for episode in _with_markers(episodes)]
+    tips = sum(int(np.isfinite(episode.markers[:, -1, 0]).sum()) for episode in poses)
+    advice = "Record poses in which every tendon moves the arm through its range."
+    if tips < MIN_POSES:
+        raise InputError(
+            f"the last marker is seen in {tips} poses, and a fit needs {MIN_POSES}. {advice}"
+        )
+    _check_motion(poses, 0.0, advice)
+    return poses
+
+
+def looks_settled(episodes: Sequence[Episode]) -> bool:
+    """Whether the rows are too slow, irregular or far apart to be samples of a motion."""
+    return bool(_sign_of_settled([episode for episode in episodes if episode.markers.size]))
+
+
+def _sign_of_settled(episodes: Sequence[Episode]) -> str:
+    """Return what makes the episodes look like settled poses; empty if nothing does."""
+    if not any(len(episode.marker_times) > 2 for episode in episodes):
+        return ""
+    intervals = np.concatenate([np.diff(episode.marker_times) for episode in episodes])
+    short, usual, long = np.percentile(intervals, (10, 50, 90))
+    if usual > _SLOWEST / 2:
+        return f"its rows are {usual:.3g} s apart"
+    if long > max(_SLOWEST, 3 * short):
+        return f"its rows are {short:.3g} to {long:.3g} s apart"
+    held = [
+        e.inputs[np.maximum(np.searchsorted(e.times, e.marker_times, side="right") - 1, 0)]
+        for e in episodes
+    ]
+    tips = [episode.markers[np.isfinite(episode.markers[:, -1, 0]), -1] for episode in episodes]
+    # Noise as an input jumps too, but the tip of a moving arm does not follow it at once.
+    if _jumps(held) and _jumps(tips):
+        return "its inputs and markers jump across their range from row to row"
+    return ""
+
+
+def _jumps(series: Sequence[Array]) -> bool:
+    """Whether the usual step between rows is over half of the rows' RMS spread."""
+    steps = np.concatenate([np.linalg.norm(np.diff(rows, axis=0), axis=1) for rows in series])
+    if not len(steps):
+        return False
+    return bool(np.median(steps) > 0.5 * np.sqrt(np.vstack(series).var(axis=0).sum()) + 1e-12)
+
+
+def _with_markers(episodes: Sequence[Episode]) -> list[Episode]:
+    """Return the episodes that have markers, which must agree in their columns."""
     seen = [episode for episode in episodes if episode.markers.size]
     if not seen:
         raise InputError("the recordings have no markers, and a fit needs them beside the inputs")
@@ -31,26 +116,7 @@ def prepare(episodes: Sequence[Episode]) -> tuple[list[Episode], int]:
     if len(layouts) > 1:
         listed = "; ".join(f"{inputs} inputs and {markers} markers" for inputs, markers in layouts)
         raise InputError(f"the recordings do not match: {listed}")
-    parts = [part for episode in seen for part in episode.split_at_gaps()]
-    parts = [part for part in parts if len(part.marker_times) >= 10 and part.duration > 0]
-    cleaned = [replace(part, markers=_without_glitches(part.markers)) for part in parts]
-    tips = sum(int(np.isfinite(part.markers[:, -1, 0]).sum()) for part in cleaned)
-    if tips < MIN_SAMPLES:
-        raise InputError(
-            f"the last marker is seen in {tips} usable samples, and a fit needs {MIN_SAMPLES}. "
-            + RECORD_INSTEAD
-        )
-    interval = sample_interval(cleaned)
-    if interval > 0.5:
-        raise InputError(
-            f"the markers are {interval:g} s apart, too slow to show any dynamics; "
-            "if time is not in seconds, set --time-unit"
-        )
-    _check_motion(cleaned)
-    hidden = [
-        sum(int(np.isnan(e.markers[..., 0]).sum()) for e in group) for group in (cleaned, parts)
-    ]
-    return cleaned, hidden[0] - hidden[1]
+    return seen
 
 
 def sample_interval(episodes: Sequence[Episode]) -> float:
@@ -83,9 +149,11 @@ def held_out(episodes: Sequence[Episode]) -> list[Array]:
     return np.split(counts > (1 - HELD_OUT) * counts[-1], cuts)
 
 
-def _without_glitches(markers: Array) -> Array:
+def _without_glitches(episode: Episode) -> Array:
     """Hide samples that jump away from their neighbours' median for up to five samples."""
-    cleaned = markers.copy()
+    markers, cleaned = episode.markers, episode.markers.copy()
+    # At a low rate, a brief swing fills less than half of the window of strides.
+    percentile = 50 if sample_interval([episode]) < 0.025 else 75
     for marker in range(markers.shape[1]):
         seen = np.flatnonzero(np.isfinite(markers[:, marker, 0]))
         if len(seen) > 11:
@@ -93,22 +161,22 @@ def _without_glitches(markers: Array) -> Array:
             jumps = np.linalg.norm(path - median_filter(path, (11, 1), mode="nearest"), axis=1)
             stride = np.linalg.norm(np.diff(path, axis=0), axis=1)
             # At a sharp turn the median cuts the corner by about a step's length.
-            limit = 0.002 + 6 * np.median(jumps) + 3 * median_filter(stride, 21, mode="reflect")
+            fast = percentile_filter(stride, percentile, 21, mode="reflect")
+            limit = 0.002 + 6 * np.median(jumps) + 3 * fast
             cleaned[seen[jumps > np.append(limit, limit[-1])], marker] = np.nan
     return cleaned
 
 
-def _check_motion(episodes: Sequence[Episode]) -> None:
+def _check_motion(episodes: Sequence[Episode], noise: float, advice: str) -> None:
     inputs = np.vstack([episode.inputs for episode in episodes])
     if not np.ptp(inputs, axis=0).any():
-        raise InputError(f"the inputs never change, so the data shows nothing. {RECORD_INSTEAD}")
+        raise InputError(f"the inputs never change, so the data shows nothing. {advice}")
     tips = np.vstack([episode.markers[:, -1] for episode in episodes])
     spread = float(np.sqrt(np.nanvar(tips, axis=0).sum()))
-    noise = marker_noise(episodes) * np.sqrt(3)
     if spread < max(3 * noise, 2e-4):
+        beside = f", beside a noise of {1e3 * noise:.2f} mm" if noise else ""
         raise InputError(
-            f"the arm never moved: the tip stays within {1e3 * spread:.2f} mm RMS, beside a "
-            f"noise of {1e3 * noise:.2f} mm. {RECORD_INSTEAD}"
+            f"the arm never moved: the tip stays within {1e3 * spread:.2f} mm RMS{beside}. {advice}"
         )
 
 
