@@ -101,6 +101,7 @@ def fit_settled(
                 f" markers follow the inputs with a lag of {_TIME_CONSTANT:g} s.",
             ],
         },
+        settled=True,
     )
     return _with_offset_errors(model)
 

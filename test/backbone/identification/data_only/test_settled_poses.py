@@ -30,7 +30,7 @@ def poses(count, seed=0, noise=0.0, interval=2.0):
 
 
 def at_rest(model, episode):
-    return model.markers(model.system.rest(episode.inputs))
+    return model.predict(episode.times, episode.inputs, settled=True)
 
 
 @pytest.mark.parametrize(("count", "most"), [(12, 15), (30, 3), (200, 2)])
@@ -47,6 +47,7 @@ def test_a_saved_model_comes_to_its_poses_and_stays_bounded(tmp_path):
         save_model(fit_model([data], settled=True, seed=3), tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     model = load_model(tmp_path / "a")
+    assert model.settled
     reached = model.markers(model.run(data.times, data.inputs, data.times + 1.9)[0])
     assert np.abs(reached - data.markers).max() < 1e-3
     states, in_range = model.run([0, 1, 2], [[5, 5], [50, -40], [50, -40]])
