@@ -137,7 +137,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             array("tip_covariance", 3, 3),
             {**header["report"]},
             errors,
-            added["settled"],
+            instance("settled", added["settled"], bool),
         )
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"its header is incomplete or damaged ({error!r})") from None

@@ -11,6 +11,7 @@ import scipy.linalg
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
@@ -31,7 +32,9 @@ def with_disturbances(
     assert model.arm is not None
     count, length = kicks.shape[1], model.arm.length
     fade = np.exp(-model.time_step / np.clip(model.settling_time / 3, 0.5, 3.0))
-    system = model.system.extended(fade * np.eye(count), kicks)
+    system = LiftedDynamics.of(
+        LiftedDynamics.of(model.system).extended(fade * np.eye(count), kicks)
+    )
     rows = np.r_[: 2 * model.readout.size, system.state_size - count : system.state_size]
     slack = model.input_range.mean(axis=0)[None]
     transition = system.jacobians(system.rest(slack), slack)[0][np.ix_(rows, rows)]

@@ -22,6 +22,7 @@ from softbot_models.backbone.identification.preparation import (
 )
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.identification.with_arm import Progress, fit_with_arm
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
@@ -157,7 +158,7 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
             stacklevel=3,
         )
     feedback = model.report["method"] not in ("filter-bank", "regression")
-    if feedback and not comes_to_rest(model.system, model.input_range):
+    if feedback and not comes_to_rest(LiftedDynamics.of(model.system), model.input_range):
         warnings.warn(
             "after violent inputs this model stays bounded but does not come to rest, so the "
             "predictor would need a reset",

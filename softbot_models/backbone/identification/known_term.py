@@ -16,6 +16,7 @@ import scipy.linalg
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.collocation import Collocation, at_rest, collocate
 from softbot_models.backbone.identification.stability import comes_to_rest
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.readout import RodReadout
 from softbot_models.common import Array, InputError
@@ -51,7 +52,8 @@ class KnownTerm:
     def model(self, capture: Capture) -> BackboneModel:
         """Return the known term alone as a model, whose error is not yet known."""
         arm = self.arm
-        return BackboneModel(self.whole, self.time_step, arm, capture, arm.tension_range, np.eye(3))
+        system = LiftedDynamics.of(self.whole)
+        return BackboneModel(system, self.time_step, arm, capture, arm.tension_range, np.eye(3))
 
     def halfway_features(self) -> tuple[Array, Array]:
         """Return the rows of Kf that give each monomial half a step on, and each one's degree.

@@ -23,6 +23,7 @@ from softbot_models.backbone.identification.preparation import (
 )
 from softbot_models.backbone.identification.refinement import refine
 from softbot_models.backbone.identification.stability import comes_to_rest
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
@@ -72,7 +73,12 @@ def fit_with_arm(
     report = {"method": "pi-edmdc", "penalty": penalty if values[: term.weights].any() else None}
     covariance = errors.T @ errors / len(errors)
     return (
-        replace(model, system=term.system(values), tip_covariance=covariance, report=report),
+        replace(
+            model,
+            system=LiftedDynamics.of(term.system(values)),
+            tip_covariance=covariance,
+            report=report,
+        ),
         known,
     )
 

@@ -15,6 +15,7 @@ from softbot_models.backbone.identification.data_only import ridge_net
 from softbot_models.backbone.identification.data_only.filter_bank import FilterBank, choose_bank
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
 from softbot_models.backbone.identification.preparation import held_out, sample_interval
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.common import Array
@@ -74,7 +75,7 @@ def fit_from_data(
     linear[-1] += middle
     net = ridge_net.RidgeNet(linear, to_rows @ net.inner, net.outer * size)
     return BackboneModel(
-        _assemble(bank, net, samples.centre, samples.scale),
+        LiftedDynamics.of(_assemble(bank, net, samples.centre, samples.scale)),
         step,
         None,
         Capture(arc_lengths, np.zeros((len(middle) // 3, 3))),

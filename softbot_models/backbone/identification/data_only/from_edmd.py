@@ -16,6 +16,7 @@ from softbot_models.backbone.identification.preparation import (
     held_out,
     sample_interval,
 )
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.common import Array, InputError
@@ -35,13 +36,13 @@ def fit_by_edmd(episodes: Sequence[Episode], arc_lengths: Array, bilinear: bool)
     tips = np.vstack([episode.markers[:, -1] for episode in episodes])
     for delays, penalty in product(_DELAYS, _PENALTIES):
         model = _fit(training, arc_lengths, bilinear, delays, penalty)
-        if model.system.spectral_radius < 1:
+        if LiftedDynamics.of(model.system).spectral_radius < 1:
             predicted = [model.predict(e.times, e.inputs, e.marker_times)[:, -1] for e in episodes]
             errors = (np.vstack(predicted) - tips)[kept_back & np.isfinite(tips[:, 0])]
             trials.append((errors.T @ errors / len(errors), delays, penalty))
     for covariance, delays, penalty in sorted(trials, key=lambda trial: np.trace(trial[0])):
         model = _fit(episodes, arc_lengths, bilinear, delays, penalty)
-        if model.system.spectral_radius < 1:
+        if LiftedDynamics.of(model.system).spectral_radius < 1:
             return replace(model, tip_covariance=covariance)
     raise InputError(f"every setting of this method gives a model that diverges. {RECORD_INSTEAD}")
 
@@ -83,10 +84,9 @@ def _fit(
     reach = 1.5 * max(np.sqrt((x[1:] ** 2).sum(1) + (u * u).sum(1)).max(initial=1) for x, u in runs)
     markers = basis @ operator[: basis.shape[1]]
     markers[:, size + count] += mean
+    system = LiftedSystem(operator, Lift(projection, dictionary, float(reach)))
     return BackboneModel(
-        with_markers(
-            LiftedSystem(operator, Lift(projection, dictionary, float(reach))), markers, step
-        ),
+        LiftedDynamics.of(with_markers(system, markers, step)),
         step,
         None,
         Capture(arc_lengths, np.zeros((len(mean) // 3, 3))),

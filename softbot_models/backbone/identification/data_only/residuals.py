@@ -14,6 +14,7 @@ import scipy.optimize
 
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.identification.preparation import marker_noise, sample_interval
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
@@ -76,7 +77,8 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
         float(10 * typical),
         noise,
     )
-    return replace(model, system=model.system.extended(transition, effect), errors=errors)
+    system = LiftedDynamics.of(model.system).extended(transition, effect)
+    return replace(model, system=LiftedDynamics.of(system), errors=errors)
 
 
 def _autoregression(series: Array, order: int) -> tuple[Array, Array, bool] | None:
