@@ -10,7 +10,8 @@ import numpy as np
 
 from softbot_models.backbone.error_model import jump_share
 from softbot_models.backbone.filter_tuning import Tuning
-from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
+from softbot_models.backbone.pose_correction import CorrectedPose, corrected_pose
 from softbot_models.backbone.stream import Stream, checked_stamp
 from softbot_models.common import Array, InputError
 from softbot_models.values import number
@@ -18,8 +19,8 @@ from softbot_models.values import number
 MAX_DELAY = 0.5  # s by which markers may trail the inputs
 _GATE = 6.0  # standard deviations
 _MISFIT = 400.0  # mean squared standard deviations, over which markers are no shape of this arm
-_CURVED = 0.01  # of the markers' uncertainty, as variance, that their straight slopes get wrong
-_FRESH_STEPS = 5  # for which the markers' slopes are kept
+_CURVED = 0.01  # of the markers' uncertainty, as variance, that linearising them gets wrong
+_FRESH_STEPS = 5  # for which the markers' jacobian is kept
 _PATIENCE = 0.1  # s of rejected markers, after which the model is doubted instead
 _FORGET = 5.0  # s without markers, after which the filter starts anew
 _SETTLED = 20  # steps in a row with all markers used, after which the gain hardly changes
@@ -79,9 +80,12 @@ class CorrectedStream(Stream):
         self._markers: dict[int, tuple[float, Array]] = {}  # by the step that ends at or after them
         self._redo_from: int | None = None
         self._counted = 0
+        self._pose_markers: tuple[int, Array] | None = None  # the newest, for a settled model
+        self._pose: CorrectedPose | None = None  # until the next step
+        self._free_pose = self.state  # that pose from inputs alone
         self._lag = round(model.capture.lag * 1e9)
-        self._slopes_at = -_FRESH_STEPS
-        self._slopes = self._tip_slopes = np.empty(0)
+        self._jacobian_at = -_FRESH_STEPS
+        self._jacobian = self._tip_jacobian = np.empty(0)
         self._tip_covariance: Array | None = None
         noise = number("marker_noise", marker_noise, least=0)
         noise = noise or (errors.marker_noise if errors else 0.0)
@@ -98,8 +102,12 @@ class CorrectedStream(Stream):
         stamp, markers = checked_stamp(stamp), _checked_markers(markers, self.model.marker_count)
         if self._errors is None:
             raise InputError("this model has no error model to correct it with")
-        index, rest = divmod(stamp - self._lag - self.start + self._period - 1, self._period)
+        index, rest = divmod(stamp - self._lag - self._origin + self._period - 1, self._period)
         late = (self._index - index) * self.model.time_step
+        if self.model.settled and late <= MAX_DELAY:
+            self._pose_markers = stamp, markers
+            if late < -4 * MAX_DELAY:
+                return
         if late > MAX_DELAY or late < -4 * MAX_DELAY:
             side = "behind" if late > 0 else "ahead of"
             raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
@@ -110,8 +118,9 @@ class CorrectedStream(Stream):
 
     def see_with(self, model: BackboneModel) -> None:
         """From now on, take the markers of another ``for_markers`` form of the same model."""
-        self.model, self._slopes_at = model, -_FRESH_STEPS
+        self.model, self._jacobian_at = model, -_FRESH_STEPS
         self._markers.clear()
+        self._pose_markers = None
 
     def advance(self, stamp: int, inputs: Array) -> Array:
         if self._redo_from is not None:
@@ -126,6 +135,8 @@ class CorrectedStream(Stream):
     @property
     def marker_age(self) -> float:
         """Seconds since the last markers that were used; infinite if there were none."""
+        if self._pose:
+            return 0.0
         if self._belief is None or self._belief.accepted is None:
             return np.inf
         return (self._index - self._belief.accepted) * self.model.time_step
@@ -137,16 +148,34 @@ class CorrectedStream(Stream):
     @property
     def tip_covariance(self) -> Array:
         """The covariance (m^2) of the corrected tip's error."""
+        if self._pose:
+            return self._pose.tip_covariance
         if self._belief is None:
             return self.model.tip_covariance
         if self._tip_covariance is None:
-            spread = self._tip_slopes.dot(self._belief.covariance).dot(self._tip_slopes.T)
+            spread = self._tip_jacobian.dot(self._belief.covariance).dot(self._tip_jacobian.T)
             floor = max(self._floor, _MISFIT_AT_TIP * self._belief.tuning.misfit)
             self._tip_covariance = 0.5 * (spread + spread.T) + floor * _EYE
         return self._tip_covariance
 
+    def _settle(self, stamp: int, inputs: Array) -> None:
+        """Each pose is corrected by its own markers alone, so the filter starts anew."""
+        self.state = (self._free_pose if self._pose else self.state).copy()
+        self.state[self.model.readout.layout.forces] = 0.0
+        super()._settle(stamp, inputs)
+        self._index, self._counted, self._jacobian_at = 0, 0, -_FRESH_STEPS
+        self._history.clear()
+        self._markers.clear()
+        self._belief, self._pose, self._free_pose = None, None, self.state
+        if self._pose_markers and abs(self._pose_markers[0] - stamp) <= POSE_WINDOW * 1e9:
+            markers, noise = self._pose_markers[1], max(self._variance**0.5, 1e-6)
+            self._pose = corrected_pose(self.model, self.state, inputs, markers, noise)
+        if self._pose:
+            self._on_grid = self._pose.state
+            self.glitches += self._pose.glitches
+
     def _step(self, mean: Array) -> None:
-        self._index += 1
+        self._index, self._pose = self._index + 1, None
         if len(self._history) == self._history.maxlen:
             self._markers.pop(self._history[0].index, None)
         self._history.append(step := _Step(self._index, self._on_grid, self._belief, mean))
@@ -167,39 +196,39 @@ class CorrectedStream(Stream):
             return
         covariance = errors.transition.dot(belief.covariance).dot(errors.transition.T)
         covariance += belief.tuning.process * errors.process_noise
-        if abs(step.index - self._slopes_at) >= _FRESH_STEPS:
-            self._refresh_slopes(step.index)
+        if abs(step.index - self._jacobian_at) >= _FRESH_STEPS:
+            self._refresh_jacobian(step.index)
             covariance = 0.5 * (covariance + covariance.T)
         if sample is None:
             self._belief = belief._replace(covariance=covariance, streak=0)
         else:
             self._belief = self._correct(step, _Belief(covariance, *belief[1:]), *sample)
 
-    def _refresh_slopes(self, index: int) -> None:
+    def _refresh_jacobian(self, index: int) -> None:
         assert self._errors is not None
         model, size = self.model, self.model.readout.size
         coordinates = model.readout.layout.coordinates
-        if not (model.readout.linear and self._slopes.size):
+        if not (model.readout.linear and self._jacobian.size):
             probes = self._on_grid[coordinates] + _PROBE * np.eye(size + 1, size, -1)
             seen = np.hstack(
                 [model.markers(probes).reshape(size + 1, -1), model.readout.tip(probes)]
             )
-            slopes = (seen[1:] - seen[0]).T.dot(self._errors.inject[coordinates]) / _PROBE
-            self._slopes, self._tip_slopes = slopes[:-3], slopes[-3:]
-        self._slopes_at = index
+            jacobian = (seen[1:] - seen[0]).T.dot(self._errors.inject[coordinates]) / _PROBE
+            self._jacobian, self._tip_jacobian = jacobian[:-3], jacobian[-3:]
+        self._jacobian_at = index
 
     def _correct(self, step: _Step, belief: _Belief, fraction: float, markers: Array) -> _Belief:
         """Use markers that were seen at a fraction of the step, and return the new belief."""
-        model, errors, slopes = self.model, self._errors, self._slopes
+        model, errors, jacobian = self.model, self._errors, self._jacobian
         assert errors is not None
-        spread = slopes.dot(belief.covariance)  # of the markers with the error at the step's end
-        total = spread.dot(slopes.T)
+        spread = jacobian.dot(belief.covariance)  # of the markers with the error at the step's end
+        total = spread.dot(jacobian.T)
         if fraction < 1:
             before = step.belief.covariance if step.belief else errors.start_covariance
-            earlier = (1 - fraction) * slopes.dot(before)
+            earlier = (1 - fraction) * jacobian.dot(before)
             carried = earlier.dot(errors.transition.T)
-            mixed = fraction * carried.dot(slopes.T)
-            total = fraction**2 * total + (1 - fraction) * earlier.dot(slopes.T) + mixed + mixed.T
+            mixed = fraction * carried.dot(jacobian.T)
+            total = fraction**2 * total + (1 - fraction) * earlier.dot(jacobian.T) + mixed + mixed.T
             spread = fraction * spread + carried
         innovation = self._innovation(step, fraction, markers)
         variance = belief.tuning.noise * self._variance

@@ -25,7 +25,7 @@ def stream_at_stamp(
     model: BackboneModel, stamp: int, inputs: Array, marker_noise: float
 ) -> CorrectedStream:
     """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
-    lag = model.capture.lag
+    lag = 0.0 if model.settled else model.capture.lag  # poses at rest show none
     kind = CorrectedStream if lag == 0 else DelayedStream if lag > 0 else ExtrapolatedStream
     return kind(model, stamp, inputs, marker_noise)
 

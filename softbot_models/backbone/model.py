@@ -29,6 +29,8 @@ RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
 MAX_STEPS = 5_000_000
 MAX_MARKERS = 100_000
+POSE_INTERVAL = 0.4  # s between two samples, from which a settled model takes the second for a pose
+POSE_WINDOW = 0.2  # s around a pose's stamp, in which markers are taken to show that pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,10 @@ class BackboneModel:
         capture = self.readout.even_markers(self.capture, count)
         return self if capture is self.capture else replace(self, capture=capture).with_id(self.id)
 
+    def takes_as_pose(self, interval: Any) -> Any:
+        """Return whether a sample this long (s) after the last is a pose at rest. Takes arrays."""
+        return self.settled & (interval >= POSE_INTERVAL - 1e-9)
+
     def input_limits(self, margin: float = RANGE_MARGIN) -> Array:
         """Return the range (2, inputs), widened on both sides by a fraction of its span."""
         span = self.input_range[1] - self.input_range[0]
@@ -155,10 +161,31 @@ class BackboneModel:
         """Return the states at ``at`` (default: ``times``), and whether each is in range.
 
         The run starts at rest. Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``.
+        A settled model takes a row that comes slowly for a pose at rest under its own inputs.
         A ``Stream`` gives the same states, one input at a time.
         """
         times, inputs = self._checked_rows(times, inputs)
-        at = np.maximum((times if at is None else array("at", at, (None,))) - times[0], 0.0)
+        at = times if at is None else array("at", at, (None,))
+        state = self.system.rest(inputs[:1])[0]
+        poses = np.flatnonzero(self.takes_as_pose(np.diff(times))) + 1
+        if not len(poses):
+            return self._run_from(state, times, inputs, at)
+        states, in_range = np.empty((len(at), len(state))), np.empty(len(at), dtype=bool)
+        parts = np.searchsorted(times[poses], at, side="right")
+        for part, rows in enumerate(np.split(np.arange(len(times)), poses)):
+            if part:
+                state = self.system.settle(state, inputs[rows[:1]])[0]
+            asked = parts == part
+            ran = self._run_from(
+                state, times[rows], inputs[rows], np.append(at[asked], times[rows[-1]])
+            )
+            states[asked], in_range[asked], state = ran[0][:-1], ran[1][:-1], ran[0][-1]
+        return states, in_range
+
+    def _run_from(
+        self, start: Array, times: Array, inputs: Array, at: Array
+    ) -> tuple[Array, Array]:
+        at = np.maximum(at - times[0], 0.0)
         times, step = times - times[0], self.time_step
         duration = max(at.max(initial=0), times[-1] if self.capture.sampled_inputs else 0.0)
         if duration > MAX_STEPS * step:
@@ -169,8 +196,9 @@ class BackboneModel:
         times, inputs = self.held_inputs(times, inputs)
         index = np.floor(at / step + 1e-7).astype(int)
         held = grid_inputs(times, inputs, step, index.max(initial=0))
-        grid, inside = self.system.rollout(self.system.rest(inputs[:1])[0], held)
-        states, in_range = grid[index], np.append(True, inside)[index]
+        grid, inside = self.system.rollout(start, held)
+        inside = np.append(self.system.in_range(start[None], inputs[:1]), inside)
+        states, in_range = grid[index], inside[index]
         fraction = at / step - index
         partial = np.flatnonzero(fraction > 1e-7)
         for rows in np.array_split(partial, len(partial) // 2000 + 1) if len(partial) else ():

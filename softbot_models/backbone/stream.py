@@ -21,6 +21,9 @@ class Stream:
     held during that step. So one held signal gives the same states at any message rate. A stamp
     inside a step is answered by a trial step, which is interpolated and not kept.
 
+    A settled model takes inputs that come slowly for a pose: it goes to its rest under them, and
+    its grid starts anew there.
+
     Args:
         model: The model to run.
         stamp: Time of the first inputs, in ns.
@@ -30,12 +33,9 @@ class Stream:
     def __init__(self, model: BackboneModel, stamp: int, inputs: Array) -> None:
         self.model = instance("model", model, BackboneModel)
         stamp, inputs = self._checked(stamp, inputs)
-        self.stamp = self.start = self._grid = stamp
+        self.start = stamp
         self._period = round(model.time_step * 1e9)
-        self._held = inputs
-        self._impulse: Array | None = None  # of the inputs since the grid's last point
-        self._on_grid = self.state = model.system.rest(inputs[None])[0]
-        self.within_reach = True
+        self._start_grid(stamp, inputs, model.system.rest(inputs[None])[0])
 
     def push(self, stamp: int, inputs: Array) -> Array:
         """Advance to a stamp, and return the state there. After an error nothing has changed.
@@ -53,6 +53,8 @@ class Stream:
 
     def advance(self, stamp: int, inputs: Array) -> Array:
         """Do as ``push``, for a caller that checks its arguments and changes neither array."""
+        if self.model.takes_as_pose((stamp - self.stamp) / 1e9):
+            self._settle(stamp, inputs)
         while stamp >= self._grid + self._period:
             mean = self._held
             if self._impulse is not None:
@@ -75,6 +77,16 @@ class Stream:
                 self.state, after, fraction, self.model.time_step
             )
         return self.state
+
+    def _start_grid(self, stamp: int, inputs: Array, state: Array) -> None:
+        self.stamp = self._origin = self._grid = stamp
+        self._held = inputs
+        self._impulse: Array | None = None  # of the inputs since the grid's last point
+        self._on_grid = self.state = state
+        self.within_reach = bool(self.model.system.in_range(state[None], inputs[None])[0])
+
+    def _settle(self, stamp: int, inputs: Array) -> None:
+        self._start_grid(stamp, inputs, self.model.system.settle(self.state, inputs[None])[0])
 
     def _inputs_at(self, time: int, next_stamp: int, next_inputs: Array) -> Array:
         """Return the inputs that act from a time between the present stamp and the next."""

@@ -73,7 +73,7 @@ class ContactMonitor(Shell[MonitorSettings]):
             now -= self._replay_clock.allowance(self.settings.timeout)
         if not self._waiting and not self._inlet.holding:
             self._publish(monitor.expire(now))
-        silent = self._heard_at is not None and wall - self._heard_at > self.settings.watchdog
+        silent = self._heard_at is not None and wall - self._heard_at > monitor.watchdog
         if silent and monitor.status.reason != Reason.WATCHDOG:
             self._publish([monitor.on_watchdog()])
         elif monitor.status.level == Level.STALE and wall - self._published_at >= _REPEAT:

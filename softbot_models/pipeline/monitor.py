@@ -14,6 +14,7 @@ from softbot_models.contact.forces import NO_ARM, ArmMotion, Forces
 from softbot_models.pipeline.frames import UnknownFrame
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor_settings import MonitorSettings
+from softbot_models.pipeline.pace import Pace
 from softbot_models.pipeline.restarts import Restarts
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
@@ -56,7 +57,7 @@ class Monitor:
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
         self._energy = model.energy
         self._points = model.readout.point_count
-        self._alarm = Alarm()
+        self._alarm, self._pace = Alarm(), Pace(model)
         self._held = False
         self._last: int | None = None  # the stamp of the last sample that was on time
         self._expired = False
@@ -66,6 +67,16 @@ class Monitor:
         if settings.plate_pose != self.settings.plate_pose:
             self.surroundings.plate_placed()
         self.settings = settings
+
+    @property
+    def timeout(self) -> float:
+        """Seconds between stamps after which the input counts as silent."""
+        return self._patience(self.settings.timeout)
+
+    @property
+    def watchdog(self) -> float:
+        """The same on the wall clock."""
+        return self._patience(self.settings.watchdog)
 
     def reset(self) -> bool:
         """Release a held error, and return whether there was one."""
@@ -115,6 +126,7 @@ class Monitor:
             if self._last is not None and stamp < self._last - MAX_LATE:
                 self._alarm.clear()
             self._last, self._expired = stamp, False
+            self._pace.update(stamp)
             self.status = self._verdict(stamp, frame, state, measure)
         except _Unusable as problem:
             self.status = self._stale(stamp, frame, problem.reason, str(problem))
@@ -124,7 +136,7 @@ class Monitor:
 
     def expire(self, now: int) -> list[Status]:
         """Return a STALE status, once, when the last sample has grown too old."""
-        timeout = self.settings.timeout
+        timeout = self.timeout
         if self._last is None or self._expired or now - self._last <= timeout * 1e9:
             return []
         self._expired = True
@@ -132,7 +144,7 @@ class Monitor:
 
     def on_watchdog(self) -> Status:
         """Return the status for a wall clock that ran on without any input."""
-        text = f"no input for over {self.settings.watchdog:g} s on the wall clock"
+        text = f"no input for over {self.watchdog:g} s on the wall clock"
         return self._silent(Reason.WATCHDOG, text)
 
     def health(self, why_silent: str) -> Health:
@@ -145,6 +157,7 @@ class Monitor:
             "plate stiffness": settings.scene.stiffness,
             "alarm on": settings.alarm_on,
             "model id": self.model.id,
+            "timeout": self.timeout,
             **self.restarts.values(),
             **self.surroundings.twists.values(),
             **self.surroundings.poses.values(),
@@ -152,8 +165,14 @@ class Monitor:
         message = f"{status.message}: {why_silent}" if silent else status.message
         return Health(status.level, status.reason.name, message, values)
 
+    def _patience(self, seconds: float) -> float:
+        """Settled poses may be seconds apart, unless a carrier has to be judged between them."""
+        settings = self.settings
+        carried = settings.carrier_mass or settings.carrier_inertia or not settings.include_arm
+        return seconds if carried else self._pace.patience(seconds)
+
     def _silent(self, reason: Reason, text: str) -> Status:
-        stamp = 0 if self._last is None else self._last + round(self.settings.timeout * 1e9)
+        stamp = 0 if self._last is None else self._last + round(self.timeout * 1e9)
         self.status = self._stale(stamp, self.status.frame_id, reason, text)
         return self.status
 
@@ -266,7 +285,9 @@ class Monitor:
             missing.append("the arm")
         elif self._energy is None:
             missing.append("the energy stored in the arm, which this model does not know")
-        if state is not None and state.mode == Mode.SETTLING:
+        if state is not None and self._pace.at_pose:
+            missing.append("the motion between settled poses")
+        elif state is not None and state.mode == Mode.SETTLING:
             missing.append("any motion from before the predictor started")
         if twist is not None and not settings.carrier_mass:
             missing.append("the carrier's mass (set carrier_mass)")

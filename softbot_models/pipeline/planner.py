@@ -11,6 +11,7 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline import settings as declare
+from softbot_models.pipeline.pace import Pace
 from softbot_models.pipeline.state import State
 
 
@@ -32,11 +33,12 @@ class Planner:
     def __init__(self, model: BackboneModel, settings: PlannerSettings) -> None:
         self.model, self.settings = model, settings
         self.latest: State | None = None
-        self._heard_at = 0.0
+        self._heard_at, self._pace = 0.0, Pace(model)
 
     def update(self, state: State) -> None:
         """Take a state from the predictor."""
         self.latest, self._heard_at = state, time.monotonic()
+        self._pace.update(state.stamp)
 
     def present(self, now: int) -> State:
         """Return the present state."""
@@ -44,7 +46,7 @@ class Planner:
             raise InputError("no backbone_state has arrived, and the request gives no state")
         self.check_id(self.latest.model_id or "none")
         age = max(abs(now - self.latest.stamp) / 1e9, time.monotonic() - self._heard_at)
-        if age > self.settings.timeout:
+        if age > self._pace.patience(self.settings.timeout):
             raise InputError(f"the latest backbone_state is stale: it is {age:.3g} s off the clock")
         return self.latest
 

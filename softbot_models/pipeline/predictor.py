@@ -19,6 +19,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.input_clock import InputClock
+from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.markers import visible
@@ -80,7 +81,7 @@ class Predictor:
         self._resets = 0
         self._stamp = 0  # of the last tensions that were used
         self._why_reset = ""
-        self._clock = InputClock()
+        self._clock, self._pace = InputClock(), Pace(model)
         self._heard_at = -math.inf
         self._limits = model.input_limits().tolist()
         self._settling = round(model.settling_time * 1e9)
@@ -89,6 +90,12 @@ class Predictor:
     def reset_count(self) -> int:
         """How often the model has restarted, including a restart that waits for tensions."""
         return self._resets
+
+    @property
+    def max_gap(self) -> float:
+        """The gap (s) that restarts the model. The parameter's default is too short for poses."""
+        given = self.settings.max_gap
+        return MAX_POSE_GAP if self.model.settled and given == MAX_GAP else given
 
     def reset(self, why: str = "it was asked to") -> None:
         """Start again from rest at the next tensions."""
@@ -140,6 +147,7 @@ class Predictor:
             self.tensions.refuse(error)
             return None
         self._stream, self._stamp = stream, stamp
+        self._pace.update(stamp)
         state = stream.advance(stamp, inputs)
         mode = Mode.SETTLING if stamp - stream.start < self._settling else Mode.FREE_RUNNING
         if stream.marker_age <= self.settings.marker_timeout:
@@ -165,6 +173,7 @@ class Predictor:
         latest, complaint = self.latest, self.tensions.complaint()
         values = {
             "model id": self.model.id,
+            "max gap": self.max_gap,
             **self.tensions.values(),
             "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
@@ -173,7 +182,7 @@ class Predictor:
             "last reset because": self._why_reset,
         }
         silence = time.monotonic() - self._heard_at
-        if latest is None or silence > max(1.0, self.settings.max_gap):
+        if latest is None or silence > self._pace.patience(max(1.0, self.settings.max_gap)):
             if complaint:
                 return Health(Level.ERROR, "invalid", f"no valid tensions: {complaint}", values)
             since = "yet" if latest is None else f"for {silence:.0f} s"
@@ -188,6 +197,7 @@ class Predictor:
             )
         warnings = {cause: text for cause, text in warnings.items() if text}
         notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
+        notes += [_POSES] * self._pace.at_pose
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
@@ -212,7 +222,7 @@ class Predictor:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
             if ahead < 0:
                 self.reset(f"time jumped back by {-ahead / 1e9:g} s")
-            elif ahead > self.settings.max_gap * 1e9:
+            elif ahead > self.max_gap * 1e9:
                 self.reset(f"of a gap of {ahead / 1e9:g} s")
         return self._stream
 
@@ -222,4 +232,5 @@ _NO_MARKERS = (
     "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
 )
 _OUT_OF_RANGE = "outside the model's range, so the shape is an extrapolation"
+_POSES = "the samples come slowly, so each is taken for a pose at rest"
 _UNSTAMPED = "the tensions are unstamped, so their receive time is used"

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.common import Array
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import hide_unseen
@@ -25,7 +26,8 @@ _Tip = tuple[int, int, int, Sequence[float]]  # run, stamp, number of markers, t
 class PublishedError:
     """Scores the last marker of each message against the published state of its stamp.
 
-    A marker between two states of one run is compared with their interpolation. The 95 % interval
+    A marker between two states of one run is compared with their interpolation. Between two
+    settled poses it is compared with the one that it was seen at, if any. The 95 % interval
     covers an error e in the base frame if e' P^-1 e <= 7.81, where P is ``tip_covariance``.
     """
 
@@ -87,9 +89,12 @@ class PublishedError:
         span = np.maximum(stamps[after] - stamps[before], 1)[:, None]
         fraction = (at - stamps[before])[:, None] / span
         model = self._for_markers(int(counts[0]))
+        poses = model.takes_as_pose(span / 1e9)
+        in_transit = poses & (np.minimum(fraction, 1 - fraction) * span > POSE_WINDOW * 1e9)
+        fraction = np.where(poses, np.rint(fraction), fraction)
         between = model.readout.between(states[before], states[after], fraction, span / 1e9)
         errors = model.markers(between)[:, -1] - hide_unseen(tips * self._scale)
-        seen = np.isfinite(errors).all(axis=1)
+        seen = np.isfinite(errors).all(axis=1) & ~in_transit[:, 0]
         errors = errors[seen] @ model.capture.capture_from_base[:3, :3]
         nearest = np.where(fraction[:, 0] < 0.5, before, after)[seen]
         weighted = np.linalg.solve(covariances[nearest] + _REGULARISER, errors[..., None])[..., 0]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.pipeline.pace import MAX_POSE_GAP
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.samples import MAX_LATE
@@ -27,6 +28,7 @@ _MOVING = 1e-4  # (m/s)^2, summed over the points
 _TWO_CLOCKS = "two publishers of tensions may have clocks that differ, or a clock keeps being set"
 _SLOW_INPUT = "the tensions may pause for longer than max_gap, or be stamped in another unit"
 _TWO_PREDICTORS = "two predictors may be publishing backbone_state, or one keeps being restarted"
+_SWING_CUT = "the tensions paused in mid-swing, and the next were taken for a pose at rest"
 
 
 class _Restart(NamedTuple):
@@ -81,11 +83,15 @@ class Restarts:
         self._row: deque[_Restart] = deque(maxlen=_REPEATED)
         self._calm = 0
         self._requested: set[int] = set()
+        self._max_gap = MAX_POSE_GAP if model.settled else MAX_GAP
+        self._swing_cut_at: int | None = None  # the last stamp of a swing that a pose replaced
 
     @property
     def unknown_motion(self) -> str:
         """Why the last state may lack motion, or nothing if it does not."""
-        return f"the predictor restarted ({self._restart.what})" if self._pinning else ""
+        if self._pinning:
+            return f"the predictor restarted ({self._restart.what})"
+        return "" if self._swing_cut_at is None else _SWING_CUT
 
     @property
     def repeated(self) -> str:
@@ -112,7 +118,7 @@ class Restarts:
         """
         previous, self._previous = self._previous, state
         step = state.stamp - previous.stamp if previous else 0
-        hole = step > max(MAX_GAP * 1e9, 3 * self._step or timeout * 1e9)
+        hole = step > max(self._max_gap * 1e9, 3 * self._step or timeout * 1e9)
         restart = self._restart_before(state, previous, step, hole)
         self._step = step if step > 0 else self._step
         if previous is None or restart:
@@ -121,9 +127,17 @@ class Restarts:
             self._calm += min(step, _LONGEST_STEP)
             if self._calm >= _CALM:
                 self._row.clear()
+        if (
+            previous
+            and self._model.takes_as_pose(step / 1e9)
+            and _speed_squared(previous) > _MOVING
+        ):
+            self._swing_cut_at = previous.stamp
+        if not 0 <= state.stamp - (self._swing_cut_at or 0) < self._settling:
+            self._swing_cut_at = None
         count = state.reset_count
         if count in self._requested or (rewound and step < -MAX_LATE):
-            self._pinning = None
+            self._pinning = self._swing_cut_at = None
             self._row.clear()
         elif restart:
             self.count += 1
@@ -139,6 +153,8 @@ class Restarts:
     def _jumped_to_rest(self, state: State, previous: State) -> bool:
         """Return whether a moving arm is suddenly at the model's rest, which no swing does."""
         model, moving = self._model, _speed_squared(previous)
+        if model.takes_as_pose((state.stamp - previous.stamp) / 1e9):
+            return False
         if not (moving > _MOVING and _speed_squared(state) < 0.01 * moving):
             return False
         if (state.state.size, state.inputs.size) != (model.system.state_size, model.input_count):

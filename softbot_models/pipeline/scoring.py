@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
 from softbot_models.pipeline.published_error import PublishedError
@@ -44,6 +45,17 @@ class _FreeRun:
         self.first = self.last - (len(before) - 1) * self._period
         self.last += int(edges[-1])
         del self.rows[: np.searchsorted(stamps, edges[-1], side="right") - 1]
+
+    def next_pose(self, state: State) -> _FreeRun:
+        """Return the run that starts at rest under the inputs of a state that came slowly."""
+        pose = self._model.system.settle(self._states[-1], state.inputs[None])[0]
+        return _FreeRun(self._model, state._replace(state=pose))
+
+    def snapped(self, stamps: Array) -> Array:
+        """Return markers' stamps, with those near a settled pose moved onto it."""
+        if not self._model.settled or self.rows[-1][0] != self.first:
+            return stamps
+        return np.where(np.abs(stamps - self.first) <= POSE_WINDOW * 1e9, self.first, stamps)
 
     def at(self, stamps: Array) -> Array:
         """Return the states at stamps from ``first`` to ``last``."""
@@ -81,7 +93,11 @@ class TipError:
         self._assign(state.reset_count)
         run = self._run
         if run is not None and self._any_markers and state.reset_count == self._resets:
-            run.rows.append((state.stamp, state.inputs))
+            if self._model.takes_as_pose((state.stamp - run.rows[-1][0]) / 1e9):
+                self._score()
+                self._run = run = run.next_pose(state)
+            else:
+                run.rows.append((state.stamp, state.inputs))
             if len(run.rows) >= 8 * _CHUNK or state.stamp - run.last >= self._span:
                 self._score()
         else:
@@ -130,6 +146,7 @@ class TipError:
         count = len(waiting[-1].values)
         waiting = [sample for sample in waiting if len(sample.values) == count]
         at = np.array([sample.stamp for sample in waiting]) - round(model.capture.lag * 1e9)
+        at = run.snapped(at)
         self._markers = [waiting[row] for row in np.flatnonzero(at > run.last)[-_CHUNK:]]
         rows = np.flatnonzero((at >= run.first) & (at <= run.last))
         if not len(rows) or not model.readout.can_show(count // 3):
