@@ -11,7 +11,7 @@ from softbot_models.backbone.arm_readout import POINTS
 from softbot_models.backbone.readout import RodReadout
 from softbot_models.common import Array
 from softbot_models.koopman.system import LiftedSystem
-from softbot_models.rod.kinematics import cross
+from softbot_models.rod.rotations import cross
 
 FREE_ENERGY_MARGIN = 1.5
 #: Each point's share of the length, by Simpson's rule.

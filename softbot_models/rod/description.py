@@ -1,56 +1,62 @@
-"""An arm as its drawing gives it, and the YAML file that holds it."""
+"""An arm as its drawing gives it."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
-from softbot_models.common import Array, InputError
-from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.values import instance, integer, listed, load_yaml, mapping, number, vector
+from softbot_models.common import Array, InputError, unknown
+from softbot_models.rod.parts import Marker, Section, Tendon, coerce
+from softbot_models.values import integer, listed, number, vector
 
-FORMAT_VERSION = 1
+DRIVES = ("tension", "displacement")
 MAX_TENDONS = 32
-
-# Least and greatest value of each number. Wide enough for any arm; they catch wrong units.
-_ARM_BOUNDS = {
-    "length": (1e-3, 20.0),
-    "radius": (1e-6, 0.5),
-    "youngs_modulus": (1e3, 1e13),
-    "shear_modulus": (1e2, 1e13),
-    "mass": (1e-7, 1e3),
-    "damping": (0.0, 1e4),
-    "drag": (0.0, 1e4),
-    "payload": (0.0, 1e3),
-}
-_TENDON_BOUNDS = {"offset": (0.0, 1.0), "angle_deg": (-720.0, 720.0), "max_tension": (1e-6, 1e5)}
+MAX_SECTIONS = 12
+LEAD = 0.2  # m of tendon between a motor and the base
+SAME_PLACE = 1e-6  # of the length: arc lengths that differ by less are one
+_RIGID_STRAIN = 0.005  # of a tendon without a stiffness, at its max_tension
+_SUMMARY = ("length", "radius", "youngs_modulus", "shear_modulus", "mass")
 
 
-def _coerce(record: object, bounds: dict[str, tuple[float, float]]) -> None:
-    for name, (least, most) in bounds.items():
-        value = number(name, getattr(record, name), least=least, most=most)
-        object.__setattr__(record, name, value)
+class Profile(NamedTuple):
+    """The backbone's properties at some arc lengths."""
 
-
-@dataclass(frozen=True)
-class Tendon:
-    """A frictionless tendon that runs parallel to the backbone and ends at the tip."""
-
-    offset: float  # m from the backbone
-    angle_deg: float  # from +x towards +y
-    max_tension: float  # N
-
-    def __post_init__(self) -> None:
-        _coerce(self, _TENDON_BOUNDS)
+    mass_per_length: Array  # kg/m
+    bending_stiffness: Array  # EI, N m^2
+    twist_stiffness: Array  # GJ, N m^2
+    damping: Array  # N m^2 s
+    radius: Array  # m
+    rest_curvature: Array  # (points, 2) rad/m
 
 
 @dataclass(frozen=True)
 class Arm:
-    """A straight, round backbone along base +z, clamped at the origin. SI units."""
+    """A round backbone that leaves the base's origin along +z, with its tendons and markers.
+
+    The first five values make an arm of one uniform section; ``of_sections`` makes any other. They
+    then sum the sections up: the whole length and mass, and the rest as at the base. Changing one
+    with ``dataclasses.replace`` scales every section alike.
+
+    Args:
+        length: In m.
+        radius: In m.
+        youngs_modulus: In Pa.
+        shear_modulus: In Pa.
+        mass: Of backbone and disks, in kg.
+        gravity: (3,) in m/s^2 in the base frame.
+        tendons: In the order of the inputs.
+        damping: Moment per rate of curvature and of twist, in N m^2 s.
+        drag: Force per length and speed squared, in kg/m^2.
+        payload: A point mass at the tip, in kg.
+        sections: From the base to the tip.
+        drive: "tension" for inputs in N at the motor, "displacement" for m of tendon pulled in.
+        friction: Capstan coefficient between a tendon and its guides.
+        markers: From the base to the tip; may be empty.
+    """
 
     length: float
     radius: float
@@ -62,33 +68,55 @@ class Arm:
     damping: float = 0.0
     drag: float = 0.0
     payload: float = 0.0
+    sections: tuple[Section, ...] = ()
+    drive: str = "tension"
+    friction: float = 0.0
+    markers: tuple[Marker, ...] = ()
+    # The first five values as they were, which tells what a call of `replace` has changed.
+    _summary: tuple[float, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        _coerce(self, _ARM_BOUNDS)
-        object.__setattr__(self, "gravity", vector("gravity", self.gravity, 3))
-        object.__setattr__(self, "tendons", tuple(listed("tendons", self.tendons, Tendon)))
-        number("the size of gravity", math.hypot(*self.gravity), most=1e3)
-        integer("the number of tendons", len(self.tendons), most=MAX_TENDONS)
-        widest = max([self.radius, *(tendon.offset for tendon in self.tendons)])
-        if widest > self.length / 2:
-            raise InputError(
-                f"a radius or tendon offset of {widest:g} m is too wide for a rod "
-                f"{self.length:g} m long; all lengths are in metres"
-            )
+        coerce(self, " ".join(_SUMMARY) + " damping drag payload friction")
+        self._set(gravity=vector("gravity", self.gravity, 3))
+        for name, kind in (("tendons", Tendon), ("sections", Section), ("markers", Marker)):
+            self._set(**{name: tuple(listed(name, getattr(self, name), kind))})
+        if not self.sections:
+            self._set(sections=(Section(*(getattr(self, name) for name in _SUMMARY)),))
+        elif self._summary:
+            self._scale_parts()
+        summary = _summarise(self.sections)
+        self._set(_summary=summary, **dict(zip(_SUMMARY, summary, strict=True)))
+        self._check()
+
+    @classmethod
+    def of_sections(
+        cls,
+        sections: Sequence[Section],
+        gravity: Sequence[float],
+        tendons: Sequence[Tendon],
+        **others: Any,
+    ) -> Arm:
+        """Return an arm of these sections, base to tip. The other arguments are the class's."""
+        parts = tuple(listed("sections", sections, Section))
+        integer("the number of sections", len(parts), least=1)
+        given: tuple[Any, ...] = (*_summarise(parts), gravity, tendons)
+        return cls(*given, sections=parts, **others)  # type: ignore[misc]
 
     @property
     def bending_stiffness(self) -> float:
-        """EI in N m^2."""
-        return self.youngs_modulus * math.pi * self.radius**4 / 4
+        """EI at the base, in N m^2."""
+        inner = self.sections[0].inner_radius
+        return self.youngs_modulus * math.pi * (self.radius**4 - inner**4) / 4
 
     @property
     def twist_stiffness(self) -> float:
-        """GJ in N m^2."""
-        return self.shear_modulus * math.pi * self.radius**4 / 2
+        """GJ at the base, in N m^2."""
+        inner = self.sections[0].inner_radius
+        return self.shear_modulus * math.pi * (self.radius**4 - inner**4) / 2
 
     @property
     def holes(self) -> Array:
-        """Where each tendon crosses a section: (tendons, 2), x and y in m."""
+        """Where each tendon crosses the base: (tendons, 2), x and y in m."""
         angles = np.radians([tendon.angle_deg for tendon in self.tendons])
         offsets = np.array([tendon.offset for tendon in self.tendons])
         return np.stack([offsets * np.cos(angles), offsets * np.sin(angles)], axis=-1)
@@ -103,51 +131,150 @@ class Arm:
         """The least and the greatest tensions in N: (2, tendons)."""
         return np.array([0 * self.max_tensions, self.max_tensions])
 
+    @property
+    def motor_driven(self) -> bool:
+        """Whether the inputs are pulls in m, and not tensions in N."""
+        return self.drive == "displacement"
+
+    @property
+    def input_range(self) -> Array:
+        """The least and the greatest inputs (2, tendons), in the drive's unit.
+
+        A motor without a ``pull_range`` gets the pull that bends the arm by 90 degrees, either way.
+        """
+        if not self.motor_driven:
+            return self.tension_range
+        quarter = np.array([-1, 1]) * np.pi / 2
+        return np.array([t.pull_range or t.offset * quarter for t in self.tendons]).reshape(-1, 2).T
+
+    @property
+    def section_ends(self) -> Array:
+        """The arc length (sections,) of each section's end, in m."""
+        return np.append(np.cumsum([section.length for section in self.sections[:-1]]), self.length)
+
+    @property
+    def tendon_ends(self) -> Array:
+        """The arc length (tendons,) of each tendon's anchor, in m."""
+        return np.minimum([tendon.ends_at or self.length for tendon in self.tendons], self.length)
+
+    @property
+    def tendon_stiffnesses(self) -> Array:
+        """Each tendon's stiffness (tendons,) from motor to anchor, in N/m."""
+        rigid = self.max_tensions / _RIGID_STRAIN / (self.tendon_ends + LEAD * self.motor_driven)
+        return np.array([t.stiffness or k for t, k in zip(self.tendons, rigid, strict=True)])
+
+    @property
+    def marker_arc_lengths(self) -> Array:
+        """The markers' arc lengths (markers,) in m."""
+        return np.minimum([marker.arc_length for marker in self.markers], self.length)
+
+    @property
+    def marker_offsets(self) -> Array:
+        """The markers' offsets (markers, 3) in m, each in the frame of its cross-section."""
+        return np.array([marker.offset for marker in self.markers]).reshape(-1, 3)
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether this is one uniform section with plain tendons, as arm format 1 describes."""
+        plain = Section(*self._summary[:5])  # type: ignore[arg-type]
+        return (
+            self.sections == (plain,)
+            and all(t == Tendon(t.offset, t.angle_deg, t.max_tension) for t in self.tendons)
+            and not (self.motor_driven or self.friction or self.markers)
+        )
+
     def even_arc_lengths(self, count: int) -> Array:
         """Return ``count`` evenly spaced arc lengths, the last at the tip."""
         count = integer("the count of arc lengths", count, most=10**7)
         return self.length * np.arange(1, count + 1) / count
 
+    def profile(self, arc_lengths: Array) -> Profile:
+        """Return the backbone's properties at arc lengths (points,) in m.
+
+        A section's end belongs to that section.
+        """
+        ends = self.section_ends
+        owners = np.minimum(np.searchsorted(ends, arc_lengths), len(ends) - 1)
+        table = np.empty((len(owners), 7))
+        for index, section in enumerate(self.sections):
+            rows = owners == index
+            radius = section.radius_at(1 - (ends[index] - arc_lengths[rows]) / section.length)
+            area = np.pi * (radius**2 - section.inner_radius**2)
+            moment = np.pi / 4 * (radius**4 - section.inner_radius**4)
+            table[rows, 0] = section.mass / section.volume * area
+            table[rows, 1] = section.youngs_modulus * moment
+            table[rows, 2] = section.shear_modulus * 2 * moment
+            table[rows, 3] = self.damping if section.damping is None else section.damping
+            table[rows, 4], table[rows, 5:] = radius, section.rest_curvature
+        return Profile(*table.T[:5], table[:, 5:])  # type: ignore[call-arg]
+
     def to_dict(self) -> dict[str, Any]:
-        """Return the plain data of an arm file."""
-        data = {"format_version": FORMAT_VERSION, **asdict(self)}
-        return {**data, "gravity": list(self.gravity), "tendons": list(data["tendons"])}
+        """Return the plain data of an arm file, in the oldest format that can hold this arm."""
+        from softbot_models.rod.arm_file import to_dict
+
+        return to_dict(self)
 
     @classmethod
     def from_dict(cls, data: object) -> Arm:
         """Build an arm from the plain data of an arm file."""
-        if isinstance(data, dict):
-            version = integer("format_version", data.get("format_version", 1), least=1)
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"arm format {version} is newer than {FORMAT_VERSION}, the latest that "
-                    "this release reads; upgrade softbot_models"
-                )
-        optional = ["format_version", "damping", "drag", "payload"]
-        required = [name for name in [*_ARM_BOUNDS, "gravity", "tendons"] if name not in optional]
-        fields = dict(mapping("the arm", data, required, optional))
-        fields.pop("format_version", None)
-        if not isinstance(fields["tendons"], list):
-            raise InputError("tendons must be a list")
-        fields["tendons"] = tuple(
-            Tendon(**mapping(f"tendon {index}", entry, _TENDON_BOUNDS))
-            for index, entry in enumerate(fields["tendons"], start=1)
+        from softbot_models.rod.arm_file import from_dict
+
+        return from_dict(data)
+
+    def _set(self, **values: object) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _scale_parts(self) -> None:
+        before = dict(zip(_SUMMARY, self._summary, strict=True))
+
+        def scaled(part: Any, **fields: str) -> Any:
+            changes = {
+                name: getattr(part, name) / before[like] * getattr(self, like)
+                for name, like in fields.items()
+                if getattr(part, name) and getattr(self, like) != before[like]
+            }
+            return replace(part, **changes) if changes else part
+
+        radii = {"end_radius": "radius", "inner_radius": "radius"}
+        self._set(
+            sections=tuple(scaled(s, **{n: n for n in _SUMMARY}, **radii) for s in self.sections),
+            tendons=tuple(scaled(tendon, ends_at="length") for tendon in self.tendons),
+            markers=tuple(scaled(marker, arc_length="length") for marker in self.markers),
         )
-        return cls(**fields)
+
+    def _check(self) -> None:
+        number("the size of gravity", math.hypot(*self.gravity), most=1e3)
+        integer("the number of tendons", len(self.tendons), most=MAX_TENDONS)
+        integer("the number of sections", len(self.sections), most=MAX_SECTIONS)
+        if self.drive not in DRIVES:
+            raise unknown("drive", self.drive, DRIVES)
+        widths = [max(s.radius, s.end_radius or 0) for s in self.sections]
+        widths += [max(t.offset, t.end_offset or 0) for t in self.tendons]
+        widths += [math.hypot(*marker.offset) for marker in self.markers]
+        if max(widths) > self.length / 2:
+            raise InputError(
+                f"a radius or an offset of {max(widths):g} m is too wide for a rod "
+                f"{self.length:g} m long; all lengths are in metres"
+            )
+        beyond = f"is beyond the arm's length of {self.length:g} m"
+        for index, tendon in enumerate(self.tendons, start=1):
+            if (tendon.ends_at or 0) > self.length * (1 + SAME_PLACE):
+                raise InputError(f"tendon {index}: ends_at {tendon.ends_at:g} {beyond}")
+            pulls = {"pull_range": tendon.pull_range or (0,), "pull_offset": (tendon.pull_offset,)}
+            for key, values in pulls.items():
+                if any(values) and not self.motor_driven:
+                    raise InputError(f"tendon {index}: {key} needs `drive: displacement`")
+                if (pull := max(map(abs, values))) > self.length:
+                    raise InputError(f"tendon {index}: a {key} of {pull:g} m {beyond}")
+        places = [marker.arc_length for marker in self.markers]
+        if places != sorted(places):
+            raise InputError("markers: arc_length must rise from the base to the tip")
+        if places and places[-1] > self.length * (1 + SAME_PLACE):
+            raise InputError(f"marker {len(places)}: arc_length {places[-1]:g} {beyond}")
 
 
-def load_arm(path: PathLike | None = None) -> Arm:
-    """Read an arm file; without a path, the reference arm."""
-    path = as_path(path, "config/reference_arm.yaml")
-    data = load_yaml(path)
-    try:
-        return Arm.from_dict(data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def save_arm(arm: Arm, path: PathLike) -> None:
-    """Write an arm file."""
-    instance("arm", arm, Arm)
-    with atomic_write(path) as scratch:
-        scratch.write_text(yaml.safe_dump(arm.to_dict(), sort_keys=False, default_flow_style=None))
+def _summarise(sections: Sequence[Section]) -> tuple[float, ...]:
+    first = sections[0]
+    length, mass = (math.fsum(getattr(s, name) for s in sections) for name in ("length", "mass"))
+    return length, first.radius, first.youngs_modulus, first.shear_modulus, mass

@@ -9,7 +9,7 @@ from softbot_models.backbone import Stream, load_model, save_model
 from softbot_models.backbone.identification.stability import comes_to_rest, rough_inputs
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
-from softbot_models.rod.kinematics import rotation
+from softbot_models.rod.rotations import rotation
 
 
 def test_the_shipped_model_follows_the_simulator(model, run):

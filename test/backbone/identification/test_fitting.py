@@ -14,7 +14,7 @@ from softbot_models.common import InputError
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
-from softbot_models.rod.kinematics import rotation
+from softbot_models.rod.rotations import rotation
 
 TURN, SHIFT, LAG = rotation(np.array([0.4, -1.9, 0.8])), np.array([1.0, -0.5, 2.0]), 0.043
 PLACES = [0.12, 0.27, 0.38, 0.5]
