@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import fields
@@ -76,6 +77,25 @@ def read_all(options: Namespace) -> list[Episode]:
 def add_model(parser: ArgumentParser) -> None:
     """Add --model."""
     parser.add_argument("--model", help="a model file (default: the reference arm's)")
+
+
+def add_settled(parser: ArgumentParser) -> None:
+    """Add --settled, which ``read_options`` passes on to the readers."""
+    parser.add_argument(
+        "--settled",
+        action="store_true",
+        help="each row is a pose at rest under its own inputs; time gives only the order",
+    )
+
+
+def warn_if_not_settled(fitted_settled: bool, options: Namespace) -> None:
+    """Warn if a model of settled poses is about to be run through time."""
+    if fitted_settled and not options.settled:
+        warnings.warn(
+            "the model was fitted on settled poses; if these rows are such poses too, set"
+            " --settled, or each is taken before the arm has moved to it",
+            stacklevel=2,
+        )
 
 
 def add_arm(parser: ArgumentParser) -> None:

@@ -8,6 +8,8 @@ import io
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+import numpy as np
+
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import SHORT, Evaluation, evaluate
 from softbot_models.cli import arguments, output
@@ -15,8 +17,8 @@ from softbot_models.files import atomic_write
 
 _COLUMNS = {"model": "model", "static": "static", "hold_last": "hold last"}
 _BASELINES = (
-    "Static is the model's shape at rest under the present inputs. Hold last keeps the markers "
-    "where they were at the start."
+    "Static is the model's shape at rest under the present inputs, without friction. Hold last "
+    "keeps the markers where they were at the start."
 )
 _STYLE = (
     "body{font-family:sans-serif;max-width:60em;margin:2em auto}img{max-width:100%}"
@@ -28,13 +30,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     parser.add_argument("--report", metavar="FILE.html", help="write one page with plots")
     parser.add_argument("--json", action="store_true", help="print JSON, in m and s")
+    arguments.add_settled(parser)
     arguments.add_recording(parser, several=True)
 
 
 def run(options: Namespace) -> None:
     if options.report:
         arguments.check_output(options.report, [*options.recording, options.model])
-    result = evaluate(load_model(options.model), arguments.read_all(options))
+    model, episodes = load_model(options.model), arguments.read_all(options)
+    arguments.warn_if_not_settled(model.settled, options)
+    if options.settled:
+        episodes = [episode.as_poses() for episode in episodes]
+    result = evaluate(model, episodes, options.settled)
     if options.report:
         with atomic_write(options.report) as scratch:
             scratch.write_text(_page(result, options), encoding="utf-8", errors="replace")
@@ -48,8 +55,9 @@ def run(options: Namespace) -> None:
 
 
 def _headline(summary: dict[str, Any]) -> str:
+    poses, run = f"{summary['samples']} settled poses", f"a free run of {summary['seconds']:.4g} s"
     return (
-        f"Tip error in a free run of {summary['seconds']:.4g} s: {1e3 * summary['tip_rms']:.2f} mm"
+        f"Tip error in {poses if summary['settled'] else run}: {1e3 * summary['tip_rms']:.2f} mm"
         f" RMS, {1e3 * summary['tip_max']:.2f} mm at most. {100 * summary['in_range_fraction']:.1f}"
         " % of the samples are in the model's range."
     )
@@ -67,10 +75,13 @@ def _tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
     places = [f"{s:.4g} m" for s in along["arc_lengths"]] or [
         str(i + 1) for i in range(len(along["model"]))
     ]
+    tables = {"Along the arc, from inputs alone (mm RMS)": rows("marker", places, along)}
+    if summary["settled"]:
+        return tables
     pooled = {key: [*horizon[key], summary["short_horizons"][key]] for key in _COLUMNS}
     times = [*(f"{h:g} s" for h in horizon["horizons"]), f"all to {SHORT:g} s"]
     return {
-        "Along the arc, from inputs alone (mm RMS)": rows("marker", places, along),
+        **tables,
         "The tip by horizon, with markers up to the start (mm RMS)": rows("horizon", times, pooled),
     }
 
@@ -97,19 +108,37 @@ def _row(tag: str, cells: list[str]) -> str:
 
 def _plots(result: Evaluation) -> str:
     picture = output.figure(10, 7)
-    axes = picture.subplot_mosaic([["run", "run"], ["arc", "horizon"]])
-    measured = axes["run"].plot(result.times, 1e3 * result.measured_tips, "k.", markersize=2)
-    lines = axes["run"].plot(result.times, 1e3 * result.predicted_tips, linewidth=1)
-    axes["run"].legend([*lines, measured[0]], ["x", "y", "z", "measured"], ncol=4)
-    axes["run"].set(xlabel="time (s)", ylabel="tip in a free run (mm)")
-    along, horizon = result.summary["along_arc"], result.summary["by_horizon"]
+    axes = picture.subplot_mosaic([["run", "run"], ["arc", "tip"]])
+    (_plot_poses if result.summary["settled"] else _plot_run)(result, axes["run"], axes["tip"])
+    along = result.summary["along_arc"]
     places = along["arc_lengths"] or range(1, len(along["model"]) + 1)
     for key, label in _COLUMNS.items():
         axes["arc"].semilogy(places, [1e3 * v for v in along[key]], "o-", label=label)
-        axes["horizon"].loglog(horizon["horizons"], [1e3 * v for v in horizon[key]], "o-")
     axes["arc"].set(xlabel="arc length (m)" if along["arc_lengths"] else "marker", ylabel="mm RMS")
     axes["arc"].legend()
-    axes["horizon"].set(xlabel="horizon (s)", ylabel="tip, mm RMS")
     image = io.BytesIO()
     picture.savefig(image, format="png")
     return base64.b64encode(image.getvalue()).decode()
+
+
+def _plot_run(result: Evaluation, tips: Any, errors: Any) -> None:
+    measured = tips.plot(result.times, 1e3 * result.measured_tips, "k.", markersize=2)
+    lines = tips.plot(result.times, 1e3 * result.predicted_tips, linewidth=1)
+    tips.legend([*lines, measured[0]], ["x", "y", "z", "measured"], ncol=4)
+    tips.set(xlabel="time (s)", ylabel="tip in a free run (mm)")
+    horizon = result.summary["by_horizon"]
+    for key in _COLUMNS:
+        errors.loglog(horizon["horizons"], [1e3 * v for v in horizon[key]], "o-")
+    errors.set(xlabel="horizon (s)", ylabel="tip, mm RMS")
+
+
+def _plot_poses(result: Evaluation, tips: Any, errors: Any) -> None:
+    poses = 1 + np.arange(len(result.times))
+    size = 6 if len(poses) < 100 else 2
+    points = tips.plot(poses, 1e3 * result.predicted_tips, "o", markersize=size)
+    measured = tips.plot(poses, 1e3 * result.measured_tips, "k+", markersize=size)
+    tips.legend([*points, measured[0]], ["x", "y", "z", "measured"], ncol=4)
+    tips.set(xlabel="pose", ylabel="tip at rest (mm)")
+    distances = np.linalg.norm(result.predicted_tips - result.measured_tips, axis=1)
+    errors.plot(poses, 1e3 * distances, "o", markersize=size)
+    errors.set(xlabel="pose", ylabel="tip error (mm)", ylim=(0, None))

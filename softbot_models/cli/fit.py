@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -10,9 +11,13 @@ from scipy.spatial.transform import Rotation
 from softbot_models.backbone import BackboneModel, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
 from softbot_models.cli import arguments
-from softbot_models.cli.output import Progress, table
+from softbot_models.cli.output import Progress, input_unit, table
 from softbot_models.common import InputError
-from softbot_models.rod import Arm, load_arm, save_arm
+from softbot_models.rod import load_arm, save_arm
+
+_NO_ARM = [
+    ("frame and lag", "those of the recording; the model is in range only over these inputs")
+]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,9 +29,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         type=float,
         metavar="S",
-        help="of the markers in m (default: even)",
+        help="of the markers in m (default: the arm file's, or even)",
     )
-    add("--method", choices=METHODS, help="(default: pi-edmdc with --arm, else filter-bank)")
+    add(
+        "--method",
+        choices=METHODS,
+        help="(default: filter-bank without --arm; with it pi-edmdc, or rod for --settled)",
+    )
+    arguments.add_settled(parser)
     add("--seed", type=int, default=0, metavar="N")
     add("--no-calibration", action="store_true", help="take the description as it is")
     add("--no-learning", action="store_true", help="leave the learnt term out")
@@ -35,8 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc")):
-        raise InputError("--calibrated-arm needs --arm and pi-edmdc; no other fit calibrates one")
+    if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
+        raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     for path in filter(None, (options.output, options.calibrated_arm)):
         arguments.check_output(path, [*options.recording, options.arm])
     drawing = load_arm(options.arm) if options.arm else None
@@ -51,85 +61,92 @@ def run(options: Namespace) -> None:
             not options.no_calibration,
             not options.no_learning,
             progress,
+            settled=options.settled,
         )
     save_model(model, options.output)
-    print(table(_summary(model)))
-    if drawing and model.arm:
-        print("", table(_calibrated(drawing, model.arm)), sep="\n")
-        print(
-            "Motion shows only the ratios of stiffness, mass and offsets; their scale is the"
-            " description's."
-        )
-        if options.calibrated_arm:
-            save_arm(model.arm, options.calibrated_arm)
+    if options.calibrated_arm and model.arm:
+        save_arm(model.arm, options.calibrated_arm)
+    print(describe(model))
     print(f"\nwrote {options.output} (model id {model.id})")
 
 
-def _summary(model: BackboneModel) -> list[tuple[str, str]]:
-    report, capture = model.report, model.capture
-    ranges = [
-        f"{low:.3g} to {high:.3g}" for low, high in zip(*report["recorded_range"], strict=True)
-    ]
-    rows = [
+def describe(model: BackboneModel) -> str:
+    """Return what a fit's report says, as text."""
+    rows = [*_data(model), *(_arm(model) if model.arm else _NO_ARM)]
+    parts = [table(rows), _calibration(model.report.get("calibration", []))]
+    return "\n\n".join(filter(None, [*parts, "\n".join(model.report.get("notes", []))]))
+
+
+def _data(model: BackboneModel) -> list[tuple[str, str]]:
+    report = model.report
+    episodes = f"in {report['episodes']} episode{'s' * (report['episodes'] != 1)}"
+    if model.settled:
+        count = f"{report['rows']} " if "rows" in report else ""
+        data, scored = f"{count}settled poses {episodes}", "on poses left out"
+    else:
+        data = f"{report['seconds']:.4g} s {episodes}, {report['glitches']} glitches removed"
+        scored = "in a free run"
+    error = f"{1e3 * model.held_out_error:.2f} mm RMS, {scored}, noise included"
+    if (rod := report.get("rod_held_out_error")) is not None:
+        error += f"; the calibrated rod alone has {1e3 * rod:.2f} mm"
+    unit = f" {input_unit(model.arm)}" if model.arm else ""
+    ranges = zip(*report["recorded_range"], strict=True)
+    return [
         ("method", report["method"]),
-        (
-            "data",
-            (
-                f"{report['seconds']:.4g} s in {report['episodes']} episodes, {report['glitches']}"
-                " glitches removed"
-            ),
-        ),
-        (
-            "held-out tip error",
-            f"{1e3 * model.held_out_error:.2f} mm RMS, in a free run, noise included",
-        ),
-        ("recorded inputs", ", ".join(ranges)),
+        ("data", data),
+        ("held-out tip error", error),
+        ("recorded inputs", ", ".join(f"{low:.3g} to {high:.3g}" for low, high in ranges) + unit),
     ]
-    if model.arm is None:
-        return [
-            *rows,
-            (
-                "frame and lag",
-                "those of the recording; the model is in range only over these inputs",
-            ),
-        ]
+
+
+def _arm(model: BackboneModel) -> list[tuple[str, str]]:
+    report, capture, rows = model.report, model.capture, []
+    if "tension_coverage" in report:
+        shares = ", ".join(f"{100 * share:.0f} %" for share in report["tension_coverage"])
+        tip = f"{100 * report['workspace_coverage']:.0f} % of the tip's"
+        rows.append(("range covered", f"{shares} of each tendon's; {tip}"))
+    if model.settled:
+        rows.append(("dynamics", "the drawing's: settled poses show no inertia and no damping"))
+    else:
+        held = "samples, interpolated" if capture.sampled_inputs else "held until the next"
+        rows.append(("lag", f"{1e3 * capture.lag:.1f} ms by which the markers trail the inputs"))
+        rows.append(("inputs", held))
     turn = np.degrees(Rotation.from_matrix(capture.capture_from_base[:3, :3]).as_rotvec())
     shift = 1e3 * capture.capture_from_base[:3, 3]
     frame = (
         f"the base is at {_triple(shift)} mm in it, turned by the rotation vector"
         f" {_triple(turn)} deg"
     )
-    shares = ", ".join(f"{100 * share:.0f} %" for share in report["tension_coverage"])
     offsets = " ".join(_triple(1e3 * offset) for offset in capture.offsets) + " mm"
     return [
         *rows,
-        (
-            "range covered",
-            f"{shares} of each tendon's; {100 * report['workspace_coverage']:.0f} % of the tip's",
-        ),
-        ("lag", f"{1e3 * capture.lag:.1f} ms by which the markers trail the inputs"),
-        ("inputs", "samples, interpolated" if capture.sampled_inputs else "held until the next"),
         ("capture frame", frame if turn.any() or shift.any() else "the base frame"),
         ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
-        ("learnt term", f"penalty {report['penalty']:g}" if report["penalty"] else "none"),
+        ("learnt term", f"penalty {report['penalty']:g}" if report.get("penalty") else "none"),
     ]
 
 
-def _calibrated(drawing: Arm, arm: Arm) -> list[tuple[str, ...]]:
-    units = {"youngs_modulus": "Pa", "shear_modulus": "Pa", "mass": "kg", "payload": "kg"}
-    units.update(damping="N m^2 s", drag="kg/m^2")
-    rows = [
-        (name, getattr(drawing, name), getattr(arm, name), unit) for name, unit in units.items()
+def _calibration(values: list[dict[str, Any]]) -> str:
+    """Return a table of the values that the data fixed, and one of those that it did not."""
+    fixed = [
+        (v["name"], *(_number(v[key]) for key in ("drawing", "value", "std")), v["unit"])
+        for v in values
+        if v["fixed_by_data"]
     ]
-    for index, (before, after) in enumerate(
-        zip(drawing.tendons, arm.tendons, strict=True), start=1
-    ):
-        rows.append((f"tendon {index} offset", before.offset, after.offset, "m"))
-        rows.append((f"tendon {index} angle", before.angle_deg, after.angle_deg, "deg"))
-    return [
-        ("", "described", "calibrated", ""),
-        *((n, f"{a:.4g}", f"{b:.4g}", u) for n, a, b, u in rows),
+    free = [
+        (v["name"], _number(v["drawing"]), _number(v["value"]), v["unit"])
+        for v in values
+        if not v["fixed_by_data"]
     ]
+    tables = {
+        ("fixed by the data", "drawing", "calibrated", "std", ""): fixed,
+        ("left at or near the drawing's", "drawing", "model", ""): free,
+    }
+    return "\n\n".join(table([head, *rows]) for head, rows in tables.items() if rows)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"
 
 
 def _triple(values: np.ndarray) -> str:

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "demo": "run the nodes on a simulated arm, on this machine only",
-    "simulate": "run the rod model under a recording's tensions",
-    "excite": "write a tension script that shows an arm's dynamics",
+    "simulate": "run the rod model under a recording's inputs",
+    "excite": "write a script of tensions or pulls that shows an arm's dynamics",
     "fit": "fit a backbone model to recordings",
     "predict": "run a backbone model under a recording's inputs",
     "evaluate": "score a backbone model on recordings",

@@ -7,10 +7,13 @@ import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from softbot_models.common import InputError, require
 from softbot_models.files import PathLike, atomic_write
+
+if TYPE_CHECKING:
+    from softbot_models.rod import Arm
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -18,6 +21,11 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def input_unit(arm: Arm) -> str:
+    """Return the unit of an arm's inputs."""
+    return "m" if arm.motor_driven else "N"
 
 
 def print_json(data: object) -> None:

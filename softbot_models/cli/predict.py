@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="evenly spaced points (default: the model's markers)",
     )
+    arguments.add_settled(parser)
     arguments.add_recording(parser)
 
 
@@ -34,13 +35,18 @@ def run(options: Namespace) -> None:
         model = model.with_even_markers(
             integer("--markers", options.markers, least=1, most=MAX_MARKERS)
         )
+    arguments.warn_if_not_settled(model.settled, options)
     capture = model.capture
     results, outside = [], 0
     for episode in read_recording(
         options.recording, arguments.read_options(options, markers=False)
     ):
         try:
-            states, in_range = model.run(episode.times, episode.inputs, episode.times - capture.lag)
+            states, in_range = (
+                model.settle(episode.inputs)
+                if options.settled
+                else model.run(episode.times, episode.inputs, episode.times - capture.lag)
+            )
         except InputError as error:
             raise InputError(f"{options.recording}: {error}") from None
         results.append(episode.with_markers(model.markers(states)))

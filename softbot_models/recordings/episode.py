@@ -77,7 +77,11 @@ class Episode:
         if len(self.marker_times) == len(self.times):
             return self.with_markers(self.markers)
         poses = np.full((len(self.times), *self.markers.shape[1:]), np.nan)
-        rows = np.searchsorted(self.times, self.marker_times, side="right") - 1
+        starts = self.times
+        if len(self.marker_times) < len(starts) and np.all(self.marker_times < starts[-1]):
+            # None follows the last row, so each pose's markers were stamped just before its inputs.
+            starts = starts - 0.1 * np.diff(starts, prepend=starts[0])
+        rows = np.searchsorted(starts, self.marker_times, side="right") - 1
         for index, path in enumerate(self.markers.swapaxes(0, 1)):
             seen = np.flatnonzero(np.isfinite(path[:, 0]) & (rows >= 0))
             last = seen[np.diff(rows[seen], append=len(self.times)) > 0]

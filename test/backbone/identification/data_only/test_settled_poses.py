@@ -91,6 +91,8 @@ def test_a_row_gets_the_markers_last_seen_while_it_acted():
     markers[2] = np.nan
     episode = Episode([0, 2, 4, 6], np.eye(4), [-1, 1, 1.9, 6.5, 7], markers)
     np.testing.assert_array_equal(episode.as_poses().markers[:, 0, 0], [2, np.nan, np.nan, 5])
+    early = Episode([0, 2, 4], np.eye(3), [1.999, 3.999], markers[:2])
+    np.testing.assert_array_equal(early.as_poses().markers[:, 0, 0], [np.nan, 1, 2])
 
 
 @pytest.mark.parametrize("write", [write_csv, write_bag])
