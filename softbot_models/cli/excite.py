@@ -8,6 +8,7 @@ import numpy as np
 
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.cli import arguments
+from softbot_models.cli.output import input_unit
 from softbot_models.recordings import write_csv
 from softbot_models.rod import load_arm
 
@@ -18,15 +19,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--duration", type=float, default=60.0, metavar="S", help="seconds (default: 60)")
     arguments.add_arm(parser)
     add("--pretension", type=float, metavar="N", help="least tension (default: 3 %% of the limit)")
-    add("--amplitude", type=float, metavar="N", help="span above it (default: 80 %% of the rest)")
-    add("--rate-limit", type=float, metavar="N/S", help="(default: twice the limit each second)")
+    add(
+        "--amplitude",
+        type=float,
+        metavar="N|M",
+        help="span above it in N (default: 80 %% of the rest); for motors, the greatest pull from"
+        " there in m (default: 90 %% of pull_range)",
+    )
+    add(
+        "--rate-limit",
+        type=float,
+        metavar="RATE",
+        help="in N/s (default: twice the limit); for motors in m/s (default: the narrowest"
+        " pull_range each second)",
+    )
     add("--seed", type=int, default=0, metavar="N")
 
 
 def run(options: Namespace) -> None:
     arguments.check_output(options.output, [options.arm])
+    arm = load_arm(options.arm)
     script = excitation(
-        load_arm(options.arm),
+        arm,
         options.duration,
         options.pretension,
         options.amplitude,
@@ -35,7 +49,8 @@ def run(options: Namespace) -> None:
     )
     write_csv([script], options.output)
     fastest = np.abs(np.diff(script.inputs, axis=0) / np.diff(script.times)[:, None]).max()
+    kind = f"pulls from {script.inputs.min():.3g}" if arm.motor_driven else "tensions of up"
     print(
-        f"wrote {script.duration:g} s to {options.output}: tensions of up to "
-        f"{script.inputs.max():.3g} N, changing by up to {fastest:.3g} N/s"
+        f"wrote {script.duration:g} s to {options.output}: {kind} to {script.inputs.max():.3g} "
+        f"{input_unit(arm)}, changing by up to {fastest:.3g} {input_unit(arm)}/s"
     )

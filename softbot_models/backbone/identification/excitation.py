@@ -1,9 +1,10 @@
-"""Tension scripts that show an arm's statics and its dynamics in a short time."""
+"""Scripts of tensions or pulls that show an arm's statics and its dynamics in a short time."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from softbot_models.backbone.identification.pull_levels import PullLevels
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm
@@ -22,31 +23,69 @@ def excitation(
     rate_limit: float | None = None,
     seed: int = 0,
 ) -> Episode:
-    """Return independent, smooth moves of each tendon, from no tension and back to none.
+    """Return smooth, random moves of the tendons, from inputs of zero and back to them.
 
-    Between the two ramps, tensions (N) stay from ``pretension`` to ``amplitude`` above it. They
-    never change faster than ``rate_limit`` (N/s).
+    Args:
+        arm: Its drive decides whether the inputs are tensions (N) or pulls (m).
+        duration: In s.
+        pretension: In N, of each tendon between the two ramps: the least for a drive by tension,
+            and what ``PullLevels`` aims at for motors.
+        amplitude: How far above the pretension a tension goes (N), or how far to either side of
+            it a pull (m).
+        rate_limit: Of each input, in N/s or m/s.
+        seed: Of the random moves.
     """
     if not arm.tendons:
         raise InputError("the arm has no tendons")
-    limits, weakest = arm.max_tensions, float(arm.max_tensions.min())
+    weakest = float(arm.max_tensions.min())
     duration = number("duration", duration, least=1, most=7200)
     floor = number("pretension", 0.03 * weakest if pretension is None else pretension, least=0)
-    rate = number("rate_limit", 2 * weakest if rate_limit is None else rate_limit, above=0)
-    spans = 0.8 * (limits - floor)
+    amplitude = None if amplitude is None else number("amplitude", amplitude, above=0)
+    usual = float(np.ptp(arm.input_range, axis=0).min()) * (1 if arm.motor_driven else 2)
+    rate = number("rate_limit", usual if rate_limit is None else rate_limit, above=0)
+    rng = np.random.default_rng(integer("seed", seed))
+    times = np.arange(round(duration * RATE) + 1) / RATE
+    if arm.motor_driven:
+        levels = PullLevels(arm, floor, amplitude)
+        return Episode.from_rows(times, _pulls(times, levels, rate, rng))
+    spans = 0.8 * (arm.max_tensions - floor)
     if amplitude is not None:
-        spans[:] = number("amplitude", amplitude, above=0)
-    if floor >= weakest or np.any(floor + spans > limits):
+        spans[:] = amplitude
+    if floor >= weakest or np.any(floor + spans > arm.max_tensions):
         raise InputError(
             f"pretension and amplitude go beyond the arm's max_tension of {weakest:g} N"
         )
-    ramp = max(min(_RAMP, duration / 8), np.pi / 2 * floor / rate)
-    if duration < 3 * ramp:
-        raise InputError(f"at {rate:g} N/s the ramps need a duration of {3 * ramp:.3g} s or more")
-    rng = np.random.default_rng(integer("seed", seed))
-    times = np.arange(round(duration * RATE) + 1) / RATE
+    ramp = _ramp_time(duration, floor, rate, "N/s")
     columns = [_tendon(times, ramp, floor, span, rate, rng) for span in spans]
     return Episode.from_rows(times, np.column_stack(columns))
+
+
+def _ramp_time(duration: float, height: float, rate: float, unit: str) -> float:
+    ramp = max(min(_RAMP, duration / 8), np.pi / 2 * height / rate)
+    if duration < 3 * ramp:
+        raise InputError(
+            f"at {rate:g} {unit} the ramps need a duration of {3 * ramp:.3g} s or more"
+        )
+    return ramp
+
+
+def _pulls(times: Array, poses: PullLevels, rate: float, rng: np.random.Generator) -> Array:
+    """Return half cosines between random poses. The motors move together, or they would fight."""
+    ramp = _ramp_time(times[-1], float(np.abs(poses.taut - poses.idle).max()), rate, "m/s")
+    slowness, end = np.pi / 2 / rate, times[-1] - ramp
+    knots, levels, misses = [0.0, ramp], [poses.idle, poses.taut], 0
+    while misses < 5:
+        level, drawn = poses.draw(rng), np.exp(rng.uniform(*np.log(_MOVES)))
+        misses += 1
+        for target in (level, poses.taut + (level - poses.taut) / 4):
+            arrival = knots[-1] + max(drawn, slowness * np.abs(target - levels[-1]).max())
+            if arrival + max(slowness * np.abs(target - poses.taut).max(), _MOVES[0] / 2) <= end:
+                knots.append(arrival)
+                levels.append(target)
+                misses = 0
+                break
+    columns = np.transpose([*levels, poses.taut, poses.idle])
+    return np.column_stack([_eased(times, [*knots, end, times[-1]], each) for each in columns])
 
 
 def _tendon(
@@ -65,6 +104,11 @@ def _tendon(
                 knots.append(arrival)
                 levels.append(target)
                 break
-    place = np.interp(times, [*knots, end, times[-1]], np.arange(len(knots) + 2))
+    return _eased(times, [*knots, end, times[-1]], np.array([*levels, floor, 0.0]))
+
+
+def _eased(times: Array, knots: list[float], levels: Array) -> Array:
+    """Return half a cosine from each knot's level to the next."""
+    place = np.interp(times, knots, np.arange(len(knots)))
     eased = np.floor(place) + (1 - np.cos(np.pi * (place % 1))) / 2
-    return np.interp(eased, np.arange(len(knots) + 2), [*levels, floor, 0.0])
+    return np.interp(eased, np.arange(len(knots)), levels)
