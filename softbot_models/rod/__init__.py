@@ -3,7 +3,8 @@
 from softbot_models.rod.arm_file import load_arm, save_arm
 from softbot_models.rod.description import Arm
 from softbot_models.rod.dynamics import Simulator, simulate
-from softbot_models.rod.mechanics import Rod, Wrench
+from softbot_models.rod.loads import Wrench
+from softbot_models.rod.mechanics import Rod
 from softbot_models.rod.parts import Marker, Section, Tendon
 from softbot_models.rod.statics import equilibrium
 

@@ -1,41 +1,33 @@
-"""The rod in motion, by Radau IIA collocation.
-
-Material damping makes the high modes stiff, and twist carries no inertia of its own. Radau IIA
-is L-stable and handles both. Its stages are evaluated as one batch, so the fifth order costs
-little more than the first.
-"""
+"""The rod in motion."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from softbot_models.common import Array, InputError
 from softbot_models.rod.description import Arm
+from softbot_models.rod.integrator import Integrator
+from softbot_models.rod.loads import Wrench
 from softbot_models.rod.mechanics import Rod, check_batches
-from softbot_models.rod.statics import equilibrium
-from softbot_models.values import array, function, instance, integer, number, rows
+from softbot_models.rod.statics import batch_of, each_member, equilibrium
+from softbot_models.values import array, function, instance, integer, listed, number, rows
 
-_MAX_ITERATIONS = 8
-_MAX_HALVINGS = 8
-
-
-@cache
-def _tableau(stages: int) -> tuple[Array, Array]:
-    times = (legendre.legroots([0] * (stages - 1) + [-1, 1]) + 1) / 2
-    powers = np.arange(1, stages + 1)
-    basis = times[:, None] ** (powers - 1)
-    return times, (basis * times[:, None] / powers) @ np.linalg.inv(basis)
+_CHUNK = 200  # rows between two reports of progress
 
 
 class Simulator:
-    """Advances a rod, or a batch of them, from rest under the first tensions or from ``start``.
+    """Advances a rod, or a batch of them. Its ``q`` and ``rates`` are (..., n), and can be set.
 
-    Each step is iterated until the backbone's angles change by less than ``tolerance`` (rad), and
-    halved if they do not. ``max_step`` (s) defaults to a 25th of the first mode's period.
+    Args:
+        rod: The rod.
+        tensions: (..., tendons) in N; with a motor drive, the pulls in m. The rod starts at its
+            frictionless rest under them.
+        max_step: In s. By default a 25th of the first mode's period; with friction, half that.
+        stages: Of the Radau IIA step, whose order is 2 stages - 1.
+        tolerance: In rad. A step is iterated to it, and halved if that fails.
+        start: (..., n), coordinates to start from instead.
     """
 
     def __init__(
@@ -48,89 +40,66 @@ class Simulator:
         start: Array | None = None,
     ) -> None:
         self.rod = instance("rod", rod, Rod)
-        tensions = rod.check_tensions(tensions)
+        inputs = rod.check_tensions(tensions)
         stages = integer("stages", stages, least=1, most=20)
         if not (isinstance(tolerance, float) and tolerance == np.inf):  # one iteration a step
             tolerance = number("tolerance", tolerance, above=0)
-        self.q = equilibrium(rod, tensions) if start is None else rows("start", start, rod.size)
+        if max_step is not None:
+            max_step = number("max_step", max_step, above=0)
+        members = rod.members or [rod]
+        self._integrators = [Integrator(each, max_step, stages, tolerance) for each in members]
+        self.max_step = min(integrator.max_step for integrator in self._integrators)
+        q = equilibrium(rod, inputs) if start is None else rows("start", start, rod.size)
+        batch = check_batches("start", q, np.empty((*batch_of(rod, inputs), 0)))
+        self.q = np.zeros((*batch, rod.size)) + q
         self.rates = np.zeros_like(self.q)
-        if max_step is None:
-            max_step = 0.25 / float(rod.modes()[0][..., 0].max())
-        self.max_step = number("max_step", max_step, above=0)
-        self._tolerance = tolerance / np.sqrt(rod.length)
-        self._times, self._weights = _tableau(stages)
-        self._accelerations = np.zeros((stages, *self.q.shape))
+        inputs = np.broadcast_to(inputs, (*batch, rod.tendon_count))
+        self._states = {
+            index: integrator.rod.without_friction(self.q[index], inputs[index])
+            for index, integrator in each_member(batch, self._integrators)
+        }
+
+    @property
+    def state(self) -> Array:
+        """The whole state (..., layout.size), as ``rod.layout`` names its parts."""
+        states = np.array(list(self._states.values())).reshape(*self.q.shape[:-1], -1)
+        states[..., self.rod.layout.q], states[..., self.rod.layout.rates] = self.q, self.rates
+        return states
+
+    def push(self, wrenches: Sequence[Wrench]) -> None:
+        """Let these wrenches act from now on, beside the rod's own. An empty list ends a push."""
+        for integrator in self._integrators:
+            integrator.push(listed("wrenches", wrenches, Wrench))
 
     def advance(self, tensions: Array, duration: float) -> None:
-        """Hold the tensions (N) for ``duration`` seconds. After an error the state is as before."""
-        tensions, duration = (
-            self.rod.check_tensions(tensions),
-            number("duration", duration, least=0),
-        )
-        batch = self.q.shape[:-1]
-        if tensions.ndim > 1 and check_batches("tensions", tensions, self.q) != batch:
+        """Hold inputs for a time. After an error the state is as before.
+
+        Args:
+            tensions: (..., tendons) in N; with a motor drive, the pulls in m.
+            duration: In s.
+        """
+        duration = number("duration", duration, least=0)
+        self.follow(self.rod.check_tensions(tensions)[None], np.array([duration]))
+
+    def follow(self, inputs: Array, durations: Array) -> Array:
+        """Hold each row of checked inputs (rows, ..., tendons), and return q after each."""
+        batch, layout = self.q.shape[:-1], self.rod.layout
+        if inputs.ndim > 2 and check_batches("tensions", inputs[0], self.q) != batch:
             raise InputError(
-                f"the simulator needs tensions for a batch of {batch}, got {tensions.shape}"
+                f"the simulator needs tensions for a batch of {batch}, got {inputs.shape[1:]}"
             )
-        if duration == 0:
-            return
-        steps = max(1, int(np.ceil(duration / self.max_step - 1e-6)))
-        before = self.q, self.rates, self._accelerations
-        try:
-            with np.errstate(all="ignore"):
-                for _ in range(steps):
-                    self._step(tensions, duration / steps, _MAX_HALVINGS)
-        except InputError:
-            self.q, self.rates, self._accelerations = before
-            raise
-
-    def _step(self, tensions: Array, step: float, halvings: int) -> None:
-        if self._try_step(tensions, step):
-            return
-        if not halvings:
-            raise InputError(
-                "the simulation does not converge under tensions of up to "
-                f"{np.abs(tensions).max(initial=0):g} N, even in steps of {step:.1e} s; check the "
-                "units of the tensions and of the arm's description"
-            )
-        for _ in range(2):
-            self._step(tensions, step / 2, halvings - 1)
-
-    def _try_step(self, tensions: Array, step: float) -> bool:
-        rod, size, stages = self.rod, self.rod.size, len(self._times)
-        to_rates = step * self._weights
-        to_positions = to_rates @ to_rates
-        coasting = self.q + np.multiply.outer(step * self._times, self.rates)
-        stiffness = rod.stiffness(tensions)
-        restoring = rod.damping * self.rates + stiffness * coasting
-        batch = self.q.shape[:-1]
-        # The linear system couples stages and coordinates: (..., stage, n, stage, n).
-        implicit = np.zeros((*batch, stages, size, stages, size))
-        np.einsum("...injn->...nij", implicit)[...] = (
-            rod.damping[..., None, None] * to_rates + stiffness[..., None, None] * to_positions
+        inputs = np.broadcast_to(
+            np.moveaxis(inputs, 0, -2), (*batch, len(inputs), inputs.shape[-1])
         )
-        accelerations = self._accelerations
-        q = coasting + _mix(to_positions, accelerations)
-        for _ in range(_MAX_ITERATIONS):
-            mass, force = rod.terms(q, self.rates + _mix(to_rates, accelerations), tensions)
-            matrix = implicit.copy()
-            np.einsum("...inim->i...nm", matrix)[...] += mass
-            right = np.einsum("i...n->...in", force - restoring).reshape(*batch, -1, 1)
-            try:
-                solution = np.linalg.solve(matrix.reshape(*batch, stages * size, -1), right)
-            except np.linalg.LinAlgError:
-                return False
-            accelerations = np.einsum("...in->i...n", solution.reshape(*batch, stages, size))
-            q, previous = coasting + _mix(to_positions, accelerations), q
-            if np.abs(q - previous).max() < self._tolerance:
-                self.q, self.rates = q[-1], self.rates + _mix(to_rates, accelerations)[-1]
-                self._accelerations = accelerations
-                return True
-        return False
-
-
-def _mix(weights: Array, stages: Array) -> Array:
-    return (weights @ stages.reshape(len(stages), -1)).reshape(stages.shape)
+        q, rates, states = np.empty((*batch, len(durations), self.rod.size)), 0.0 * self.q, {}
+        for index, integrator in each_member(batch, self._integrators):
+            state = self._states[index].copy()
+            state[layout.q], state[layout.rates] = self.q[index], self.rates[index]
+            integrator.max_step = self.max_step
+            run = integrator.run(state, inputs[index], durations)
+            q[index], rates[index], states[index] = run[:, layout.q], run[-1, layout.rates], run[-1]
+        self.q, self.rates, self._states = q[..., -1, :].copy(), rates, states
+        return np.moveaxis(q, -2, 0)
 
 
 def simulate(
@@ -140,26 +109,39 @@ def simulate(
     arc_lengths: Sequence[float] | Array,
     max_step: float | None = None,
     progress: Callable[[], object] | None = None,
+    offsets: Array | None = None,
 ) -> Array:
-    """Return positions (rows, points, 3) in the base frame, starting at rest.
+    """Return positions (rows, points, 3) in m in the base frame, starting at rest.
 
-    Row k of ``tensions`` acts from ``times[k]`` to ``times[k + 1]``. ``progress`` is called for
-    each row.
+    Args:
+        arm: The arm, or its rod.
+        times: (rows,) in s.
+        tensions: (rows, tendons) in N; with a motor drive, the pulls in m. Row k acts from
+            ``times[k]`` to ``times[k + 1]``.
+        arc_lengths: (points,) in m.
+        max_step: In s, as for ``Simulator``.
+        progress: Called once for each row.
+        offsets: (points, 3) from the backbone, in m in each cross-section's frame.
     """
     rod = arm if isinstance(arm, Rod) else Rod(instance("arm", arm, Arm))
     times, tensions = array("times", times, (None,)), array("tensions", tensions)
     if progress is not None:
         function("progress", progress)
     stations = rod.stations(arc_lengths)
+    shape = len(stations.integral), 3
+    offsets = np.zeros(shape) if offsets is None else array("offsets", offsets, shape)
     if times.shape != tensions.shape[:1] or not len(times):
         raise InputError(f"got {len(times)} times and tensions of the shape {tensions.shape}")
-    if np.any(np.diff(times) < 0):
+    durations = np.diff(times)
+    if np.any(durations < 0):
         raise InputError("times must not go back")
     simulator = Simulator(rod, tensions[0], max_step)
-    positions = [stations.positions(simulator.q)]
-    for held, duration in zip(tensions, np.diff(times), strict=False):
-        simulator.advance(held, duration)
-        positions.append(stations.positions(simulator.q))
-        if progress:
-            progress()
-    return np.array(positions)
+    positions = [stations.carried(simulator.q[None], offsets)]
+    for first in range(0, len(durations), _CHUNK):
+        part = slice(first, min(first + _CHUNK, len(durations)))
+        positions.append(
+            stations.carried(simulator.follow(tensions[part], durations[part]), offsets)
+        )
+        for _ in durations[part] if progress else ():
+            progress()  # type: ignore[misc]
+    return np.concatenate(positions)

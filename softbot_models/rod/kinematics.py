@@ -1,109 +1,78 @@
-"""From strains to frames, positions and Jacobians, in the base frame.
-
-Every function takes any leading batch dimensions. The backbone neither stretches nor shears:
-R' = R [kappa]x and p' = R e_z.
-"""
+"""Points of the backbone: their poses, velocities and Jacobians, in the base frame."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from softbot_models.common import Array
+from softbot_models.rod.kernels.kinematics import observe
 from softbot_models.rod.mesh import Mesh
-from softbot_models.rod.rotations import cross, rotation, skew
 from softbot_models.values import rows
 
 
-def apply(matrices: Array, vector: Array) -> Array:
-    """Multiply (..., points, 3, n) by (..., n)."""
-    flat = matrices.reshape(*matrices.shape[:-3], -1, matrices.shape[-1]) @ vector[..., None]
-    return flat.reshape(*flat.shape[:-2], -1, 3)
-
-
-def _integrate(integral: Array, matrices: Array) -> Array:
-    flat = integral @ matrices.reshape(*matrices.shape[:-2], -1)
-    return flat.reshape(*flat.shape[:-1], 3, -1)
-
-
-class Frames:
-    """Gives R(s) at ascending arc lengths, by a fourth-order Magnus step between neighbours."""
-
-    def __init__(self, mesh: Mesh, arc_lengths: Array) -> None:
-        # The strain may jump at a break, so no step crosses one.
-        grid = np.unique(np.concatenate([mesh.nodes, mesh.breaks[1:-1], arc_lengths]))
-        self._pick = np.searchsorted(grid, arc_lengths)
-        steps = np.diff(grid, prepend=0.0)
-        samples = [
-            mesh.shapes(grid - steps * (0.5 + side / np.sqrt(12))) * steps[:, None, None] / 2
-            for side in (1, -1)
-        ]
-        self._sample = np.ascontiguousarray(np.stack(samples).reshape(-1, mesh.size).T)
-
-    def __call__(self, q: Array) -> Array:
-        turns = (q @ self._sample).reshape(*q.shape[:-1], 2, -1, 3)
-        early, late = turns[..., 0, :, :], turns[..., 1, :, :]
-        frames = rotation(early + late + cross(early, late) * 3**-0.5)
-        reach = 1
-        while reach < frames.shape[-3]:
-            frames[..., reach:, :, :] = frames[..., :-reach, :, :] @ frames[..., reach:, :, :]
-            reach *= 2
-        return frames.take(self._pick, axis=-3)
-
-
-class Configuration(NamedTuple):
-    """The rod at the mesh's nodes; ``n`` is the number of coordinates."""
-
-    tangents: Array  # (..., nodes, 3)
-    strain_jacobian: Array  # (..., nodes, 3, n): d(angular velocity)/ds per rate of q
-    angular_jacobian: Array  # (..., nodes, 3, n)
-    tangent_jacobian: Array  # (..., nodes, 3, n)
-
-
-class Kinematics:
-    """Gives the configuration of a mesh for coordinates q."""
-
-    def __init__(self, mesh: Mesh) -> None:
-        self.frames = Frames(mesh, mesh.nodes)
-        self.shapes = mesh.shapes(mesh.nodes)
-        self.integral = mesh.integral(mesh.nodes)
-
-    def __call__(self, q: Array) -> Configuration:
-        frames = self.frames(q)
-        tangents = np.ascontiguousarray(frames[..., 2])
-        strain = frames @ self.shapes
-        angular = _integrate(self.integral, strain)
-        return Configuration(tangents, strain, angular, skew(-tangents) @ angular)
-
-    def tangent_drift(self, configuration: Configuration, rates: Array) -> Array:
-        """Return the tangents' second time derivative when q has no acceleration."""
-        spin_gradient = apply(configuration.strain_jacobian, rates)
-        spin = self.integral @ spin_gradient
-        spin_rate = self.integral @ cross(spin, spin_gradient)
-        tangents = configuration.tangents
-        return cross(spin_rate, tangents) + cross(spin, cross(spin, tangents))
-
-
 class Stations:
-    """Points of the backbone at fixed arc lengths."""
+    """Points of the backbone at fixed arc lengths. Every method takes leading batch dimensions.
+
+    Args:
+        mesh: The rod's mesh.
+        arc_lengths: (stations,) in m.
+    """
 
     def __init__(self, mesh: Mesh, arc_lengths: Array) -> None:
-        self._size = mesh.size
+        self._mesh = mesh
+        #: (stations, nodes): integrates values at the mesh's nodes up to each station.
         self.integral = mesh.integral(arc_lengths)
-        self.frames = Frames(mesh, arc_lengths)
-        self._node_frames = Frames(mesh, mesh.nodes)
+        self._rows = mesh.at_points(self.integral)
+        self._points, self._leads = mesh.leads(arc_lengths)
 
     def positions(self, q: Array) -> Array:
         """Return (..., stations, 3) in m, for coordinates q (..., n)."""
-        if type(q) is not np.ndarray or q.dtype != float or q.shape[-1:] != (self._size,):
-            q = rows("q", q, self._size)
-        return self.integral @ self._node_frames(q)[..., 2]
+        if type(q) is not np.ndarray or q.dtype != float or q.shape[-1:] != (self._mesh.size,):
+            q = rows("q", q, self._mesh.size)
+        return self._observe(q)[0][..., :3].copy()
 
-    def linear_jacobian(self, configuration: Configuration) -> Array:
-        """Return velocity per rate of q: (..., stations, 3, n)."""
-        return _integrate(self.integral, configuration.tangent_jacobian)
+    def frames(self, q: Array) -> Array:
+        """Return the cross-sections' rotation matrices (..., stations, 3, 3)."""
+        quaternions = self._observe(q)[0][..., 3:]
+        known = np.nan_to_num(quaternions.reshape(-1, 4), nan=1.0)
+        return Rotation.from_quat(known).as_matrix().reshape(*quaternions.shape[:-1], 3, 3)
 
-    def angular_jacobian(self, configuration: Configuration) -> Array:
-        """Return angular velocity per rate of q: (..., stations, 3, n)."""
-        return _integrate(self.integral, configuration.strain_jacobian)
+    def carried(self, q: Array, offsets: Array) -> Array:
+        """Return the points (..., stations, 3) at offsets (stations, 3) in the sections' frames."""
+        poses = self._observe(q)[0]
+        if not offsets.any():
+            return poses[..., :3].copy()
+        twice = 2 * np.cross(poses[..., 3:6], offsets)
+        return poses[..., :3] + offsets + poses[..., 6:] * twice + np.cross(poses[..., 3:6], twice)
+
+    def shape(self, q: Array, rates: Array) -> tuple[Array, Array, Array]:
+        """Return positions (m), quaternions (x, y, z, w) and velocities (m/s) of the stations."""
+        poses, twists = self._observe(q, rates[..., None, :])
+        return poses[..., :3], poses[..., 3:], twists[..., 0, :, :3]
+
+    def jacobians(self, q: Array) -> tuple[Array, Array]:
+        """Return linear and angular velocity per rate of q, each (..., stations, 3, n)."""
+        size = self._mesh.size
+        twists = self._observe(q, np.broadcast_to(np.eye(size), (*q.shape, size)))[1]
+        columns = np.moveaxis(twists, -3, -1)
+        return columns[..., :3, :], columns[..., 3:, :]
+
+    def linear_jacobian(self, configuration: object) -> Array:
+        """Return the linear Jacobian, for the configuration that a rod's ``load`` is given."""
+        return self.jacobians(configuration.q)[0]  # type: ignore[attr-defined]
+
+    def angular_jacobian(self, configuration: object) -> Array:
+        """Return the angular Jacobian, for the configuration that a rod's ``load`` is given."""
+        return self.jacobians(configuration.q)[1]  # type: ignore[attr-defined]
+
+    def _observe(self, q: Array, rates: Array | None = None) -> tuple[Array, Array]:
+        mesh, batch, count = self._mesh, q.shape[:-1], len(self._rows)
+        flat = np.array(q, dtype=float, order="C").reshape(-1, mesh.size)
+        motions = 0 if rates is None else rates.shape[-2]
+        rates = np.empty(0) if rates is None else np.array(rates, dtype=float, order="C")
+        poses, twists = np.empty((len(flat), count, 7)), np.empty((len(flat), motions, count, 6))
+        where = self._rows, self._leads, self._points
+        rates = rates.reshape(len(flat), motions, mesh.size)
+        observe(mesh.grid, mesh.scratch(), *where, flat, rates, poses, twists)
+        return poses.reshape(*batch, count, 7), twists.reshape(*batch, motions, count, 6)

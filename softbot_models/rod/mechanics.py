@@ -1,33 +1,28 @@
-"""The forces on the rod: M(q) q'' + D q' + K(u) q = f(q, q', u), for tensions u."""
+"""The rod's equation of motion: M(q) q'' + D q' + K (q - q_rest) = f(q, q') + tendons + loads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from softbot_models.common import Array, InputError
-from softbot_models.rod.description import Arm
-from softbot_models.rod.kinematics import Configuration, Kinematics, Stations, apply
+from softbot_models.rod.description import SAME_PLACE, Arm
+from softbot_models.rod.kernels import stepping
+from softbot_models.rod.kernels.tables import Body, Newton, Pose, Pull
+from softbot_models.rod.kernels.tendons import COMPLIANCE, extensions
+from softbot_models.rod.kinematics import Stations
+from softbot_models.rod.layout import Layout
+from softbot_models.rod.loads import Load, Plate, Wrench
 from softbot_models.rod.mesh import Mesh
-from softbot_models.values import array, function, integer, listed, number, vector
+from softbot_models.rod.tendons import Routing
+from softbot_models.values import array, function, integer, listed, number
 
-
-@dataclass(frozen=True)
-class Wrench:
-    """An outside force (N) and moment (N m) at an arc length (m), fixed in the base frame."""
-
-    arc_length: float
-    force: Sequence[float] = (0.0, 0.0, 0.0)
-    moment: Sequence[float] = (0.0, 0.0, 0.0)
-
-    def __post_init__(self) -> None:
-        place = number("a wrench's arc_length", self.arc_length, least=0)
-        object.__setattr__(self, "arc_length", place)
-        for name in ("force", "moment"):
-            object.__setattr__(self, name, vector(name, getattr(self, name), 3))
+_SPARE_NODES = 3
 
 
 def check_batches(name: str, given: Array, other: Array) -> tuple[int, ...]:
@@ -41,21 +36,26 @@ def check_batches(name: str, given: Array, other: Array) -> tuple[int, ...]:
 
 
 class Terms(NamedTuple):
-    """The parts of the equation of motion that depend on the state."""
+    """The equation of motion at one state: mass q'' = force. Matrices are (n, n)."""
 
-    mass: Array  # M, (..., n, n)
-    force: Array  # f, (..., n)
-
-
-#: Further generalised forces, from q, its configuration, its rates and the tensions.
-Load = Callable[[Array, Configuration, Array, Array], Array]
+    mass: Array
+    damping: Array  # -d(force)/d(rates) of the linear forces
+    stiffness: Array  # -d(force)/dq, exact at rest
+    force: Array
 
 
 class Rod:
-    """A Kirchhoff rod for one arm, or for several arms of one length at once.
+    """A Kirchhoff rod with its tendons and loads.
 
-    With several arms, the last batch dimension of every array runs over them. ``shapes`` is the
-    number of bending shapes in each plane and element; an element ends at each wrench.
+    Args:
+        arm: One arm, or several of one length. With several, the last batch dimension of the
+            arguments of ``equilibrium``, ``simulate`` and ``Simulator`` runs over them.
+        wrenches: Outside loads.
+        shapes: The number of bending shapes in each plane and element. An element ends at each
+            section's end, tendon's anchor and wrench.
+        load: A further generalised force, as a Python function. It is slow.
+        learnt: (n, 2 n + tendons + 1), a generalised force linear in [q; rates; inputs; 1].
+        plate: A plate that the backbone can strike. Its carrier is one more coordinate, the last.
     """
 
     def __init__(
@@ -64,50 +64,44 @@ class Rod:
         wrenches: Sequence[Wrench] = (),
         shapes: int = 5,
         load: Load | None = None,
+        *,
+        learnt: Array | None = None,
+        plate: Plate | None = None,
     ) -> None:
         arms = [arm] if isinstance(arm, Arm) else listed("arm", arm, Arm)
-        wrenches = listed("wrenches", wrenches, Wrench)
+        self.wrenches, self.plate = listed("wrenches", wrenches, Wrench), plate
         if len({(each.length, len(each.tendons)) for each in arms}) != 1:
             raise InputError("the arms of one rod must share their length and number of tendons")
-        self.length = length = arms[0].length
-        self.tendon_count = len(arms[0].tendons)
+        self.length, self.tendon_count = arms[0].length, len(arms[0].tendons)
+        self.shapes = integer("shapes", shapes, least=2, most=40)
+        self.load = None if load is None else function("load", load)
         places = [
-            number("a wrench's arc_length", w.arc_length, least=0, most=length) for w in wrenches
+            number("a wrench's arc_length", wrench.arc_length, least=0, most=self.length)
+            for wrench in self.wrenches
         ]
-        shapes = integer("shapes", shapes, least=2, most=40)
-        self.mesh = mesh = Mesh(sorted({0.0, length, *places}), shapes, max(3, shapes - 1))
-        self.size = mesh.size
-        self.kinematics = Kinematics(mesh)
-        self._load = None if load is None else function("load", load)
-        self._wrench_stations = self.stations(places) if places else None
-        self._forces = np.array([w.force for w in wrenches]).ravel()
-        self._moments = np.array([w.moment for w in wrenches]).ravel()
-
-        def each(value: Callable[[Arm], object]) -> Array:
-            values = np.array([value(one) for one in arms], dtype=float)
-            return values[0] if isinstance(arm, Arm) else values
-
-        # Mass sits at the nodes and, for the payload, at the tip.
-        self.mass_points = self.stations(np.append(mesh.nodes, length))
-        self.masses = each(lambda a: np.append(mesh.weights * a.mass / length, a.payload))
-        self.gravity = each(lambda a: [a.gravity])
-        self._drag = each(lambda a: np.append(mesh.weights * a.drag, 0.0))
-        self._twist = mesh.axis == 2
-        self._elastic = each(
-            lambda a: np.where(self._twist, a.twist_stiffness, a.bending_stiffness)
+        ends = np.concatenate(
+            [[0.0, *places], *(np.r_[a.section_ends, a.tendon_ends] for a in arms)]
         )
-        self.damping = each(lambda a: np.full(self.size, a.damping))
-        self._offsets_squared = each(lambda a: (a.holes**2).sum(axis=1))
-        # A tendon at (x, y) runs along e_z + kappa x (x, y, 0), which is longer than the
-        # backbone by the factor hypot(1 + y kappa_x - x kappa_y, offset kappa_z).
-        strains = self.kinematics.shapes
-        self._stretch = each(
-            lambda a: (
-                a.holes[:, 1, None, None] * strains[:, 0]
-                - a.holes[:, 0, None, None] * strains[:, 1]
-            )
-        ).reshape(*self._elastic.shape[:-1], -1, self.size)
-        self._twist_shapes = np.ascontiguousarray(strains[:, 2])
+        ends = np.sort(ends)
+        breaks = ends[np.append(np.diff(ends) > SAME_PLACE * self.length, True)]
+        breaks[0] = 0.0
+        self.mesh = mesh = Mesh(breaks, self.shapes, max(2, self.shapes - 1), _SPARE_NODES)
+        self.size = mesh.size + bool(plate and plate.carrier_mass)
+        self._strains = mesh.shapes(mesh.nodes)
+        self.routing = Routing(arms[0], mesh)
+        self._describe(arms[0], learnt)
+        #: The rod of each arm, if several were given.
+        self.members: list[Rod] = []
+        for each in () if isinstance(arm, Arm) else arms:
+            self.members.append(member := copy.copy(self))
+            member.routing, member.members = Routing(each, mesh), []
+            member._describe(each, learnt)
+
+    def varied(self, arm: Arm, learnt: Array | None = None) -> Rod:
+        """Return the rod of an arm with the same sections' ends, disks and anchors, quickly."""
+        other = copy.copy(self)
+        other._describe(arm, learnt)
+        return other
 
     def stations(self, arc_lengths: Sequence[float] | Array) -> Stations:
         """Return the points of the backbone at these arc lengths (m)."""
@@ -116,106 +110,185 @@ class Rod:
             raise InputError(f"arc lengths must lie between 0 and the length, {self.length:g} m")
         return Stations(self.mesh, np.minimum(places, self.length))
 
+    @cached_property
+    def mass_points(self) -> Stations:
+        """The points that carry ``masses``."""
+        return Stations(self.mesh, self.mesh.points)
+
     def check_tensions(self, tensions: object) -> Array:
-        """Return a copy of tensions (..., tendons) in N, or say what is wrong with them."""
+        """Return a copy of the drive's inputs (..., tendons), or say what is wrong with them."""
         checked = array("tensions", tensions, finite=False)
         if checked.shape[-1:] != (self.tendon_count,) or not np.isfinite(checked).all():
             raise InputError(f"the arm needs {self.tendon_count} finite tensions, got {checked}")
-        arms = self._elastic.shape[:-1]
-        if arms not in ((), (1,)) and checked.shape[-2:-1] not in ((), (1,), arms):
-            raise InputError(f"{arms[0]} arms need a row of tensions each, got {checked.shape[-2]}")
+        arms = len(self.members)
+        if arms > 1 and checked.shape[-2:-1] not in ((), (1,), (arms,)):
+            raise InputError(f"{arms} arms need a row of tensions each, got {checked.shape[-2]}")
         return checked
 
-    def stiffness(self, tensions: Array) -> Array:
-        """Return the diagonal of K: elasticity, and the tendons' own resistance to twist."""
-        return self._elastic + self._tendon_twist_stiffness(tensions)
+    def dead_loads(self, wrenches: Sequence[Wrench]) -> Array:
+        """Return wrenches as ``Body.dead``. One inside an element acts there only on average."""
+        places = np.array([wrench.arc_length for wrench in wrenches])
+        rows = self.mesh.at_points(self.mesh.integral(places))
+        loads = np.array([[wrench.force, wrench.moment] for wrench in wrenches]).reshape(-1, 2, 3)
+        return np.ascontiguousarray(np.einsum("wj,wkx->kjx", rows, loads))
 
-    def terms(self, q: Array, rates: Array, tensions: Array) -> Terms:
-        """Return M and f. Gravity, drag, inertia, tendons and outside loads make up f."""
-        configuration = self.kinematics(q)
-        jacobian = self.mass_points.linear_jacobian(configuration)
-        velocities = apply(jacobian, rates)
-        drift = self.mass_points.integral @ self.kinematics.tangent_drift(configuration, rates)
-        speeds = np.sqrt(np.einsum("...i,...i", velocities, velocities))
-        masses = self.masses[..., None]
-        forces = masses * (self.gravity - drift) - (self._drag * speeds)[..., None] * velocities
-        flat = _flat(jacobian)
-        mass = flat.swapaxes(-1, -2) @ _flat(masses[..., None] * jacobian)
-        force = _project(forces, flat) + self._applied(q, rates, tensions, configuration)
-        return Terms(mass, force)
+    def scratch(self, stages: int) -> tuple[Pose, Pull, Newton]:
+        """Return room for the kernels to take a step of this many stages."""
+        size, spans, strands = self.size, len(self.tendons.spans), len(self.tendons.strands)
+        pull = Pull(
+            np.zeros(strands + self.tendon_count),
+            np.zeros((stages, spans, 5)),
+            np.zeros((stages, strands, 7)),
+            np.zeros((stages, strands), dtype=np.int8),
+            np.zeros(self.tendon_count),
+            np.zeros((2, 2 * spans + 4)),
+            np.zeros((3 * spans + 2, size)),
+        )
+        flat = np.zeros((5, stages * size))
+        newton = Newton(
+            flat.reshape(5, stages, size),
+            flat,
+            np.zeros((4, len(self.mesh.points), 3 * size)),
+            np.zeros((2 + stages, size, size)),
+            np.zeros((stages * size, stages * size)),
+            np.zeros((stages, len(self.body.contacts) + 1)),
+        )
+        return self.mesh.scratch(), pull, newton
 
-    def imbalance(self, q: Array, tensions: Array, known: Configuration | None = None) -> Array:
-        """Return the net generalised force on the rod held still at q; zero in equilibrium.
+    def terms(self, state: Array, start: Array | None = None) -> Terms:
+        """Return the equation of motion at one state, without the ``load``.
 
-        ``known`` is the configuration at q, for a caller that already has it.
+        Args:
+            state: (layout.size,).
+            start: The state from which the tendons have slipped to this one; None for no friction.
         """
-        configuration = known or self.kinematics(q)
-        jacobian = _flat(self.mass_points.linear_jacobian(configuration))
-        weight = _project(self.masses[..., None] * self.gravity, jacobian)
-        applied = self._applied(q, np.zeros_like(q), tensions, configuration)
-        return weight + applied - self.stiffness(tensions) * q
+        pose, pull, newton = self.scratch(1)
+        friction = 0.0 if start is None else self.tendons.friction
+        scheme = stepping.Scheme(np.ones((3, 1)), True, friction, 0.0, 1.0, 0)
+        ends = np.array([state if start is None else start, state], dtype=float)
+        stepping.evaluate(
+            self.mesh.grid, self.body, self.tendons, pose, pull, newton, scheme, *ends
+        )
+        mass, stiffness = newton.matrices[[stepping.MASS, stepping.OWN]]
+        damping = -self.body.linear[:, self.layout.rates]
+        return Terms(mass, damping, stiffness, newton.stages[stepping.UPDATE, 0])
 
-    def potential_energy(self, q: Array, tensions: Array) -> Array:
-        """Return the energy (J) of elasticity, gravity and held tensions, without outside loads."""
-        heights = -(self.mass_points.positions(q) * self.gravity).sum(axis=-1)
-        extensions = (self._tendon_paths(q)[2] - 1) @ self.mesh.weights
-        elastic = 0.5 * (self._elastic * q * q).sum(axis=-1)
-        return elastic + (self.masses * heights).sum(axis=-1) + (tensions * extensions).sum(axis=-1)
+    def linearized(self, state: Array) -> tuple[Array, Array, Array]:
+        """Return mass, damping and tangent stiffness (n, n) at a state, without friction."""
+        return self.terms(state)[:3]
 
-    def kinetic_energy(self, q: Array, rates: Array) -> Array:
-        """Return the kinetic energy (J) of backbone and payload."""
-        velocities = apply(self.mass_points.linear_jacobian(self.kinematics(q)), rates)
-        return 0.5 * (self.masses * (velocities**2).sum(axis=-1)).sum(axis=-1)
+    def extensions(self, q: Array) -> Array:
+        """Return by how much (..., tendons), in m, each tendon's path is longer than if straight."""
+        flat = np.array(q, dtype=float, order="C").reshape(-1, q.shape[-1])
+        out, grid = np.empty((len(flat), self.tendon_count)), self.mesh.grid
+        turns, strands = (
+            np.empty((len(self.tendons.spans), 5)),
+            np.empty((len(self.routing.owners), 7)),
+        )
+        extensions(grid.bend, grid.twist, self.tendons, flat, turns, strands, out)
+        return out.reshape(*q.shape[:-1], self.tendon_count)
+
+    def without_friction(self, q: Array, inputs: Array) -> Array:
+        """Return states (..., layout.size), still at q, whose tendons have one tension each."""
+        states, tensions = self.layout.still(q, inputs), inputs
+        if self.arm.motor_driven:
+            stretch = inputs + self.tendons.drives[:, 1] + self.extensions(q)
+            tensions = stretch * self.arm.tendon_stiffnesses
+        if self.arm.friction:
+            states[..., self.layout.tensions] = np.maximum(tensions, 0)[..., self.routing.owners]
+        return states
+
+    def tendon_energy(self, states: Array) -> Array:
+        """Return the energy (J) of the tendons' stretch, and the potential of held tensions."""
+        layout, tendons = self.layout, self.tendons
+        inputs, tensions = states[..., layout.inputs], states[..., layout.tensions]
+        extension, (lead, offset) = self.extensions(states[..., layout.q]), tendons.drives.T
+        stored = 0.0
+        if tensions.shape[-1]:
+            stretches = tensions * tendons.strands[:, COMPLIANCE]
+            stored = 0.5 * (stretches * tensions).sum(axis=-1)
+            extension -= self.routing.per_tendon(stretches, self.tendon_count)
+        if not self.arm.motor_driven:
+            return stored + (np.maximum(inputs, 0) * extension).sum(axis=-1)
+        compliance = lead if tensions.shape[-1] else 1 / self.arm.tendon_stiffnesses
+        stretch = np.maximum(inputs + offset + extension, 0)
+        return stored + 0.5 * (stretch**2 / compliance).sum(axis=-1)
+
+    def potential_energy(self, states: Array) -> Array:
+        """Return the energy (J) of elasticity, gravity and tendons at states (..., layout.size)."""
+        q = states[..., : self.mesh.size]
+        bent = q - self.rest_shape
+        elastic = 0.5 * (bent @ self.elastic_stiffness * bent).sum(axis=-1)
+        weight = self.mass_points.positions(q) @ self.body.gravity @ self.masses
+        return elastic - weight + self.tendon_energy(states)
+
+    def kinetic_energy(self, states: Array) -> Array:
+        """Return the kinetic energy (J) of backbone and payload, in the base frame."""
+        q, rates = (states[..., part][..., : self.mesh.size] for part in self._motion)
+        return 0.5 * (self.mass_points.shape(q, rates)[2] ** 2).sum(axis=-1) @ self.masses
 
     def modes(self) -> tuple[Array, Array]:
         """Return the straight, unloaded rod's natural rates (rad/s, ascending) and shapes in q.
 
-        Shapes are the columns, in pairs: bending about x, then the same about y.
+        Shapes are the columns, of unit norm, in pairs: bending about x, then the same about y.
         """
-        zero = np.zeros(self._elastic.shape)
-        mass = self.terms(zero, zero, np.zeros(self.tendon_count)).mass
-        about_x = np.flatnonzero(self.mesh.axis == 0)
-        inertias, planar = np.linalg.eigh(mass[..., about_x[:, None], about_x])
-        rates = np.sqrt(self._elastic[..., :1] / np.maximum(inertias[..., ::-1], 1e-300))
-        planar = planar[..., ::-1] * np.sign(planar[..., :1, ::-1])
-        count = len(about_x)
-        shapes = np.zeros((*zero.shape, 2 * count))
-        shapes[..., :count, 0::2] = shapes[..., count : 2 * count, 1::2] = planar
-        return np.repeat(rates, 2, axis=-1), shapes
+        about_x, about_y = (np.flatnonzero(self.mesh.axis == axis) for axis in (0, 1))
+        block = np.ix_(about_x, about_x)
+        mass = self.terms(np.zeros(self.layout.size)).mass
+        inertias, planar = scipy.linalg.eigh(mass[block], self.elastic_stiffness[block])
+        planar = planar[:, ::-1] * np.sign(planar[0, ::-1]) / np.linalg.norm(planar, axis=0)[::-1]
+        shapes = np.zeros((self.size, 2 * len(about_x)))
+        shapes[about_x, 0::2] = shapes[about_y, 1::2] = planar
+        return np.repeat(np.maximum(inertias[::-1], 1e-300) ** -0.5, 2), shapes
 
-    def _tendon_twist_stiffness(self, tensions: Array) -> Array:
-        return (tensions * self._offsets_squared).sum(axis=-1, keepdims=True) * self._twist
+    @property
+    def lowest_rate(self) -> float:
+        """The straight arm's first natural rate (rad/s), where weight or taut tendons raise it."""
+        taut = 1e-9 - self.tendons.drives[:, 1]
+        mass, _, stiffness, _ = self.terms(self.layout.still(np.zeros(self.size), taut))
+        about_x = np.ix_(*[np.flatnonzero(self.mesh.axis == 0)] * 2)
+        inertias = scipy.linalg.eigvals(mass[about_x], stiffness[about_x]).real
+        return float(max(np.abs(inertias).max() ** -0.5, self.modes()[0][0]))
 
-    def _tendon_paths(self, q: Array) -> tuple[Array, Array, Array]:
-        along = 1 + (self._stretch @ q[..., None])[..., 0]
-        along = along.reshape(*along.shape[:-1], self.tendon_count, len(self.mesh.nodes))
-        twist = (q @ self._twist_shapes.T)[..., None, :]
-        return along, twist, np.sqrt(along**2 + self._offsets_squared[..., None] * twist**2)
+    @property
+    def _motion(self) -> tuple[slice, slice]:
+        return self.layout.q, self.layout.rates
 
-    def _applied(
-        self, q: Array, rates: Array, tensions: Array, configuration: Configuration
-    ) -> Array:
-        along, twist, stretch = self._tendon_paths(q)
-        pull = tensions[..., None] * self.mesh.weights / stretch
-        torque = (pull * self._offsets_squared[..., None] * twist).sum(axis=-2)
-        force = self._tendon_twist_stiffness(tensions) * q - torque @ self._twist_shapes
-        force = force - _project(pull * along, self._stretch)
-        if self._wrench_stations is not None:
-            force = force + self._forces @ _flat(
-                self._wrench_stations.linear_jacobian(configuration)
+    def _describe(self, arm: Arm, learnt: Array | None) -> None:
+        mesh, size, plate = self.mesh, self.size, self.plate
+        self.arm, self.tendons = arm, self.routing.tables(arm)
+        self.layout = Layout(size, self.tendon_count, len(self.routing.owners) * (arm.friction > 0))
+        profile = arm.profile(mesh.nodes)
+        strains = self._strains.reshape(-1, mesh.size)
+
+        def summed(bending: Array, twist: Array) -> Array:
+            weights = np.column_stack([bending, bending, twist]) * mesh.weights[:, None]
+            return strains.T * weights.ravel() @ strains
+
+        #: K (n, n), and the coordinates at which it gives no force.
+        self.elastic_stiffness = summed(profile.bending_stiffness, profile.twist_stiffness)
+        self.rest_shape = np.einsum(
+            "j,ja,jan->n", mesh.weights, profile.rest_curvature, self._strains[:, :2]
+        )
+        linear, own = np.zeros((size, 2 * size + self.tendon_count + 1)), slice(mesh.size)
+        linear[own, own] = -self.elastic_stiffness
+        linear[own, size : size + mesh.size] = -summed(profile.damping, profile.damping)
+        linear[own, -1] = self.elastic_stiffness @ self.rest_shape
+        self.learnt = None if learnt is None else array("learnt", learnt, linear.shape)
+        #: In kg, at ``mass_points``; the payload is at the last.
+        self.masses = mesh.at_points(mesh.weights * profile.mass_per_length)
+        self.masses[-1] = arm.payload
+        contacts = arm.even_arc_lengths(plate.contacts) if plate else np.empty(0)
+        self.body = Body(
+            np.column_stack([self.masses, mesh.at_points(mesh.weights * arm.drag)]),
+            np.array(arm.gravity),
+            linear if self.learnt is None else linear + self.learnt,
+            np.zeros(size),
+            self.dead_loads(self.wrenches) if self.wrenches else np.zeros((2, len(self.masses), 3)),
+            np.array(
+                [*plate.normal, plate.offset, plate.stiffness, plate.carrier_mass], dtype=float
             )
-            force = force + self._moments @ _flat(
-                self._wrench_stations.angular_jacobian(configuration)
-            )
-        if self._load is not None:
-            force = force + self._load(q, configuration, rates, tensions)
-        return force
-
-
-def _flat(jacobian: Array) -> Array:
-    return jacobian.reshape(*jacobian.shape[:-3], -1, jacobian.shape[-1])
-
-
-def _project(forces: Array, jacobian: Array) -> Array:
-    rows = forces.reshape(*forces.shape[:-2], 1, forces.shape[-2] * forces.shape[-1])
-    return (rows @ jacobian)[..., 0, :]
+            if plate
+            else np.zeros(6),
+            mesh.at_points(mesh.integral(contacts)) if plate else np.empty((0, len(self.masses))),
+        )
