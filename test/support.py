@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from softbot_models.rod import Arm, Rod, Wrench, equilibrium
+from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, Wrench, equilibrium
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("SOFTBOT_DATA", ROOT.parent / "shared" / "data"))
@@ -13,6 +13,34 @@ SECOND = 10**9
 STEP = SECOND // 100
 # Length, radius, Young's modulus, Poisson's ratio and density.
 SOROSIM = {"tpu": (0.4, 0.005, 70e6, 0.4, 1200), "steel": (0.6, 0.0008, 200e9, 0.33, 7870)}
+
+# All that a description can hold: disks and a channel, a tube, a taper, converging tendons.
+MOTOR_ARM = Arm.of_sections(
+    [
+        Section(0.16, 9e-4, 55e9, 21e9, 0.02, inner_radius=4e-4, disks=5, rest_curvature=(0.2, 0)),
+        Section(0.14, 7e-4, 55e9, 21e9, 0.012, end_radius=5e-4, damping=1e-4),
+    ],
+    (1.0, -2.0, 9.5),
+    [
+        *(Tendon(0.009, a, 40, 0.16, None, 5000, (-0.008, 0.01)) for a in (0, 120, 240)),
+        *(Tendon(0.009, a, 40, None, 0.006, 3000, (-0.012, 0.014)) for a in (60, 180, 300)),
+    ],
+    damping=3e-4,
+    drag=0.02,
+    payload=0.002,
+    drive="displacement",
+    friction=0.12,
+    markers=(Marker(0.08), Marker(0.16, (0.004, 0, 0)), Marker(0.23), Marker(0.3)),
+)
+
+
+def smooth_pulls(times, seed=0):
+    """Pulls (m) for MOTOR_ARM that bend both sections, with some pretension and some slack."""
+    waves = (smooth_tensions(times + 1, seed, 10) - 16) / 16
+    waves = (waves - waves[0]) * np.minimum(times, 1)[:, None]
+    holes = MOTOR_ARM.holes
+    bends = np.hstack([waves[:, :2] @ holes[:3].T, (waves[:, :2] + waves[:, 2:4]) @ holes[3:].T])
+    return 0.7 * bends + 0.001 * (1 + waves[:, 4:])
 
 
 def smooth_tensions(times, seed=0, count=3):

@@ -13,8 +13,8 @@ from softbot_models.backbone.interfaces import Readout, Shape
 from softbot_models.backbone.layout import StateLayout
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm, Rod
-from softbot_models.rod.rotations import cross, rotation
 from softbot_models.rod.mesh import Mesh
+from softbot_models.rod.rotations import cross, rotation
 
 SHAPES = 4  # of the model's rod; part of the model file's format
 _NUDGE = 1e-6  # s, of the difference that gives velocities

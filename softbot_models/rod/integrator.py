@@ -224,7 +224,8 @@ class Integrator:
             return states
         what, unit = ("pulls", "m") if self.rod.arm.motor_driven else ("tensions", "N")
         problem = "the simulation does not converge" if scheme.moving else "the arm finds no rest"
+        greatest = np.abs(inputs[..., done % rows, :]).max(initial=0)
         raise InputError(
-            f"{problem} under {what} of up to {np.abs(inputs[..., done % rows, :]).max(initial=0):g}"
-            f" {unit}; check the units of the {what} and of the arm's description"
+            f"{problem} under {what} of up to {greatest:g} {unit}; check the units of the {what}"
+            " and of the arm's description"
         )

@@ -178,7 +178,7 @@ class Rod:
         return self.terms(state)[:3]
 
     def extensions(self, q: Array) -> Array:
-        """Return by how much (..., tendons), in m, each tendon's path is longer than if straight."""
+        """Return each tendon's path at q less its straight length: (..., tendons) in m."""
         flat = np.array(q, dtype=float, order="C").reshape(-1, q.shape[-1])
         out, grid = np.empty((len(flat), self.tendon_count)), self.mesh.grid
         turns, strands = (

@@ -64,7 +64,9 @@ def test_a_step_trips_before_the_arm_has_moved_and_releases_once(model):
 def test_the_free_energy_covers_what_the_rod_can_release(model):
     energy, rod, rng = model.energy, model.readout.rod, np.random.default_rng(0)
     before, after = rng.uniform(0, 35, (2, 200, 3))
-    true = [rod.potential_energy(equilibrium(rod, held), after) for held in (before, after)]
+    true = [
+        rod.potential_energy(rod.layout.still(equilibrium(rod, u), after)) for u in (before, after)
+    ]
     ratio = energy.free_energy(model.system.rest(before), after) / (true[0] - true[1])
     assert ratio.min() > 1.1 and ratio.max() < 2.2
 

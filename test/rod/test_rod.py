@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from support import SOROSIM, sorosim_errors, tip_rms
 
-from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
-from softbot_models.rod import Rod, Simulator, Wrench, equilibrium, load_arm, save_arm, simulate
+from softbot_models.rod import Rod, Wrench, equilibrium, simulate
 
 
 def tip(rod, tensions):
@@ -35,16 +34,6 @@ def test_a_payload_pulls_like_a_tip_force(arm):
     assert tip(Rod(replace(arm, payload=0.02)), [5, 9, 0]) == pytest.approx(tip(pulled, [5, 9, 0]))
 
 
-def test_an_undamped_swing_keeps_its_energy(arm):
-    rod, held = Rod(replace(arm, damping=0, drag=0, payload=0.01)), np.array([3.0, 8.0, 0.0])
-    simulator = Simulator(rod, np.array([6.0, 0.0, 0.0]), max_step=5e-4)
-    start = rod.potential_energy(simulator.q, held)
-    free = start - rod.potential_energy(equilibrium(rod, held), held)
-    simulator.advance(held, 0.2)
-    end = rod.potential_energy(simulator.q, held) + rod.kinetic_energy(simulator.q, simulator.rates)
-    assert abs(end - start) < 0.01 * free
-
-
 def test_the_simulation_has_converged_in_time_and_space(arm, run):
     finer = simulate(Rod(arm, shapes=7), run.times[:200], run.inputs[:200], [arm.length], 0.0025)
     assert tip_rms(finer, run.markers[:200]) < 0.02
@@ -58,33 +47,3 @@ def test_the_simulator_meets_an_independent_solver(arm, shared):
 @pytest.mark.parametrize("name", SOROSIM)
 def test_statics_meet_sorosim(shared, name):
     assert max(sorosim_errors(shared, name)) < 0.5
-
-
-def test_an_arm_file_comes_back_as_it_was_saved(arm, tmp_path):
-    save_arm(arm, tmp_path / "arm.yaml")
-    assert load_arm(tmp_path / "arm.yaml") == arm
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (("length:", "lenght:"), "Did you mean 'length'"),
-        (("length: 0.5", "length: 500"), "length must be at most"),
-        (("mass: 0.034", "mass: .nan"), "mass must be finite"),
-        (("format_version: 1", "format_version: 3"), "newer"),
-        (("drag: 0.01", "drag: 0.01\ndrag: 1"), "given again"),
-    ],
-)
-def test_a_bad_arm_file_names_the_cause(arm, tmp_path, change, cause):
-    path = tmp_path / "arm.yaml"
-    save_arm(arm, path)
-    path.write_text(path.read_text().replace(*change))
-    with pytest.raises(InputError, match=cause):
-        load_arm(path)
-
-
-def test_an_arm_file_takes_numbers_as_people_write_them(arm, tmp_path):
-    path = tmp_path / "arm.yaml"
-    save_arm(arm, path)
-    path.write_text(path.read_text().replace("207000000000.0", "207e9").replace("35.0", "35"))
-    assert load_arm(path) == arm

@@ -88,7 +88,7 @@ def rod_states(readout: RodReadout, q: Array, rates: Array, tensions: Array) -> 
 
 
 def _coordinates(readout: RodReadout, q: Array) -> Array:
-    frames = readout.rod.kinematics.frames(q).reshape(-1, 3, 3)
+    frames = readout.rod.stations(readout.mesh.nodes).frames(q).reshape(-1, 3, 3)
     quaternions = Rotation.from_matrix(frames).as_quat().reshape(len(q), -1, 4)
     # Keep the sign continuous from the base, so that a turn may pass half a circle.
     agreement = (quaternions[:, 1:] * quaternions[:, :-1]).sum(axis=-1)

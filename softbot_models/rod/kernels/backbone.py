@@ -134,7 +134,7 @@ def linearize_backbone(
     ``jacobians`` is (4, N, 3 n), with x of every coordinate first, then y, then z.
     """
     size, frames, vectors, plate = len(mass), pose.frames, pose.vectors, body.plate
-    elements, count = grid.integral.shape[:2]
+    count = grid.integral.shape[1]
     bend, per = grid.bend, 2 * grid.bend + grid.twist
     work, angular, linear = jacobians[WORK], jacobians[ANGULAR], jacobians[LINEAR]
     for j in range(len(frames)):

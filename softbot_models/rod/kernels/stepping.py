@@ -188,8 +188,7 @@ def _iterate(
 ) -> bool:
     """Iterate on the unknowns, and return whether they converged."""
     stages, replaying = newton.stages, scheme.corrections > 0
-    count, size = stages.shape[1:]
-    flat = newton.flat
+    count, flat = stages.shape[1], newton.flat
     limit, before, rate = _MAX_TURN * scheme.radian, math.inf, 1.0
     for iteration in range(scheme.corrections if replaying else _ITERATIONS[int(scheme.moving)]):
         _place_stages(newton, scheme, state, step)
@@ -202,7 +201,7 @@ def _iterate(
             if renew and i == (count - 1) // 2:
                 mass, common = newton.matrices[MASS], newton.matrices[COMMON]
                 linearize_backbone(grid, body, pose, newton.jacobians, mass, common)
-        if not replaying and (renew or news or touching or rate > 0.3 and iteration > 1):
+        if not replaying and (renew or news or touching or (rate > 0.3 and iteration > 1)):
             for i in range(count):
                 stage_stiffness(grid, body, tendons, pull, newton, i, scheme.friction)
             _factorize(body, newton, scheme, step)
