@@ -2,10 +2,11 @@
 /**/arm_simulator:
   ros__parameters:
     marker_count: 10
+    use_arm_markers: false  # so that the last marker is the tip
 
 /**/backbone_predictor:
   ros__parameters:
-    use_markers: false  # so that the error shown is that of a prediction from tensions alone
+    use_markers: false  # so that the error shown is that of a prediction from inputs alone
 
 /**/contact_monitor:
   ros__parameters:

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from itertools import count
+from typing import Any
 
+import numpy as np
+
+from softbot_models.backbone.capture import Capture
 from softbot_models.cli import arguments
 from softbot_models.cli.output import Progress
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv_header import MAX_MARKERS
-from softbot_models.rod import load_arm, simulate
-from softbot_models.values import integer
+from softbot_models.rod import Arm, load_arm, simulate
+from softbot_models.values import integer, number
+
+
+class _EvenMarkers(Action):
+    """Notes that --markers was given, since it then beats the arm file's markers."""
+
+    def __call__(self, _: ArgumentParser, options: Namespace, count: Any, *__: Any) -> None:  # type: ignore[override]
+        options.markers, options.even = count, True
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +30,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", required=True, metavar="OUT", help="the CSV file to write"
     )
     arguments.add_arm(parser)
-    parser.add_argument("--markers", type=int, default=10, metavar="N", help="points (default: 10)")
+    points = parser.add_mutually_exclusive_group()
+    points.add_argument(
+        "--markers",
+        type=int,
+        default=10,
+        action=_EvenMarkers,
+        metavar="N",
+        help="evenly spaced points (default: the arm file's markers, or 10)",
+    )
+    points.add_argument(
+        "--arc-lengths", nargs="+", type=float, metavar="S", help="points on the backbone, in m"
+    )
+    parser.set_defaults(even=False)
     parser.add_argument("--bag", action="store_true", help="write OUT as a bag")
     arguments.add_recording(parser)
 
@@ -27,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     arguments.check_output(options.output, [options.recording, options.arm])
     arm = load_arm(options.arm)
-    places = arm.even_arc_lengths(integer("--markers", options.markers, least=1, most=MAX_MARKERS))
+    capture = _capture(arm, options)
     episodes = read_recording(options.recording, arguments.read_options(options, markers=False))
     if (found := episodes[0].inputs.shape[1]) != len(arm.tendons):
         raise InputError(
@@ -41,11 +64,26 @@ def run(options: Namespace) -> None:
                     arm,
                     episode.times,
                     episode.inputs,
-                    places,
+                    capture.arc_lengths,
                     progress=lambda: progress("simulating", next(done) / total),
+                    offsets=capture.offsets,
                 )
             )
             for episode in episodes
         ]
     (write_bag if options.bag else write_csv)(results, options.output)
-    print(f"wrote {total} rows of {len(places)} markers to {options.output}")
+    print(f"wrote {total} rows of {len(capture.offsets)} markers to {options.output}")
+
+
+def _capture(arm: Arm, options: Namespace) -> Capture:
+    if options.arc_lengths:
+        integer("the count of --arc-lengths", len(options.arc_lengths), most=MAX_MARKERS)
+        most = arm.length * (1 + 1e-9)
+        places = [number("--arc-lengths", s, least=0, most=most) for s in options.arc_lengths]
+        if places != sorted(places):
+            raise InputError("--arc-lengths must rise from the base to the tip")
+        return Capture.ideal(np.minimum(places, arm.length))
+    if arm.markers and not options.even:
+        return Capture(arm.marker_arc_lengths, arm.marker_offsets)
+    markers = integer("--markers", options.markers, least=1, most=MAX_MARKERS)
+    return Capture.ideal(arm.even_arc_lengths(markers))

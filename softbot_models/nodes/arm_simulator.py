@@ -13,7 +13,7 @@ from softbot_models.rod import load_arm
 
 
 class ArmSimulator(Shell[SimulatorSettings]):
-    """Publishes the tensions that it applies and the markers that result, on the node's clock."""
+    """Publishes the inputs that it applies and the markers that result, on the node's clock."""
 
     def __init__(self) -> None:
         super().__init__("arm_simulator", SimulatorSettings())

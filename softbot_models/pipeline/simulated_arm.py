@@ -25,20 +25,28 @@ class SimulatorSettings(declare.Settings):
     frame_id: str = declare.text("base_link", "Name of the base frame.")
     rate: float = declare.real(100.0, "Hz of tensions and markers.", True, least=1, most=1000)
     marker_count: int = declare.count(5, "Markers, evenly spaced, the last at the tip.", 1, 200)
+    use_arm_markers: bool = declare.flag(
+        True, "Publish the arm file's markers instead, if it lists any.", fixed=True
+    )
     marker_noise: float = declare.real(0.0, "m of noise added to each marker's axes.", most=1)
 
 
 class SimulatedArm:
-    """Follows a clock (ns) in even steps, from rest without tension."""
+    """Follows a clock (ns) in even steps, from rest under the inputs nearest to zero."""
 
     def __init__(self, arm: Arm, settings: SimulatorSettings) -> None:
         self.settings = settings
         self.commands = Tally("tension commands")
         rod = Rod(arm)
-        self._limits = arm.max_tensions
-        self._commanded = self._held = np.zeros(len(arm.tendons))
+        self._limits = arm.input_range
+        self._commanded = self._held = np.clip(0.0, *self._limits)
+        self._idle = "with the motors at rest" if arm.motor_driven else "without tension"
         self._simulator = Simulator(rod, self._held, tolerance=1e-5)
-        self._stations = rod.stations(arm.even_arc_lengths(settings.marker_count))
+        own = settings.use_arm_markers and arm.markers
+        places = arm.marker_arc_lengths if own else arm.even_arc_lengths(settings.marker_count)
+        self._stations = rod.stations(places)
+        self._offsets = arm.marker_offsets if own else np.zeros((len(places), 3))
+        self._marker_note = f"{len(places)}, {'as in the arm file' if own else 'evenly spaced'}"
         self._period = round(1e9 / settings.rate)
         self._stamp: int | None = None
         self._skips = 0
@@ -47,19 +55,19 @@ class SimulatedArm:
         self._rng = np.random.default_rng(0)
 
     def command(self, tensions: Sequence[float]) -> None:
-        """Take tensions for the next step. Like a real drive, it keeps within its range."""
+        """Take the next step's tensions (N) or pulls (m). As a drive would, keep them in range."""
         values = np.array(tensions, dtype=float)
-        if values.shape != self._limits.shape:
-            self.commands.refuse(f"the arm has {len(self._limits)} tendons, got {len(values)}")
+        if values.shape != self._held.shape:
+            self.commands.refuse(f"the arm has {len(self._held)} tendons, got {len(values)}")
         elif not np.isfinite(values).all():
             self.commands.refuse(f"{values.tolist()} is not finite")
         else:
             self.commands.accepted += 1
-            self._commanded = np.clip(values, 0.0, self._limits)
+            self._commanded = np.clip(values, *self._limits)
             self._clipped = bool((self._commanded != values).any())
 
     def advance(self, now: int) -> Iterator[tuple[int, Array, Array]]:
-        """Yield a stamp, the tensions from then on, and the markers, for each step up to now."""
+        """Yield a stamp, the inputs from then on, and the markers, for each step up to now."""
         if self._stamp is None or abs(now - self._stamp) > _MAX_BACKLOG + self._period:
             self._skips += self._stamp is not None
             self._stamp = now - self._period
@@ -71,13 +79,14 @@ class SimulatedArm:
                 self._failure, self._held = str(error), self._commanded
                 return
             self._failure, self._held = "", self._commanded
-            markers = self._stations.positions(self._simulator.q)
+            markers = self._stations.carried(self._simulator.q, self._offsets)
             noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
             yield self._stamp, self._held, markers + noise
 
     def health(self, why_silent: str) -> Health:
         """Return the diagnostics."""
         values = {**self.commands.values(), "times that it fell behind": self._skips}
+        values["markers"] = self._marker_note
         if self._failure or self._stamp is None:
             return Health(Level.ERROR, "stopped", self._failure or "waiting for the clock", values)
         if complaint := self.commands.complaint():
@@ -86,5 +95,5 @@ class SimulatedArm:
             return Health(
                 Level.WARN, "clipped", "the command is clipped to the arm's range", values
             )
-        idle = "" if self.commands.accepted else f", without tension: {why_silent}"
+        idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
         return Health(Level.OK, idle, "simulating" + idle, values)

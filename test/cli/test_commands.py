@@ -80,6 +80,8 @@ def test_impact_gives_a_table_json_and_a_plot(softbot, tmp_path):
         ("predict in.csv -o out.csv", "takes 3 inputs, got 2"),
         ("simulate in.csv -o out.csv", "has 2 inputs"),
         ("simulate in.csv -o nowhere/out.csv", "does not exist"),
+        ("simulate in.csv -o out.csv --arc-lengths 0.2 0.1", "must rise"),
+        ("simulate in.csv -o out.csv --arc-lengths 100", "at most 0.5"),
         ("fit in.csv -o out.csv", "no markers"),
         ("fit in.csv -o out.csv --calibrated-arm arm.yaml", "needs --arm"),
         ("evaluate in.csv --model in.csv", "not an .npz"),

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, Rod, equilibrium
 
 _POINTS = 400  # along the backbone, to integrate over
 _OF_RANGE = 0.9  # of the room between the taut pose and the ends of pull_range
@@ -19,6 +19,7 @@ class PullLevels:
 
     C is the compliance of the weightless backbone and the tendons together. Pulls that are drawn
     one by one would instead stretch opposite tendons against each other, or leave all slack.
+    A pose is shrunk if the rod's statics, with gravity, find that it pulls too hard.
 
     Args:
         arm: An arm with a motor drive.
@@ -59,6 +60,12 @@ class PullLevels:
                 f"an amplitude of {amplitude:g} m goes beyond every pull_range; for a motor drive"
                 f" it is in m, and at most {room.max():.3g}"
             )
+        self._rod = Rod(arm, shapes=3)
+        if np.any((tensions := self.tensions(self.taut)) > self._limits):
+            raise InputError(
+                f"holding the arm up takes {tensions.max():.3g} N, which leaves no room below"
+                " max_tension; check gravity and the masses"
+            )
         self._room = _OF_RANGE * room if amplitude is None else np.minimum(room, amplitude)
         # A tendon that pulls alone may use all of its own room.
         self._spans = np.minimum(
@@ -70,7 +77,17 @@ class PullLevels:
         shares = np.clip(rng.uniform(-0.4, 1.2, len(self._spans)), 0, 1)
         move = self._compliance @ (shares * self._spans)
         used = np.maximum(-move / self._room[0], move / self._room[1]).max()
-        return self.taut + move / max(used, 1.0)
+        for share in 0.75 ** np.arange(12) / max(used, 1.0):
+            if np.all(self.tensions(pulls := self.taut + share * move) <= self._limits):
+                return pulls
+        return self.taut
+
+    def tensions(self, pulls: Array) -> Array:
+        """Return the tensions (..., tendons) in N at rest under pulls (m), without friction."""
+        rod = self._rod
+        offsets = np.array([tendon.pull_offset for tendon in rod.arm.tendons])
+        stretch = pulls + offsets + rod.extensions(equilibrium(rod, pulls))
+        return np.maximum(stretch, 0.0) * rod.arm.tendon_stiffnesses
 
 
 def _compliance(arm: Arm) -> tuple[Array, Array]:

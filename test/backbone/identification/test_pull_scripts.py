@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.backbone.identification.pull_levels import PullLevels
 from softbot_models.common import InputError
 from softbot_models.files import shipped
 from softbot_models.rod import load_arm
@@ -25,6 +26,15 @@ def test_pulls_keep_to_their_range_and_rate_and_start_and_end_at_zero(motors, du
     assert np.all(script.inputs >= least) and np.all(script.inputs <= most)
     assert np.abs(np.diff(script.inputs, axis=0)).max() <= (rate or 0.04) / 100 * (1 + 1e-9)
     assert np.all(np.ptp(script.inputs, axis=0) > (0.1 if rate else 0.6) * (most - least))
+
+
+@pytest.mark.parametrize(("gravity", "limit"), [((0, 0, 9.81), 50), ((-9.81, 0, 0), 14)])
+def test_the_tendons_neither_fight_nor_all_go_slack(motors, gravity, limit):
+    arm = with_tendons(replace(motors, gravity=gravity), max_tension=limit)
+    pulls = excitation(arm, 20).inputs[100:-100:20]
+    tensions = PullLevels(arm, 0.0, None).tensions(pulls)
+    assert 0.3 * limit < tensions.max() < 0.85 * limit
+    assert (tensions > 0).sum(axis=1).min() >= 3
 
 
 def test_the_amplitude_of_pulls_is_in_metres(motors):

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from support import STEP
+
+from softbot_models.files import shipped
+from softbot_models.pipeline.simulated_arm import SimulatedArm, SimulatorSettings
+from softbot_models.recordings import Episode, read_recording, write_csv
+from softbot_models.rod import load_arm
+
+FILE = shipped("config/two_sections.yaml")
+STRAIGHT = [[0.018, 0, 0.12], [0, 0.018, 0.24], [-0.015, 0, 0.33], [0, 0, 0.42]]
+
+
+def test_the_markers_are_the_arm_files_unless_even_ones_are_asked_for():
+    ((_, _, own),) = SimulatedArm(load_arm(FILE), SimulatorSettings()).advance(0)
+    assert own == pytest.approx(np.array(STRAIGHT), abs=1e-6)
+    settings = SimulatorSettings(marker_count=2, use_arm_markers=False)
+    ((_, _, even),) = SimulatedArm(load_arm(FILE), settings).advance(0)
+    assert even == pytest.approx(np.array([[0, 0, 0.21], [0, 0, 0.42]]), abs=1e-6)
+
+
+def test_motors_pay_out_and_keep_to_their_pull_range():
+    arm = SimulatedArm(load_arm(FILE), SimulatorSettings())
+    arm.command([0.002, -0.001, -0.001, -1, -0.01, -0.01])
+    for step in range(30):
+        ((_, pulls, markers),) = arm.advance(step * STEP)
+    assert pulls.tolist() == [0.002, -0.001, -0.001, -0.028, -0.01, -0.01]
+    assert 0.005 < markers[-1, 0] < 0.1
+    assert "clipped" in str(arm.health(""))
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], STRAIGHT),
+        (["--markers", 10], [[0, 0, 0.042 * (i + 1)] for i in range(10)]),
+        (["--arc-lengths", 0.1, 0.42], [[0, 0, 0.1], [0, 0, 0.42]]),
+    ],
+)
+def test_simulate_takes_the_arm_files_markers_or_the_flags(softbot, flags, expected):
+    write_csv([Episode.from_rows([0, 0.01], np.zeros((2, 6)))], "in.csv")
+    assert softbot("simulate", "in.csv", "--arm", FILE, "-o", "out.csv", *flags)[0] == 0
+    assert read_recording("out.csv")[0].markers[1] == pytest.approx(np.array(expected), abs=1e-6)
