@@ -122,17 +122,18 @@ def _by_horizon(model: BackboneModel, episodes: Sequence[Episode]) -> dict[str, 
     short = max(1, round(SHORT / step))
     reported = sorted({max(1, round(horizon / step)) for horizon in HORIZONS})
     total = sum(episode.duration for episode in episodes) / step
+    most_short, most_long = (count // model.system.relative_cost for count in _MAX_STARTS)
     squares: dict[int, list[Array]] = {ahead: [] for ahead in {*range(1, short + 1), *reported}}
     for episode in episodes:
         times, inputs, states = corrected_states(model, episode)
         stamps = times + model.capture.lag
         truth = episode.markers_at(stamps, 0.51 * step)[:, -1]
         static = _static(model, episode, times)[:, -1]
-        starts = np.flatnonzero(np.isfinite(truth[:, 0]))[:: int(total // _MAX_STARTS[0]) + 1]
+        starts = np.flatnonzero(np.isfinite(truth[:, 0]))[:: int(total // most_short) + 1]
         states = states[starts]
         for ahead in range(1, reported[-1] + 1):
             kept = np.flatnonzero(starts + ahead < len(times))
-            kept = kept[:: len(kept) // _MAX_STARTS[1] + 1] if ahead == short + 1 else kept
+            kept = kept[:: len(kept) // most_long + 1] if ahead == short + 1 else kept
             starts = starts[kept]
             if not len(starts):
                 break

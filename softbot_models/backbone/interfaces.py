@@ -91,10 +91,12 @@ class Readout(ABC):
 class Dynamics(ABC):
     """x[k+1] = f(x[k], u[k]), for inputs u that are held for one time step.
 
-    No method raises when a solver fails. It returns a finite state that is not in range.
+    Where a solver fails, a method returns a finite state that has ``failed`` and is not in range.
+    Only ``jacobians`` raises an InputError then.
     """
 
     kind: ClassVar[str]  # its name in a model file
+    relative_cost: ClassVar[int] = 1  # a score takes this many times fewer starts
     state_size: int
     input_size: int
 
@@ -122,6 +124,10 @@ class Dynamics(ABC):
     @abstractmethod
     def in_range(self, states: Array, inputs: Array) -> Array:
         """Return which rows of states and inputs the dynamics can be trusted at."""
+
+    def failed(self, states: Array) -> Array:
+        """Return which states (..., n) stand in for ones that a solver did not find."""
+        return np.zeros(states.shape[:-1], dtype=bool)
 
     @abstractmethod
     def rest(self, inputs: Array) -> Array:

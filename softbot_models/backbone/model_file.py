@@ -24,13 +24,14 @@ from softbot_models.backbone.model_contents import (
     digest,
     saved_id,
 )
+from softbot_models.backbone.rod_dynamics import RodDynamics
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.rod import Arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
-_KINDS: list[type[Dynamics]] = [LiftedDynamics]
+_KINDS: list[type[Dynamics]] = [LiftedDynamics, RodDynamics]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
@@ -144,4 +145,5 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
     mismatched = arm is not None and len(arm.tendons) != system.input_size
     if mismatched or not len(offsets) or system.state_size < model.readout.layout.motion.stop:
         raise InputError("its dynamics do not fit its arm and markers")
+    model.markers(np.zeros(system.state_size))  # refuses markers that are off the arm
     return model.with_id(instance("its id", saved_id(header, used), str))

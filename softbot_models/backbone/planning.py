@@ -49,9 +49,12 @@ class Linearization(NamedTuple):
 
 
 def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
-    """Return the model's state at rest under these tensions."""
-    instance("model", model, BackboneModel)
-    return model.system.rest(_one_row(model, tensions))[0]
+    """Return the model's state at rest under these tensions, as it would be without friction."""
+    inputs = _one_row(instance("model", model, BackboneModel), tensions)
+    state = model.system.rest(inputs)[0]
+    if model.system.failed(state):
+        raise InputError(f"the model finds no rest under the inputs {inputs[0].tolist()}")
+    return state
 
 
 def predict_trajectory(
@@ -99,7 +102,8 @@ def solve_tensions(
     """Return the tensions within the limits that bring the tip, at rest, nearest to a target.
 
     Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
-    default to the model's range, and cannot go beyond it.
+    default to the model's range, and cannot go beyond it. Friction is left out, so an arm that has
+    it stops short. For a motor drive, all tensions here are pulls in m.
     """
     instance("model", model, BackboneModel)
     goal = np.array(vector("target", target, 3))
@@ -114,7 +118,8 @@ def solve_tensions(
         )
     system, span = model.system, high - low
     guesses = np.clip(np.random.default_rng(0).uniform(-0.3, 1.1, (_GUESSES, len(low))), 0, 1)
-    tips = model.readout.tip(system.rough_rest(low + guesses * span))
+    guessed = system.rough_rest(low + guesses * span)
+    tips = model.readout.tip(guessed)
     thrift = _THRIFT * (np.ptp(tips, axis=0).max() + 1e-9)
     rests: dict[bytes, Array] = {}
 
@@ -132,7 +137,9 @@ def solve_tensions(
         return np.vstack([gain * span, thrift * np.eye(len(low))])
 
     # Gauss-Newton, with each step's bounds met exactly, and halved until the step helps.
-    shares = guesses[np.linalg.norm(tips - goal, axis=1).argmin()]
+    shares = guesses[
+        np.where(system.failed(guessed), np.inf, np.linalg.norm(tips - goal, axis=1)).argmin()
+    ]
     for _ in range(40):
         here, slopes = residual(shares), jacobian(shares)
         best = scipy.optimize.lsq_linear(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,63 +11,147 @@ import scipy.linalg
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
+from softbot_models.backbone.interfaces import Dynamics
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.pose_correction import uncertain_poses
+from softbot_models.backbone.rod_dynamics import RodDynamics
+from softbot_models.backbone.sampling import pose_rows
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
+from softbot_models.values import instance
 
 _LEVELS = 10.0 ** np.arange(-5.0, -0.4, 0.5)  # rad by which the unknown forces bend the arm
-_BY_MODE = np.array([1.0, 1.0, 0.5, 0.5])
 _SUDDEN = 1.0  # of the forces' spread, that is new in each step
 _TUNING_STEPS = 1000
+_TUNING_POSES = 24
+_LEAST_NOISE = 2e-4  # of the arm's length
+
+#: Gives the model for a level of the forces (rad) and a noise of the markers (m).
+_Tuned = Callable[[float, float], BackboneModel]
 
 
 def with_disturbances(
-    model: BackboneModel, kicks: Array, episodes: Sequence[Episode]
+    model: BackboneModel, episodes: Sequence[Episode], kicks: Array | None = None
 ) -> BackboneModel:
-    """Give a model states for the forces, at the level that best predicts the next markers.
+    """Give a model states for the forces, at the level that explains the markers best.
 
-    ``kicks`` is one step's response to each force. Without markers these states stay zero.
+    Without markers these states stay zero.
+
+    Args:
+        model: A model with an arm.
+        episodes: What it was fitted on: poses at rest if the model is ``settled``.
+        kicks: For a lifted system, (state, forces): one step's response to each force.
     """
     assert model.arm is not None
-    count, length = kicks.shape[1], model.arm.length
-    fade = np.exp(-model.time_step / np.clip(model.settling_time / 3, 0.5, 3.0))
-    system = LiftedDynamics.of(
-        LiftedDynamics.of(model.system).extended(fade * np.eye(count), kicks)
-    )
-    rows = np.r_[: 2 * model.readout.size, system.state_size - count : system.state_size]
-    slack = model.input_range.mean(axis=0)[None]
-    transition = system.jacobians(system.rest(slack), slack)[0][np.ix_(rows, rows)]
-    if np.abs(np.linalg.eigvals(transition)).max() >= 1:
-        transition = system.operator[np.ix_(rows, rows)]
-    sudden = _SUDDEN * np.pad(kicks, ((0, count), (0, 0)))[rows] * _BY_MODE
-    lasting = np.eye(len(rows))[:, -count:] * _BY_MODE * np.sqrt(1 - fade**2)
+    length = model.arm.length
+    fade = float(np.exp(-model.time_step / np.clip(model.settling_time / 3, 0.5, 3.0)))
+    if kicks is None:
+        system, rows, transition = _rod_with_forces(model, episodes, fade)
+    else:
+        system, rows, transition = _lifted_with_forces(model, kicks, fade)
+    count = len(rows) - model.readout.layout.motion.stop
+    by_mode = 1 / (1 + np.arange(count) // 2)
+    sudden = _SUDDEN * np.pad(transition[:-count, -count:], ((0, count), (0, 0))) * by_mode
+    lasting = np.eye(len(rows))[:, -count:] * by_mode * np.sqrt(1 - fade**2)
     process = sudden @ sudden.T + lasting @ lasting.T
-    settled = scipy.linalg.solve_discrete_lyapunov(transition, process)
-    noise, seen = max(marker_noise(episodes), 2e-4 * length), 3 * model.marker_count
+    stationary = scipy.linalg.solve_discrete_lyapunov(transition, process)
+    seen = 3 * model.marker_count
 
-    def at(level: float) -> BackboneModel:
+    def tuned(level: float, noise: float) -> BackboneModel:
         errors = ErrorModel(
             np.eye(system.state_size)[:, rows],
             transition,
             level**2 * process,
-            4 * level**2 * settled,
+            4 * level**2 * stationary,
             np.zeros((len(rows), seen)),
             np.zeros((seen, seen)),
             0.0,
             noise,
             0.004 * length,
-            0.15 * noise,
+            (1.0 if model.settled else 0.15) * noise,  # at rest the noise is mostly misfit
         )
         return replace(model, system=system, errors=errors)
 
-    tail = _tail(episodes, _TUNING_STEPS * model.time_step)
+    if model.settled:
+        return _tuned_on_poses(tuned, episodes, length)
+    return _tuned_on_motion(tuned, episodes, length, model.time_step)
+
+
+def _lifted_with_forces(
+    model: BackboneModel, kicks: Array, fade: float
+) -> tuple[Dynamics, Array, Array]:
+    """Return the dynamics with forces, the rows of the state that err, and their transition."""
+    count = kicks.shape[1]
+    extended = LiftedDynamics.of(model.system).extended(fade * np.eye(count), kicks)
+    system = LiftedDynamics.of(extended)
+    rows = np.r_[model.readout.layout.motion, system.state_size - count : system.state_size]
+    middle = model.input_range.mean(axis=0)[None]
+    transition = system.jacobians(system.rest(middle), middle)[0][np.ix_(rows, rows)]
+    if np.abs(np.linalg.eigvals(transition)).max() >= 1:
+        transition = system.operator[np.ix_(rows, rows)]
+    return system, rows, transition
+
+
+def _rod_with_forces(
+    model: BackboneModel, episodes: Sequence[Episode], fade: float
+) -> tuple[Dynamics, Array, Array]:
+    """The same for a rod, linearised without friction at the recorded inputs nearest their mean.
+
+    A unit of each force bends the arm by about 1 rad, along one mode of the passive rod.
+    """
+    system = instance("the model's dynamics", model.system, RodDynamics)
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    usual = inputs[None, np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
+    rod = system.frictionless.rod
+    stiffness = rod.linearized(system.frictionless.rest(usual)[0, : rod.layout.size])[2]
+    modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)] / np.sqrt(rod.length)
+    system = replace(system, unknown_forces=stiffness @ modes, force_fade=fade)
+    smooth = system.frictionless
+    kept = np.r_[smooth.layout.motion, smooth.layout.forces]
+    transition = smooth.jacobians(smooth.rest(usual), usual)[0][np.ix_(kept, kept)]
+    motion = transition[smooth.layout.motion, smooth.layout.motion]
+    motion *= min(1.0, 0.999 / np.abs(np.linalg.eigvals(motion)).max())  # errors must fade
+    return system, np.r_[system.layout.motion, system.layout.forces], transition
+
+
+def _tuned_on_motion(
+    tuned: _Tuned, episodes: Sequence[Episode], length: float, step: float
+) -> BackboneModel:
+    """Take the level at which the corrected model best predicts the next markers."""
+    noise = max(marker_noise(episodes), _LEAST_NOISE * length)
+    tail = _tail(episodes, _TUNING_STEPS * step)
     # Markers that are cleaner than any real ones would make the highest level look best.
     missing = np.sqrt(noise**2 - min(noise, marker_noise(episodes)) ** 2)
     tail = replace(
         tail, markers=tail.markers + np.random.default_rng(0).normal(0, missing, tail.markers.shape)
     )
-    return at(min(_LEVELS, key=lambda level: _surprise(at(level), tail)))
+    return min((tuned(level, noise) for level in _LEVELS), key=lambda m: _surprise(m, tail))
+
+
+def _tuned_on_poses(tuned: _Tuned, episodes: Sequence[Episode], length: float) -> BackboneModel:
+    """Take the level and noise of greatest likelihood, for errors r ~ N(0, J J' + noise^2 I)."""
+    guess = max(tuned(1.0, 1.0).held_out_error / length, _LEAST_NOISE)
+    model, poses = tuned(guess, 1.0), []
+    for episode in episodes:
+        rows = pose_rows(episode.times, episode.marker_times)
+        states = model.settle(episode.inputs)[0][rows]
+        poses += zip(states, episode.inputs[rows], episode.markers, strict=True)
+    poses = [pose for pose in poses if np.isfinite(pose[2]).any()]
+    levels = guess * np.logspace(-2, 1, 19)[:, None, None]
+    noises = length * np.geomspace(_LEAST_NOISE, 0.1, 28)[:, None]
+    cost = np.zeros((len(levels), len(noises)))
+    for state, inputs, markers in poses[:: len(poses) // _TUNING_POSES + 1]:
+        count, poses_at = uncertain_poses(model, state, inputs)
+        seen = np.isfinite(markers.ravel())
+        predicted = model.markers(poses_at(np.eye(count + 1, count, -1))).reshape(count + 1, -1)
+        jacobian = (predicted[1:] - predicted[0]).T[seen] / guess
+        gains, axes = np.linalg.eigh(jacobian @ jacobian.T)
+        variances = levels**2 * np.abs(gains) + noises**2
+        squares = ((markers.ravel() - predicted[0])[seen] @ axes) ** 2
+        cost += (squares / variances + np.log(variances)).sum(axis=-1)
+    level, noise = np.unravel_index(cost.argmin(), cost.shape)
+    return tuned(levels[level].item(), noises[noise].item())
 
 
 def _tail(episodes: Sequence[Episode], duration: float) -> Episode:

@@ -79,7 +79,7 @@ def fit_model(
         )
         _check(model, episodes)
         progress("tuning the correction", 0.93)
-        model = with_disturbances(model, modal_kicks(known), episodes)
+        model = with_disturbances(model, episodes, modal_kicks(known))
     else:
         if method == "filter-bank":
             model = fit_from_data(

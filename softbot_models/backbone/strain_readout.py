@@ -1,0 +1,58 @@
+"""The read-out of a state that starts with a rod's strain coordinates and their rates."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from softbot_models.backbone.arm_readout import ArmReadout
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.interfaces import Shape
+from softbot_models.backbone.layout import StateLayout
+from softbot_models.common import Array
+from softbot_models.rod import Rod
+from softbot_models.rod.kinematics import Stations
+
+
+class StrainReadout(ArmReadout):
+    """Integrates the strains along the backbone.
+
+    Args:
+        rod: Whose coordinates the state holds.
+        layout: Of the state.
+    """
+
+    def __init__(self, rod: Rod, layout: StateLayout) -> None:
+        super().__init__(rod.arm, layout)
+        self.rod = rod
+        self._points, self._tip = rod.stations(self.arc_lengths), rod.stations([rod.length])
+        self._kept = self.arc_lengths.tobytes(), self._points
+        self.tip(np.zeros(rod.size))  # loads the compiled code before the first message
+
+    def shape(self, states: Array) -> Shape:
+        layout = self.layout
+        return Shape(
+            *self._points.shape(states[..., layout.coordinates], states[..., layout.rates])
+        )
+
+    def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
+        stations = self._points if arc_lengths is None else self._at(arc_lengths)
+        return self._carried(stations, states, np.zeros(3))
+
+    def tip(self, states: Array) -> Array:
+        return self._carried(self._tip, states, np.zeros(3))[..., 0, :]
+
+    def frames(self, states: Array, arc_lengths: Array) -> Array:
+        return self._at(arc_lengths).frames(states[..., self.layout.coordinates])
+
+    def markers(self, states: Array, capture: Capture) -> Array:
+        points = self._carried(self._at(capture.arc_lengths), states, capture.offsets)
+        return capture.to_capture_frame(points)
+
+    def _carried(self, stations: Stations, states: Array, offsets: Array) -> Array:
+        return stations.carried(states[..., self.layout.coordinates], offsets)
+
+    def _at(self, arc_lengths: Array) -> Stations:
+        """Return the stations at these arc lengths. The last answer is kept."""
+        if self._kept[0] != arc_lengths.tobytes():
+            self._kept = arc_lengths.tobytes(), self.rod.stations(arc_lengths)
+        return self._kept[1]
