@@ -1,0 +1,129 @@
+"""Fitting stiffness, gravity and the capture frame to poses, from any start."""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from softbot_models.backbone.identification.first_guess.placement import moved, typical_distance
+from softbot_models.backbone.identification.first_guess.poses import Poses
+from softbot_models.backbone.identification.first_guess.static_arm import StaticArm, Trial
+from softbot_models.common import Array
+
+_STIFFNESSES = (1.0, 0.7, 1.4, 0.5, 2.0, 0.3, 3.3)
+_MAX_FACTOR = 5.0  # of the stiffness, either way
+_LEAST_NOISE = 1e-3  # of the length; the coarse rod is no better
+_MAX_INDEPENDENT = 80  # errors. Those of a model are alike from pose to pose.
+_OUTLIER = 3.0  # typical distances, the scale of the Cauchy loss
+_EVALUATIONS = 8
+_PROBE = 1e-4
+# The unknowns: log stiffness, a turn of gravity, a turn and a shift of the frame, and the faults.
+_GRAVITY, _TURN, _SHIFT, _FAULTS = slice(1, 3), slice(3, 6), slice(6, 9), slice(9, None)
+
+
+def scan_stiffness(arm: StaticArm, poses: Poses, gravity: Array) -> Trial:
+    """Return the best of a few stiffnesses under a gravity (3,) in m/s^2, each in its own frame."""
+    # The shape of a motor-driven arm hardly depends on its stiffness.
+    factors = _STIFFNESSES[:1] if arm.drawing.motor_driven else _STIFFNESSES
+    return min((arm.trial(poses, k, gravity) for k in factors), key=lambda trial: trial.error)
+
+
+def scan_gravity(arm: StaticArm, poses: Poses, start: Trial) -> Trial:
+    """Return the best trial with gravity along any axis of the base, or as in ``start``."""
+    size = np.linalg.norm(arm.gravity)
+    if not size:
+        return start
+    axes = size * np.vstack([np.eye(3), -np.eye(3)]) + 0.0
+    trials = [arm.trial(poses, k, g) for k, g in product({1.0, start.stiffness}, axes)]
+    best = min(trials, key=lambda trial: trial.error)
+    return min(start, best, scan_stiffness(arm, poses, best.gravity), key=lambda trial: trial.error)
+
+
+class StaticFit:
+    """Robust least squares on poses, which allows for the usual faults of a built arm.
+
+    The cost is chi^2 = w sum(cauchy(|e| / s)) + |a|^2 + (log k / s_k)^2, where e is a marker's
+    error after the faults a, which act linearly, s is the typical error of the best fit, w
+    discounts errors that are not independent, and k is the stiffness. Without the faults, a turn of
+    the frame or of gravity would stand in for a misplaced hole or a bent backbone.
+
+    Args:
+        arm: The drawing.
+        poses: What is fitted.
+        start: A trial near the best, with a finite error.
+    """
+
+    def __init__(self, arm: StaticArm, poses: Poses, start: Trial) -> None:
+        self._arm, self._poses = arm, poses
+        self._seen = np.isfinite(poses.markers[..., 0])
+        self._faults = arm.tolerances(poses.inputs, start)[self._seen]
+        independent = min(2 * self._seen.any(axis=1).sum(), _MAX_INDEPENDENT)
+        self._weight = np.sqrt(independent / self._seen.sum())
+        self._least_noise = _LEAST_NOISE * arm.drawing.length
+        self._noise = max(start.error, self._least_noise)
+        #: The fit with gravity and frame both free.
+        self.freest = start
+        for _ in range(2):
+            self.freest, _, noise = self._solve(self.freest, True, True)
+            self._noise = max(noise, self._least_noise)
+
+    def refine(self, start: Trial, free_frame: bool) -> tuple[Trial, float]:
+        """Return the best trial under the gravity of ``start``, and its chi^2."""
+        return self._solve(start, False, free_frame)[:2]
+
+    def refine_gravity(self, start: Trial, free_frame: bool) -> tuple[Trial, float]:
+        """Return the best trial near ``start`` with gravity in any direction, and its chi^2."""
+        return self._solve(start, True, free_frame)[:2]
+
+    def _solve(
+        self, start: Trial, free_gravity: bool, free_frame: bool
+    ) -> tuple[Trial, float, float]:
+        """Return the trial, its chi^2, and the mean error (m) that the faults leave."""
+        arm, measured = self._arm, self._poses.markers[self._seen]
+        length, limit = arm.drawing.length, np.log(_MAX_FACTOR)
+        spread = 0.2 if arm.drawing.motor_driven else 0.7  # of log stiffness
+        across = null_space(start.gravity[None])[:, :2]
+        free = np.ones(_FAULTS.start + self._faults.shape[-1], dtype=bool)
+        free[_GRAVITY] = free_gravity and start.gravity.any()
+        free[_TURN] = free[_SHIFT] = free_frame
+
+        @cache
+        def shapes(log_factor: float, *turn: float) -> tuple[float, Array, Array]:
+            stiffness = float(np.exp(np.clip(np.log(start.stiffness) + log_factor, -limit, limit)))
+            gravity = Rotation.from_rotvec(across @ turn).as_matrix() @ start.gravity
+            return stiffness, gravity, arm.markers(self._poses.inputs, stiffness, gravity)
+
+        def unpack(x: Array) -> tuple[float, Array, Array, Array, Array, Array]:
+            values, motion = np.zeros(len(free)), np.eye(4)
+            values[free] = x
+            motion[:3, :3] = Rotation.from_rotvec(values[_TURN]).as_matrix()
+            motion[:3, 3] = length * values[_SHIFT]
+            stiffness, gravity, nominal = shapes(*values[: _GRAVITY.stop])
+            frame, faults = start.frame @ motion, values[_FAULTS]
+            errors = moved(frame, nominal[self._seen] + self._faults @ faults) - measured
+            return stiffness, gravity, frame, nominal, faults, np.nan_to_num(errors, nan=length)
+
+        def residuals(x: Array) -> Array:
+            stiffness, *_, faults, errors = unpack(x)
+            squares = (errors**2).sum(axis=1) / (_OUTLIER * self._noise) ** 2 + 1e-12
+            weights = self._weight / self._noise * np.sqrt(np.log1p(squares) / squares)
+            return np.r_[(errors * weights[:, None]).ravel(), faults, np.log(stiffness) / spread]
+
+        def jacobian(x: Array) -> Array:
+            probed = np.array([residuals(x + step) for step in _PROBE * np.eye(len(x))])
+            return (probed - residuals(x)).T / _PROBE
+
+        scales = np.where(np.arange(len(free)) < _FAULTS.start, 0.3, 5.0)[free]
+        result = least_squares(
+            residuals, 0 * scales, jacobian, x_scale=scales, ftol=3e-3, max_nfev=_EVALUATIONS
+        )
+        stiffness, gravity, frame, nominal, _, errors = unpack(result.x)
+        error = typical_distance(moved(frame, nominal), self._poses.markers)
+        distances = np.linalg.norm(errors, axis=1)
+        noise = np.minimum(distances, np.percentile(distances, 85)).mean()
+        return Trial(stiffness, gravity, frame, error), 2 * result.cost, float(noise)
