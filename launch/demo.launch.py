@@ -1,4 +1,9 @@
-"""The three nodes on a simulated arm that follows a tension script, over and over."""
+"""The three nodes on a simulated arm that follows a script, over and over."""
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
@@ -6,13 +11,19 @@ from launch_ros.actions import Node
 
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
+from softbot_models.pipeline.demo_scene import demo_scene
 
 
 def nodes(context: LaunchContext) -> list:
-    names = ["arm_simulator", "backbone_predictor", "deflection_server", "contact_monitor"]
-    actions = [launching.node(context, name) for name in names]
-    script = launching.existing(context, "script")
-    actions.append(launching.player(context, [script, "--commands", "--loop"]))
+    folder = Path(tempfile.mkdtemp(prefix="softbot_demo_"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    given = [launching.existing(context, name) for name in ("model", "script")]
+    scene = demo_scene(context.launch_configurations["arm"], folder, *given)
+    context.launch_configurations["model"] = scene.model
+    names = ["backbone_predictor", "deflection_server", "contact_monitor"]
+    actions = [launching.node(context, "arm_simulator", arm=scene.arm)]
+    actions += [launching.node(context, name) for name in names]
+    actions.append(launching.player(context, [scene.script, "--commands", "--loop"]))
     if launching.is_true(context, "rviz"):
         view = ["-d", str(shipped("config/demo.rviz"))]
         namespace = context.launch_configurations["namespace"]
@@ -26,7 +37,8 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             *launching.common_arguments(shipped("config/demo.yaml")),
-            launching.argument("script", str(shipped("config/demo_tensions.csv")), "The tensions."),
+            launching.argument("arm", "", "Arm file, or two_sections; empty for the reference."),
+            launching.argument("script", "", "The inputs; empty for a script that suits the arm."),
             launching.argument("rviz", "false", "Show the arm in RViz."),
             OpaqueFunction(function=nodes),
         ]

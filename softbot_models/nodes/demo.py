@@ -1,4 +1,4 @@
-"""The demo's own node: it sends the tension script, and watches what the others make of it."""
+"""The demo's own node: it sends the script of inputs, and watches what the others make of it."""
 
 from __future__ import annotations
 

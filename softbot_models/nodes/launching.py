@@ -51,17 +51,18 @@ def existing(context: Any, name: str) -> str:
     return value and str(Path(value).expanduser().absolute())
 
 
-def node(context: Any, name: str, simulated_time: bool | None = None) -> Node:
+def node(context: Any, name: str, simulated_time: bool | None = None, **given: str) -> Node:
     """Return one of our nodes, with the launch arguments applied over the parameter file.
 
     A file that the node would refuse stops the whole launch here, before anything has started.
-    With ``simulated_time`` None, ``use_sim_time`` is left to the file.
+    With ``simulated_time`` None, ``use_sim_time`` is left to the file. So is a parameter in
+    ``given`` that is empty.
     """
     settings = context.launch_configurations
     if file := existing(context, "params_file"):
         namespace = prefix_namespace(settings.get("ros_namespace"), settings["namespace"])
         read_parameters(file, name, namespace or "")
-    overrides: dict[str, object] = {}
+    overrides: dict[str, object] = {key: value for key, value in given.items() if value}
     if simulated_time is not None:
         overrides["use_sim_time"] = simulated_time
     if name in _USE_MODEL and (model := existing(context, "model")):

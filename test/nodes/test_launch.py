@@ -83,6 +83,7 @@ def test_the_main_launch_takes_a_model_and_parameters(graph, data_model, tmp_pat
     [
         ("demo.launch.py", [], signal.SIGINT),
         ("demo.launch.py", [], signal.SIGTERM),
+        ("demo.launch.py", ["arm:=two_sections"], signal.SIGINT),
         ("replay.launch.py", ["player:=softbot", "rate:=2", "loop:=true"], signal.SIGINT),
     ],
 )

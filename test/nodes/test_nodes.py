@@ -358,6 +358,20 @@ def test_the_demo_raises_and_clears_an_alarm_and_leaves_a_picture(ros_context, t
     assert (tmp_path / "softbot_demo.png").stat().st_size > 10_000
 
 
+def test_the_demo_runs_the_arm_of_two_sections(ros_context, tmp_path):
+    command = [sys.executable, "-m", "softbot_models.cli.main", "demo", "--arm", "two_sections"]
+    done = subprocess.run(
+        [*command, "--duration", "6"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=3 * PATIENCE,
+    )
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert re.search(r"Contact levels: .*ERROR.* > OK", done.stdout)
+    assert float(re.search(r"Tip error: ([\d.]+) mm", done.stdout)[1]) < 3
+
+
 def test_the_example_controller_holds_its_path_and_stops_when_the_monitor_does(graph):
     """The test steps the clock, and each step waits for the nodes, however slow they are."""
     commands = graph.listen(TendonTensions, "tension_commands")
