@@ -65,12 +65,13 @@ class StaticFit:
         independent = min(2 * self._seen.any(axis=1).sum(), _MAX_INDEPENDENT)
         self._weight = np.sqrt(independent / self._seen.sum())
         self._least_noise = _LEAST_NOISE * arm.drawing.length
-        self._noise = max(start.error, self._least_noise)
+        #: In m, the typical error of the freest fit, after the faults.
+        self.noise = max(start.error, self._least_noise)
         #: The fit with gravity and frame both free.
         self.freest = start
         for _ in range(2):
             self.freest, _, noise = self._solve(self.freest, True, True)
-            self._noise = max(noise, self._least_noise)
+            self.noise = max(noise, self._least_noise)
 
     def refine(self, start: Trial, free_frame: bool) -> tuple[Trial, float]:
         """Return the best trial under the gravity of ``start``, and its chi^2."""
@@ -110,8 +111,8 @@ class StaticFit:
 
         def residuals(x: Array) -> Array:
             stiffness, *_, faults, errors = unpack(x)
-            squares = (errors**2).sum(axis=1) / (_OUTLIER * self._noise) ** 2 + 1e-12
-            weights = self._weight / self._noise * np.sqrt(np.log1p(squares) / squares)
+            squares = (errors**2).sum(axis=1) / (_OUTLIER * self.noise) ** 2 + 1e-12
+            weights = self._weight / self.noise * np.sqrt(np.log1p(squares) / squares)
             return np.r_[(errors * weights[:, None]).ravel(), faults, np.log(stiffness) / spread]
 
         def jacobian(x: Array) -> Array:

@@ -1,0 +1,164 @@
+"""Naming the slip in a recording that keeps a drawing from fitting it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.identification.first_guess.guess import Guess
+from softbot_models.backbone.identification.first_guess.orders import likely_orders, reordered
+from softbot_models.backbone.identification.first_guess.poses import Poses, pick_poses
+from softbot_models.backbone.identification.first_guess.static_arm import StaticArm, Trial
+from softbot_models.backbone.identification.first_guess.static_fit import (
+    StaticFit,
+    scan_gravity,
+    scan_stiffness,
+)
+from softbot_models.recordings import Episode
+from softbot_models.rod import Arm
+
+_LENGTH_UNITS = {"mm": 1e-3, "cm": 1e-2, "inches": 0.0254}
+_FORCE_UNITS = {"mN": 1e-3, "gf": 9.80665e-3, "lbf": 4.44822, "kgf": 9.80665, "kN": 1e3}
+_PLAUSIBLE = (0.03, 3.0)  # the greatest input, as a share of the drive's range
+_SCREENED = 40  # poses, on which every correction is tried
+_FINALISTS = 3  # which get a full fit
+_MAX_ORDERS = 8
+_CLEARLY_BETTER = 0.6  # of the score without a correction
+_GOOD = 0.45  # of the markers' spread: a correction that leaves more explains nothing
+_AS_GOOD = 1.12  # times the best score
+
+
+class Correction(NamedTuple):
+    """Poses with one slip undone, and that slip in words."""
+
+    kind: str
+    cause: str
+    poses: Poses
+
+
+def find_slip(
+    drawing: Arm, episodes: Sequence[Episode], capture: Capture, settled: bool, guess: Guess
+) -> str:
+    """Return in words the slip that explains a poor fit, or "" if none of the usual ones does.
+
+    These are tried, one at a time: the order, sign and unit of the inputs, and the order, unit and
+    handedness of the markers. Of corrections that fit alike, the one that needs no turn of the
+    frame is named. A cyclic order of a symmetric, hanging arm fits as it is, and is not named.
+
+    Args:
+        drawing: The arm as described.
+        episodes: From ``prepare``, or from ``prepare_settled``.
+        capture: Gives the markers' arc lengths and offsets.
+        settled: Whether each row is a pose at rest.
+        guess: What ``first_guess`` made of the same arguments, which a correction must beat.
+    """
+    arm, poses = StaticArm(drawing, capture), pick_poses(episodes, settled)[0]
+    corrections = [*_of_inputs(arm, poses), *_of_markers(poses)]
+    if guess.error < drawing.length:
+        corrections += _of_tendon_order(arm, poses)
+    screened = [(scan_stiffness(arm, _fewer(c.poses), arm.gravity), c) for c in corrections]
+    screened.sort(key=lambda pair: _score(arm, pair[0], pair[0].error, pair[1].poses))
+    finalists: dict[str, tuple[float, str]] = {}
+    for trial, (kind, cause, corrected) in screened:
+        if kind not in finalists and len(finalists) < _FINALISTS:
+            finalists[kind] = _judge(arm, corrected, trial, _GOOD), cause
+    stiffness, gravity = guess.arm.youngs_modulus / drawing.youngs_modulus, guess.arm.gravity
+    uncorrected = _judge(arm, poses, arm.trial(poses, stiffness, np.array(gravity)), np.inf)
+    ranked = sorted(finalists.values())
+    if not ranked or not ranked[0][0] < _CLEARLY_BETTER * uncorrected:
+        return ""
+    return "; or else ".join(cause for score, cause in ranked if score < _AS_GOOD * ranked[0][0])
+
+
+def _judge(arm: StaticArm, poses: Poses, start: Trial, limit: float) -> float:
+    """Return the score of a full fit; infinite if it leaves over ``limit`` of the spread."""
+    scanned = scan_gravity(arm, poses, arm.trial(poses, start.stiffness, start.gravity))
+    if not scanned.error < arm.drawing.length:
+        return np.inf
+    fit = StaticFit(arm, poses, scanned)
+    if fit.noise > limit * _spread(poses):
+        return np.inf
+    return _score(arm, fit.freest, fit.noise, poses)
+
+
+def _score(arm: StaticArm, trial: Trial, error: float, poses: Poses) -> float:
+    """Return an error (m) over the markers' spread, raised for each departure from the drawing."""
+    turned = Rotation.from_matrix(trial.frame[:3, :3]).magnitude() > np.radians(25)
+    tilted = trial.gravity @ arm.gravity < np.cos(np.radians(50)) * arm.gravity @ arm.gravity
+    stiffness = max(trial.stiffness, 1 / trial.stiffness, 1.5) / 1.5
+    return error / _spread(poses) * 1.3**turned * 1.5**tilted * stiffness
+
+
+def _spread(poses: Poses) -> float:
+    """Return the mean distance (m) of the markers from their medians, with outliers clipped."""
+    markers = poses.markers[:, np.isfinite(poses.markers[..., 0]).any(axis=0)]
+    distances = np.linalg.norm(markers - np.nanmedian(markers, axis=0), axis=-1)
+    return max(float(np.nanmean(np.minimum(distances, np.nanpercentile(distances, 95)))), 1e-12)
+
+
+def _fewer(poses: Poses) -> Poses:
+    stride = -(-len(poses.inputs) // _SCREENED)
+    return Poses(poses.inputs[::stride], poses.markers[::stride])
+
+
+def _of_inputs(arm: StaticArm, poses: Poses) -> Iterator[Correction]:
+    motors = arm.drawing.motor_driven
+    unit, units = ("m", _LENGTH_UNITS) if motors else ("N", _FORCE_UNITS)
+    positive = f"{'pulling a tendon in' if motors else 'a tension'} must be positive"
+    share = np.abs(poses.inputs).max() / np.abs(arm.drawing.input_range).max(initial=1e-12)
+    for (name, factor), sign in product({unit: 1.0, **units}.items(), (1, -1)):
+        faults = [f"are in {name}, not {unit}"] * (name != unit)
+        faults += [f"have the wrong sign ({positive})"] * (sign < 0)
+        if faults and _PLAUSIBLE[0] < share * factor < _PLAUSIBLE[1]:
+            cause = f"the inputs {' and '.join(faults)}: multiply them by {sign * factor:g}"
+            yield Correction("inputs", cause, poses._replace(inputs=sign * factor * poses.inputs))
+    if share < _PLAUSIBLE[1]:
+        for index, signs in enumerate(1 - 2 * np.eye(poses.inputs.shape[1]), start=1):
+            cause = f"input {index} has the wrong sign ({positive})"
+            yield Correction("inputs", cause, poses._replace(inputs=signs * poses.inputs))
+
+
+def _of_tendon_order(arm: StaticArm, poses: Poses) -> Iterator[Correction]:
+    for order in likely_orders(arm, _fewer(poses))[:_MAX_ORDERS]:
+        if list(order) != sorted(order):
+            cause = (
+                "the inputs are not in the order of the arm file's tendons: "
+                f"give them in the order {_counted(order)}"
+            )
+            yield Correction("tendon order", cause, reordered(poses, order))
+
+
+def _of_markers(poses: Poses) -> Iterator[Correction]:
+    markers = poses.markers
+    for name, factor in _LENGTH_UNITS.items():
+        cause = f"the markers are in {name}, not m"
+        yield Correction("marker unit", cause, poses._replace(markers=factor * markers))
+        cause = f"the markers are {1 / factor:g} times too small: they are in m, not {name}"
+        yield Correction("marker unit", cause, poses._replace(markers=markers / factor))
+    for axis, signs in zip("xyz", 1 - 2 * np.eye(3), strict=True):
+        cause = f"the markers' frame is left-handed: turn the sign of their {axis}"
+        yield Correction("handedness", cause, poses._replace(markers=signs * markers))
+    for order in _marker_orders(poses):
+        cause = f"the markers do not run from base to tip: give them in the order {_counted(order)}"
+        yield Correction("marker order", cause, poses._replace(markers=markers[:, order]))
+
+
+def _marker_orders(poses: Poses) -> list[list[int]]:
+    """Return the markers by how far they move, that order with neighbours swapped, and backwards."""
+    given = list(range(poses.markers.shape[1]))
+    seen = [index for index in given if np.isfinite(poses.markers[:, index, 0]).any()]
+    moving = iter(sorted(seen, key=lambda i: _spread(poses._replace(markers=poses.markers[:, [i]]))))
+    by_motion = [next(moving) if index in seen else index for index in given]
+    orders = [by_motion, given[::-1]]
+    for i, j in pairwise(given):
+        orders.append([*by_motion[:i], by_motion[j], by_motion[i], *by_motion[j + 1 :]])
+    return [order for order in orders if order != given]
+
+
+def _counted(order: Sequence[int]) -> str:
+    return ", ".join(str(index + 1) for index in order)
