@@ -1,29 +1,103 @@
-"""The rod simulator beside other solvers' results, and beside real time."""
+"""The rod simulator beside other solvers, the released package and real time.
 
-import time
+Name some of the parts to run only those. Times are the process's CPU time.
+"""
 
-from common import DATA, show
+import sys
+from functools import partial
+
+import numpy as np
+import swing
+from common import DATA, alternate, show
 from support import SOROSIM, sorosim_errors, tip_rms
 
+from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.files import shipped
 from softbot_models.recordings import read_recording
-from softbot_models.rod import Rod, load_arm, simulate
+from softbot_models.rod import Rod, Simulator, load_arm, simulate
+
+
+def recorded(name):
+    """Return the arm that another solver simulated, and that solver's run."""
+    if name == "reference_arm":
+        return load_arm(), read_recording(DATA / name / "run.csv")[0]
+    return load_arm(DATA / name / "true_arm.yaml"), read_recording(DATA / name / "test.csv")[0]
+
+
+def tips(arm, run, max_step=None):
+    return simulate(arm, run.times, run.inputs, [arm.length], max_step)
+
+
+def judged(value, unit, least=0, most=np.inf):
+    """Return the cells for a figure and its target."""
+    target = f"at least {least:g}" if least else f"at most {most:g}"
+    return f"{value:.3g} {unit}", target + ("" if least <= value <= most else ": MISSED")
+
+
+def accuracy():
+    """Accuracy."""
+    for name in ("reference_arm", "rubbing_arm", "two_sections"):
+        arm, run = recorded(name)
+        ours, step = tips(arm, run), Simulator(Rod(arm), run.inputs[0]).max_step
+        error = tip_rms(ours, run.markers)
+        yield f"{name}: tip against a separate solver", *judged(error, "mm RMS", most=0.7)
+        finer = tips(Rod(arm, shapes=8), run, max_step=step / 4)
+        yield "  against 8 shapes and a quarter of the step", f"{tip_rms(ours, finer):.3g} mm", ""
+    for name in SOROSIM:
+        error = max(sorosim_errors(DATA, name))
+        yield f"{name}: worst static tip against SoRoSim", *judged(error, "mm", most=0.5)
+
+
+def release():
+    """Beside the released package."""
+    from peers import released
+
+    arm = load_arm()
+    script = excitation(arm, 20)
+    theirs, their_tips = released.simulate_reference(script.times, script.inputs)
+    (ours,) = alternate(partial(tips, arm, script))
+    apart = tip_rms(tips(arm, script), their_tips)
+    work = f"20 s of the reference arm: {ours:.3f} s, released {theirs:.2f} s, {apart:.3f} mm apart"
+    yield work, *judged(theirs / ours, "x faster", least=5)
+
+
+def real_time():
+    """Beside real time."""
+    example = load_arm(shipped("config/two_sections.yaml"))
+    cases = {name: recorded(name) for name in ("reference_arm", "rubbing_arm", "two_sections")}
+    cases["config/two_sections.yaml"] = example, excitation(example, 20)
+    for name, (arm, run) in cases.items():
+        (seconds,) = alternate(partial(tips, arm, run), rounds=3)
+        yield name, *judged(run.duration / seconds, "x real time", least=10)
+
+
+def peers():
+    """One second of a swing, with each solver at its cheapest setting within 0.5 mm."""
+    from peers import mujoco, pyelastica
+
+    true = swing.swing(swing.ARM, swing.Setting(9, 3, 1e-6, 20))(swing.SAMPLES)
+    solvers = {
+        "ours": (swing, swing.FAMILIES),
+        "MuJoCo": (mujoco, mujoco.PLAIN),
+        "MuJoCo with armature": (mujoco, mujoco.WITH_ARMATURE),
+        "PyElastica": (pyelastica, pyelastica.FAMILIES),
+    }
+    with np.errstate(all="ignore"):
+        settings = {name: swing.cheapest(*pair, true) for name, pair in solvers.items()}
+    runs = {
+        name: partial(solvers[name][0].swing(swing.ARM, setting), swing.SAMPLES)
+        for name, setting in settings.items()
+    }
+    ours = runs.pop("ours")
+    yield f"ours, {settings['ours']}: {swing.error(ours(), true):.2f} mm off", "", ""
+    for name, run in runs.items():
+        mine, theirs = alternate(ours, run, rounds=5 if name == "PyElastica" else 51)
+        work = f"{name}, {settings[name]}: {swing.error(run(), true):.2f} mm off"
+        times = f"{1e3 * theirs:.1f} ms for our {1e3 * mine:.1f}"
+        yield f"{work}, {times}", *judged(theirs / mine, "x faster", least=2)
+
 
 if __name__ == "__main__":
-    arm, (run,) = load_arm(), read_recording(DATA / "reference_arm/run.csv")
-    start = time.perf_counter()
-    tips = simulate(arm, run.times, run.inputs, [arm.length])
-    speed = run.duration / (time.perf_counter() - start)
-    finer = simulate(Rod(arm, shapes=8), run.times, run.inputs, [arm.length], max_step=0.0025)
-    rows = [
-        ("tip against a separate solver", f"{tip_rms(tips, run.markers):.3f} mm RMS"),
-        ("tip against 8 shapes and a quarter of the step", f"{tip_rms(tips, finer):.3f} mm RMS"),
-        ("speed", f"{speed:.1f} times real time"),
-        *(
-            (
-                f"statics against SoRoSim, {name}",
-                f"{max(sorosim_errors(DATA, name)):.2f} mm at most",
-            )
-            for name in SOROSIM
-        ),
-    ]
-    show("The rod", rows)
+    parts = [globals()[name] for name in sys.argv[1:]] or [accuracy, release, real_time, peers]
+    for part in parts:
+        show(part.__doc__, [("", "result", "target"), *part()])

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from softbot_models.backbone.planning import predict_trajectory, rest_state
 from softbot_models.pipeline.parameters import NODE_SETTINGS
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.recordings import Episode
-from softbot_models.rod import Rod, Simulator, load_arm
+from softbot_models.rod import load_arm
 
 MODEL, ARM = load_model(), load_arm()
 SCRIPT = excitation(ARM, 20)
@@ -169,42 +168,6 @@ def ros():
     return rows
 
 
-def our_swing(shapes, max_step):
-    rod = Rod(replace(ARM, damping=0, drag=0, tendons=()), shapes=shapes)
-    simulator, tip = (
-        Simulator(rod, np.zeros(0), max_step, start=np.zeros(rod.size)),
-        rod.stations([ARM.length]),
-    )
-    tips = []
-    for _ in range(100):
-        simulator.advance(np.zeros(0), 0.01)
-        tips.append(tip.positions(simulator.q)[0])
-    return np.array(tips)
-
-
-def rod():
-    """PyElastica from coarse to fine, so that its time can be read off at any accuracy."""
-    from peers import pyelastica
-
-    true = our_swing(9, 5e-4)
-
-    def error(tips):
-        return 1e3 * np.sqrt(((tips - true) ** 2).sum(axis=1).mean())
-
-    ours, rows = error(our_swing(5, None)), []
-    for elements, thickening in ((12, 20), (25, 10), (50, 10), (50, 5)):
-        setting, tips = pyelastica.fastest_stable(ARM, elements, thickening, len(true))
-        mine, theirs = alternate(
-            lambda: our_swing(5, None),
-            lambda s=setting: pyelastica.swing(ARM, s, len(true)),
-            rounds=1,
-        )
-        texts = f"{mine:.2f} s, {ours:.3f} mm off", f"{theirs:.2f} s, {error(tips):.3f} mm off"
-        rows.append((f"1 s of a swing; {setting}", *texts, f"{theirs / mine:.1f} x faster"))
-        print(rows[-1], file=sys.stderr)
-    return rows
-
-
 if __name__ == "__main__":
-    parts = [globals()[name] for name in sys.argv[1:]] or [step, batch, ros, rod]
+    parts = [globals()[name] for name in sys.argv[1:]] or [step, batch, ros]
     show("Speed", [("work", "ours", "peer", "ratio"), *(row for part in parts for row in part())])

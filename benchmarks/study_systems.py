@@ -79,10 +79,9 @@ class TendonArm:
         self._stations = self._rod.stations(arm.even_arc_lengths(10))
 
     def known(self, states, inputs):
-        rod, (q, rates), slack = self._passive, _untwisted(states), 0 * inputs
-        mass, force = rod.terms(q, rates, slack)
-        force -= rod.damping * rates + rod.stiffness(slack) * q
-        accelerations = np.linalg.solve(mass[:, :6, :6], force[:, :6, None])[..., 0]
+        whole = np.hstack([*_untwisted(states, self._rod), 0 * inputs])
+        terms = map(self._passive.terms, whole)
+        accelerations = [np.linalg.solve(each.mass[:6, :6], each.force[:6]) for each in terms]
         return np.hstack([states[:, 6:], accelerations])
 
     def collocation(self, count, rng):
@@ -111,7 +110,7 @@ class TendonArm:
         return Trajectory(np.array(states[lead - 1 :]), inputs[lead:])
 
     def outputs(self, states):
-        q, rates = _untwisted(states)
+        q, rates = _untwisted(states, self._rod)
         shape = self._stations.positions(q)
         velocity = (self._stations.positions(q + 1e-7 * rates) - shape)[:, -1] / 1e-7
         return {"shape": shape, "tip velocity": velocity}
@@ -120,8 +119,8 @@ class TendonArm:
         return np.pad(equilibrium(self._rod, inputs)[:, :6], ((0, 0), (0, 6)))
 
 
-def _untwisted(states):
-    return [np.pad(half, ((0, 0), (0, 3))) for half in np.hsplit(states, 2)]
+def _untwisted(states, rod):
+    return [np.pad(half, ((0, 0), (0, rod.size - 6))) for half in np.hsplit(states, 2)]
 
 
 def _linear_run(rates, time_step, start, inputs):

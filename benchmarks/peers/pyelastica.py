@@ -1,5 +1,6 @@
 """PyElastica, set up for an arm's bare backbone: clamped, undamped and without tendons."""
 
+from itertools import product
 from typing import NamedTuple
 
 import elastica as ea
@@ -18,6 +19,10 @@ class Setting(NamedTuple):
     elements: int
     thickening: float
     steps: int  # in each SAMPLE_TIME
+
+
+#: The settings to try, each without its steps.
+FAMILIES = list(product((16, 20, 25), (20, 14, 10)))
 
 
 class _World(ea.BaseSystemCollection, ea.Constraints, ea.Forcing):
@@ -53,27 +58,17 @@ def clamped_rod(arm, elements, thickening):
     return world, rod
 
 
-def swing(arm, setting, samples):
-    """Return the tip (samples, 3) in m after each SAMPLE_TIME, from a straight rod let go."""
-    world, rod = clamped_rod(arm, setting.elements, setting.thickening)
-    stepper, now, tips = ea.PositionVerlet(), np.float64(0), []
+def swing(arm, setting):
+    """Return a function that gives the tip (samples, 3) in m, from a straight rod let go."""
     step = np.float64(SAMPLE_TIME / setting.steps)
-    for _ in range(samples):
-        for _ in range(setting.steps):
-            now = stepper.step(world, now, step)
-        tips.append(rod.position_collection[:, -1].copy())
-    return np.array(tips)
 
+    def run(samples):
+        world, rod = clamped_rod(arm, setting.elements, setting.thickening)
+        stepper, now, tips = ea.PositionVerlet(), np.float64(0), np.empty((samples, 3))
+        for tip in tips:
+            for _ in range(setting.steps):
+                now = stepper.step(world, now, step)
+            tip[:] = rod.position_collection[:, -1]
+        return tips
 
-def fastest_stable(arm, elements, thickening, samples):
-    """Return the setting with the longest step that lasts a swing, to within 10 %, and its tips."""
-    steps = 10
-    while True:
-        setting = Setting(elements, thickening, steps)
-        # Most steps that are too long blow up at once, so a short run comes first.
-        if all(
-            np.abs(tips := swing(arm, setting, count)).max() < 1.1 * arm.length
-            for count in (3, samples)
-        ):
-            return setting, tips
-        steps = int(1.1 * steps)
+    return run
