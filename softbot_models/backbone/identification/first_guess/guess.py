@@ -54,11 +54,15 @@ def first_guess(
     """
     arm, (poses, lag) = StaticArm(drawing, capture), pick_poses(episodes, settled)
     best, *rivals = ranked_trials(arm, poses)
+    notes = tuple(_notes(drawing, best, rivals))
+    if (greatest := np.abs(poses.inputs).max(initial=0.0)) > arm.max_input:
+        limit = "pull_range" if drawing.motor_driven else "max_tension"
+        notes += (f"the inputs reach a size of {greatest:.3g}, far beyond the arm file's {limit}",)
     return Guess(
         adjusted(drawing, best.stiffness, best.gravity),
         replace(capture, capture_from_base=best.frame, lag=lag),
         best.error,
-        tuple(_notes(drawing, best, rivals)),
+        notes,
     )
 
 

@@ -55,7 +55,9 @@ def _descend(misfit: Callable[[Order], float], order: Order, budget: int) -> Ord
     """Take the best swap of two inputs while one helps, for about ``budget`` evaluations."""
     pairs = list(combinations(range(len(order)), 2))
     for _ in range(budget // max(len(pairs), 1)):
-        swapped = [tuple(order[{i: j, j: i}.get(k, k)] for k in range(len(order))) for i, j in pairs]
+        swapped = [
+            tuple(order[{i: j, j: i}.get(k, k)] for k in range(len(order))) for i, j in pairs
+        ]
         best = min([order, *swapped], key=misfit)
         if best == order:
             break
@@ -79,7 +81,7 @@ def _linear_misfit(
 ) -> Callable[[Order], float]:
     """Return the squared error of an order, less a constant, in the best frame for that order.
 
-    The markers are taken as linear in the inputs, which makes this an orthogonal Procrustes problem.
+    With the markers taken as linear in the inputs, this is an orthogonal Procrustes problem.
     """
     shuffled = random.permuted(np.tile(poses.inputs, (4, 1)), axis=1)
     predicted = _centred(arm.markers(shuffled, 1.0, arm.gravity))

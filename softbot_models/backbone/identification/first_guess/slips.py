@@ -128,7 +128,8 @@ def _of_tendon_order(arm: StaticArm, poses: Poses) -> Iterator[Correction]:
         if list(order) != sorted(order):
             cause = (
                 "the inputs are not in the order of the arm file's tendons: "
-                f"give them in the order {_counted(order)}"
+                f"give them in the order {_counted(order)}, "
+                f"as with --tendon-order {' '.join(map(str, order))}"
             )
             yield Correction("tendon order", cause, reordered(poses, order))
 
@@ -149,10 +150,12 @@ def _of_markers(poses: Poses) -> Iterator[Correction]:
 
 
 def _marker_orders(poses: Poses) -> list[list[int]]:
-    """Return the markers by how far they move, that order with neighbours swapped, and backwards."""
+    """Return the order by distance moved, that with neighbours swapped, and the reverse order."""
     given = list(range(poses.markers.shape[1]))
     seen = [index for index in given if np.isfinite(poses.markers[:, index, 0]).any()]
-    moving = iter(sorted(seen, key=lambda i: _spread(poses._replace(markers=poses.markers[:, [i]]))))
+    moving = iter(
+        sorted(seen, key=lambda i: _spread(poses._replace(markers=poses.markers[:, [i]])))
+    )
     by_motion = [next(moving) if index in seen else index for index in given]
     orders = [by_motion, given[::-1]]
     for i, j in pairwise(given):

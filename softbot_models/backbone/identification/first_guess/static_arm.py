@@ -21,6 +21,7 @@ from softbot_models.rod import Arm, Rod
 from softbot_models.rod.integrator import Integrator
 
 _MAX_FAILED = 0.15  # of the poses without a rest, at which a trial is given up
+_MAX_INPUT = 10.0  # times the drive's range. Beyond it, seeking a rest takes long and fails.
 # Standard deviations of a built arm from its drawing.
 _BEND = 0.03  # rad of rest curvature, over the whole length
 _HOLE_ANGLE = 4.0  # degrees
@@ -48,6 +49,8 @@ class StaticArm:
     def __init__(self, drawing: Arm, capture: Capture) -> None:
         self.drawing = replace(drawing, friction=0.0)
         self.gravity = np.array(drawing.gravity)
+        #: In the drive's unit: no rest is sought under an input of a greater size.
+        self.max_input = _MAX_INPUT * np.abs(drawing.input_range).max(initial=0.0)
         self._rod = Rod(self.drawing, shapes=3)
         self._stations, self._offsets = self._rod.stations(capture.arc_lengths), capture.offsets
 
@@ -83,9 +86,10 @@ class StaticArm:
         integrator = Integrator(rod, max_step=1.0, stages=1)
         shapes, failed = np.full((len(inputs), rod.size), np.nan), 0
         for index, row in enumerate(inputs):
-            with suppress(InputError):
-                shapes[index] = integrator.rest(row)[rod.layout.q]
-                continue
+            if np.abs(row).max(initial=0.0) <= self.max_input:
+                with suppress(InputError):
+                    shapes[index] = integrator.rest(row)[rod.layout.q]
+                    continue
             if (failed := failed + 1) > _MAX_FAILED * len(inputs):
                 break
         return self._stations.carried(shapes, self._offsets)

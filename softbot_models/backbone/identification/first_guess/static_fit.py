@@ -36,7 +36,7 @@ def scan_stiffness(arm: StaticArm, poses: Poses, gravity: Array) -> Trial:
 def scan_gravity(arm: StaticArm, poses: Poses, start: Trial) -> Trial:
     """Return the best trial with gravity along any axis of the base, or as in ``start``."""
     size = np.linalg.norm(arm.gravity)
-    if not size:
+    if not size or not np.isfinite(start.error):
         return start
     axes = size * np.vstack([np.eye(3), -np.eye(3)]) + 0.0
     trials = [arm.trial(poses, k, g) for k, g in product({1.0, start.stiffness}, axes)]
