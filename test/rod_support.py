@@ -10,6 +10,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.recordings import Episode
+from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
 from softbot_models.rod import Rod, load_arm, simulate
 
 ARMS = {
@@ -86,3 +87,11 @@ def tuned_model(kind, settled=False):
     """The model of an arm, tuned on that arm with a payload that the model lacks."""
     episode = (poses_of if settled else run_of)(kind, payload_of(kind))
     return with_disturbances(plain_model(kind, settled), [episode])
+
+
+def samples_of(episode):
+    """The episode as a replay takes it, with each time's markers before its inputs."""
+    stamps = np.rint(episode.times * 1e9).astype(int).tolist()
+    for stamp, inputs, markers in zip(stamps, episode.inputs, episode.markers, strict=True):
+        yield Sample(MARKERS, stamp, stamp, markers.ravel().tolist())
+        yield Sample(TENSIONS, stamp, stamp, inputs.tolist())

@@ -14,6 +14,7 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.layout import StateLayout
+from softbot_models.backbone.rest_search import nearest_inputs
 from softbot_models.common import Array
 from softbot_models.rod import Arm
 
@@ -96,7 +97,7 @@ class Dynamics(ABC):
     """
 
     kind: ClassVar[str]  # its name in a model file
-    relative_cost: ClassVar[int] = 1  # a score takes this many times fewer starts
+    relative_cost: ClassVar[int] = 1  # scores and requests get this many times fewer steps
     state_size: int
     input_size: int
 
@@ -140,6 +141,19 @@ class Dynamics(ABC):
     @abstractmethod
     def rest_jacobian(self, state: Array, inputs: Array) -> Array:
         """Return d(rest)/du (n, m), where ``state`` is the rest under ``inputs``."""
+
+    def inputs_for_tip(self, readout: Readout, goal: Array, low: Array, high: Array) -> Array:
+        """Return the inputs within limits (m,) whose ``rest`` has its tip nearest a goal (3,)."""
+        return nearest_inputs(self, readout, goal, low, high)
+
+    @property
+    def has_friction(self) -> bool:
+        """Whether the rest under given inputs depends on the way there."""
+        return False
+
+    def tendon_load(self, state: Array) -> float:
+        """Return the greatest tension over its ``max_tension``; 0 if the input limits bound it."""
+        return 0.0
 
     def settle(self, state: Array, inputs: Array) -> Array:
         """Return the states (rows, n) at rest as rows of inputs are slowly applied in turn.

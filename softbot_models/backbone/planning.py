@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.rest_search import against_friction, found_rest, tip_jacobian
 from softbot_models.common import Array, InputError
 from softbot_models.values import array, instance, vector
 
@@ -16,9 +16,6 @@ MAX_STEPS = 10_000
 MAX_CANDIDATE_STEPS = 250_000
 MAX_POINTS = 1_000_000  # in one answer
 _CHUNK = 256  # candidates; their features then stay in the processor's cache
-_PROBE = 1e-6
-_GUESSES = 128
-_THRIFT = 3e-4  # of the tip's range: what using all of a tendon's range costs beside a miss
 
 
 class Trajectories(NamedTuple):
@@ -51,10 +48,7 @@ class Linearization(NamedTuple):
 def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
     """Return the model's state at rest under these tensions, as it would be without friction."""
     inputs = _one_row(instance("model", model, BackboneModel), tensions)
-    state = model.system.rest(inputs)[0]
-    if model.system.failed(state):
-        raise InputError(f"the model finds no rest under the inputs {inputs[0].tolist()}")
-    return state
+    return found_rest(model.system, inputs[0])
 
 
 def predict_trajectory(
@@ -66,10 +60,11 @@ def predict_trajectory(
         raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
     candidates, steps = tensions.shape[:2]
     points = 1 if tip_only else model.readout.point_count
-    if steps > MAX_STEPS or candidates * steps > min(MAX_CANDIDATE_STEPS, MAX_POINTS // points):
+    most_steps = MAX_CANDIDATE_STEPS // model.system.relative_cost
+    if steps > MAX_STEPS or candidates * steps > min(most_steps, MAX_POINTS // points):
         raise InputError(
             f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits:"
-            f" {MAX_STEPS:,} steps, {MAX_CANDIDATE_STEPS:,} in all candidates, {MAX_POINTS:,}"
+            f" {MAX_STEPS:,} steps, {most_steps:,} in all candidates, {MAX_POINTS:,}"
             " points in all"
         )
     model.check_inputs(tensions[0, 0])
@@ -98,14 +93,26 @@ def solve_tensions(
     target: Sequence[float] | Array,
     min_tensions: Sequence[float] | float | None = None,
     max_tensions: Sequence[float] | float | None = None,
+    state: Array | None = None,
 ) -> Solution:
     """Return the tensions within the limits that bring the tip, at rest, nearest to a target.
 
     Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
-    default to the model's range, and cannot go beyond it. Friction is left out, so an arm that has
-    it stops short. For a motor drive, all tensions here are pulls in m.
+    default to the model's range, and cannot go beyond it.
+
+    For a motor drive, the limits and the answer are pulls in m. It takes those with the least
+    tensions, and keeps each tendon within its ``max_tension`` if the limits allow that.
+
+    Args:
+        model: The arm's model.
+        target: (3,) in m, in the frame of the model's shapes.
+        min_tensions: One for all or (tendons,), in the model's unit.
+        max_tensions: The same.
+        state: Where the arm starts. With it, the answer allows for friction on a slow, even ramp
+            from that state's inputs. Without it, friction is left out.
     """
     instance("model", model, BackboneModel)
+    state = None if state is None else _checked_state(model, state)
     goal = np.array(vector("target", target, 3))
     if np.abs(goal).max() > 1e4:
         raise InputError(f"the target {goal.tolist()} is not in metres")
@@ -116,45 +123,14 @@ def solve_tensions(
             "no tensions lie between min_tensions and max_tensions within the model's range, "
             f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
         )
-    system, span = model.system, high - low
-    guesses = np.clip(np.random.default_rng(0).uniform(-0.3, 1.1, (_GUESSES, len(low))), 0, 1)
-    guessed = system.rough_rest(low + guesses * span)
-    tips = model.readout.tip(guessed)
-    thrift = _THRIFT * (np.ptp(tips, axis=0).max() + 1e-9)
-    rests: dict[bytes, Array] = {}
-
-    def rest(shares: Array) -> Array:
-        if shares.tobytes() not in rests:
-            rests[shares.tobytes()] = rest_state(model, low + shares * span)
-        return rests[shares.tobytes()]
-
-    def residual(shares: Array) -> Array:
-        return np.concatenate([model.readout.tip(rest(shares)) - goal, thrift * shares])
-
-    def jacobian(shares: Array) -> Array:
-        state = rest(shares)
-        gain = _tip_jacobian(model, state) @ system.rest_jacobian(state, low + shares * span)
-        return np.vstack([gain * span, thrift * np.eye(len(low))])
-
-    # Gauss-Newton, with each step's bounds met exactly, and halved until the step helps.
-    shares = guesses[
-        np.where(system.failed(guessed), np.inf, np.linalg.norm(tips - goal, axis=1)).argmin()
-    ]
-    for _ in range(40):
-        here, slopes = residual(shares), jacobian(shares)
-        best = scipy.optimize.lsq_linear(
-            slopes / thrift, (slopes @ shares - here) / thrift, (0, 1), "bvls"
-        ).x
-        step = np.clip(best, 0, 1) - shares
-        while np.abs(step).max() > 1e-5 and np.linalg.norm(
-            residual(shares + step)
-        ) > np.linalg.norm(here):
-            step /= 2
-        shares = shares + step
-        if np.abs(step).max() <= 1e-5:
-            break
-    tip = model.readout.tip(rest(shares))
-    return Solution(np.clip(low + shares * span, low, high), tip, float(np.linalg.norm(tip - goal)))
+    system, readout = model.system, model.readout
+    inputs = system.inputs_for_tip(readout, goal, low, high)
+    if state is not None and system.has_friction:
+        inputs, rest = against_friction(system, readout, goal, np.array([low, high]), state, inputs)
+    else:
+        rest = found_rest(system, inputs)
+    tip = readout.tip(rest)
+    return Solution(inputs, tip, float(np.linalg.norm(tip - goal)))
 
 
 def linearize(
@@ -163,19 +139,10 @@ def linearize(
     """Return the linear model that is exact at this state and these tensions."""
     state, inputs = _checked_state(model, state), _one_row(model, tensions)
     a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
-    c = _tip_jacobian(model, state)
+    c = tip_jacobian(model.readout, state)
     after = model.system.step(state, inputs[0])[0]
     offsets = after - a @ state - b @ inputs[0], model.readout.tip(state) - c @ state
     return Linearization(a, b, c, *offsets, model.time_step)
-
-
-def _tip_jacobian(model: BackboneModel, state: Array) -> Array:
-    """Return d(tip)/d(state): (3, state)."""
-    coordinates, probes = model.readout.layout.coordinates, _PROBE * np.eye(model.readout.size)
-    ahead, behind = model.readout.tip(state[coordinates] + np.array([probes, -probes]))
-    jacobian = np.zeros((3, len(state)))
-    jacobian[:, coordinates] = (ahead - behind).T / (2 * _PROBE)
-    return jacobian
 
 
 def _one_row(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:

@@ -14,6 +14,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.interfaces import Dynamics, Readout, StoredArray
 from softbot_models.backbone.layout import StateLayout
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.pull_search import nearest_pulls
 from softbot_models.backbone.rod_energy import RodEnergy
 from softbot_models.backbone.strain_readout import StrainReadout
 from softbot_models.common import Array, InputError
@@ -100,7 +101,7 @@ class RodDynamics(Dynamics):
         return replace(self, arm=replace(self.arm, friction=0.0)) if self.arm.friction else self
 
     @cached_property
-    def settling_steps(self) -> float:  # type: ignore[override]
+    def settling_steps(self) -> float:
         """Of the slowest mode without friction, at the least and at the middle inputs."""
         smooth, motion, most = self.frictionless, self.layout.motion, _MAX_SETTLING / self.time_step
         radius = 1e-9
@@ -178,6 +179,23 @@ class RodDynamics(Dynamics):
         probes = _INPUT_PROBE * np.ptp(self.arm.input_range, axis=0)
         varied = np.array([self.rest_near(state, inputs + probe) for probe in np.diag(probes)])
         return (varied - state).T / probes
+
+    def inputs_for_tip(self, readout: Readout, goal: Array, low: Array, high: Array) -> Array:
+        if self.arm.motor_driven:
+            return nearest_pulls(self, readout, goal, low, high)
+        return super().inputs_for_tip(readout, goal, low, high)
+
+    @property
+    def has_friction(self) -> bool:
+        return self.arm.friction > 0
+
+    def tendon_load(self, state: Array) -> float:
+        arm = self.arm
+        if not arm.motor_driven:
+            return 0.0
+        stretches = state[self.layout.inputs] + [tendon.pull_offset for tendon in arm.tendons]
+        stretches += self.rod.extensions(state[self.layout.coordinates])
+        return float((stretches * arm.tendon_stiffnesses / arm.max_tensions).max())
 
     def settle(self, state: Array, inputs: Array) -> Array:
         states = np.empty((len(inputs), self.state_size))

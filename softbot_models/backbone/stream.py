@@ -30,6 +30,10 @@ class Stream:
         inputs: (inputs,) in N, or in the unit that the model was fitted on.
     """
 
+    stamp: int
+    _impulse: Array | None  # of the inputs since the grid's last point
+    _on_grid: Array
+
     def __init__(self, model: BackboneModel, stamp: int, inputs: Array) -> None:
         self.model = instance("model", model, BackboneModel)
         stamp, inputs = self._checked(stamp, inputs)
@@ -81,7 +85,7 @@ class Stream:
     def _start_grid(self, stamp: int, inputs: Array, state: Array) -> None:
         self.stamp = self._origin = self._grid = stamp
         self._held = inputs
-        self._impulse: Array | None = None  # of the inputs since the grid's last point
+        self._impulse = None
         self._on_grid = self.state = state
         self.within_reach = bool(self.model.system.in_range(state[None], inputs[None])[0])
 

@@ -72,8 +72,8 @@ class BackbonePlanner(Shell[PlannerSettings]):
 
     def _solve(self, request: SolveTensions.Request, response: SolveTensions.Response) -> None:
         target = [request.target.x, request.target.y, request.target.z]
-        limits = request.min_tensions or None, request.max_tensions or None
-        solution = planning.solve_tensions(self._model, target, *limits)
+        limits = request.min_tensions, request.max_tensions
+        solution, response.message = self._planner.solve(self.now(), target, *limits)
         response.tensions = doubles(solution.tensions)
         response.tip = conversions.point(solution.tip.tolist())
         response.distance = solution.distance

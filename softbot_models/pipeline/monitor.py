@@ -259,6 +259,9 @@ class Monitor:
             float(energy.free_energy(state.state, state.inputs)),
             energy.compliance(state.positions),
         )
+        if math.isnan(free):
+            text = "the model finds no rest from this state, so the stored energy is not known"
+            raise _Unusable(Reason.INVALID_INPUT, text)
         return ArmMotion(energy.masses, *motion, free, compliance, energy.softest, energy.length)
 
     def _check_state(self, state: State) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softbot_models.backbone import BackboneModel
+from softbot_models.backbone import BackboneModel, planning
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.pace import Pace
@@ -49,6 +49,23 @@ class Planner:
         if age > self._pace.patience(self.settings.timeout):
             raise InputError(f"the latest backbone_state is stale: it is {age:.3g} s off the clock")
         return self.latest
+
+    def solve(
+        self, now: int, target: Sequence[float], least: Sequence[float], most: Sequence[float]
+    ) -> tuple[planning.Solution, str]:
+        """Return the inputs for a target (m) from the present state, and what they leave out.
+
+        Empty limits stand for the model's own.
+        """
+        state, note = None, ""
+        if self.model.system.has_friction:
+            try:
+                state = self.present(now).state
+            except InputError as error:
+                why = error if self.latest else "no backbone_state has arrived"
+                note = f"friction is left out, since {why}"
+        limits = least or None, most or None
+        return planning.solve_tensions(self.model, target, *limits, state), note
 
     def check_id(self, model_id: str) -> None:
         """Refuse an id that is neither empty nor this model's."""

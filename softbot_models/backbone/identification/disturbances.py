@@ -132,7 +132,8 @@ def _tuned_on_motion(
 def _tuned_on_poses(tuned: _Tuned, episodes: Sequence[Episode], length: float) -> BackboneModel:
     """Take the level and noise of greatest likelihood, for errors r ~ N(0, J J' + noise^2 I)."""
     guess = max(tuned(1.0, 1.0).held_out_error / length, _LEAST_NOISE)
-    model, poses = tuned(guess, 1.0), []
+    model = tuned(guess, 1.0)
+    poses: list[tuple[Array, Array, Array]] = []
     for episode in episodes:
         rows = pose_rows(episode.times, episode.marker_times)
         states = model.settle(episode.inputs)[0][rows]
