@@ -21,7 +21,7 @@ EXAMPLE = "two_sections"
 _SCRIPT_TIME = 12.0  # s
 _TIME_STEP = 0.01  # s
 _SHAPES = 4  # one fewer than the simulator's
-_TUNING_TIME = 0.5  # s
+_TUNING_STEPS = 150
 _TIP_SPREAD = 2e-4  # of the arm's length, on each axis: assumed, as no data is held out
 
 
@@ -55,26 +55,43 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
     if not script:
         script = str(folder / "script.csv")
         write_csv([excitation(description, _SCRIPT_TIME)], script)
-    inputs = read_recording(script, ReadOptions(markers=False))[0]
-    if (found := inputs.inputs.shape[1]) != len(description.tendons):
-        raise InputError(
-            f"{script} has {found} inputs, and the arm {len(description.tendons)} tendons"
-        )
+    run = _rehearsed(description, script)
     if not model:
         model = str(folder / "model.npz")
-        save_model(_drawing_model(description, inputs), model)
+        save_model(_drawing_model(description, run), model)
     return DemoScene(str(path), model, script, raises_alarm)
 
 
-def _drawing_model(arm: Arm, script: Episode) -> BackboneModel:
-    """Return the uncalibrated rod, with a marker correction tuned on the script's middle."""
-    capture = Capture.ideal(arm.even_arc_lengths(5))
+def _rehearsed(arm: Arm, script: str) -> Episode:
+    """Simulate the script's start, and refuse an arm that cannot follow it."""
+    given = read_recording(script, ReadOptions(markers=False))[0]
+    if (found := given.inputs.shape[1]) != len(arm.tendons):
+        raise InputError(f"{script} has {found} inputs, and the arm {len(arm.tendons)} tendons")
+    times = given.times[0] + np.arange(
+        0, min(given.duration, _SCRIPT_TIME) + _TIME_STEP, _TIME_STEP
+    )
+    columns = [np.interp(times, given.times, column) for column in given.inputs.T]
+    inputs, capture = np.clip(np.column_stack(columns), *arm.input_range), _capture(arm)
+    try:
+        markers = simulate(arm, times, inputs, capture.arc_lengths, offsets=capture.offsets)
+    except InputError as error:
+        if arm.damping or any(section.damping for section in arm.sections):
+            raise
+        raise InputError(
+            f"{error}. The arm has no damping, so quick moves make it whip: give it some"
+        ) from None
+    return Episode.from_rows(times, inputs, markers)
+
+
+def _capture(arm: Arm) -> Capture:
     if arm.markers:
-        capture = Capture(arm.marker_arc_lengths, arm.marker_offsets)
+        return Capture(arm.marker_arc_lengths, arm.marker_offsets)
+    return Capture.ideal(arm.even_arc_lengths(5))
+
+
+def _drawing_model(arm: Arm, run: Episode) -> BackboneModel:
+    """Return the uncalibrated rod, with a marker correction tuned on the start of a run."""
     covariance = (_TIP_SPREAD * arm.length) ** 2 * np.eye(3)
-    model = rod_model(arm, capture, arm.input_range, covariance, {}, _TIME_STEP, _SHAPES)
-    times = script.times.mean() + np.arange(0, _TUNING_TIME, _TIME_STEP)
-    columns = [np.interp(times, script.times, column) for column in script.inputs.T]
-    inputs = np.clip(np.column_stack(columns), *arm.input_range)
-    markers = simulate(arm, times, inputs, capture.arc_lengths, offsets=capture.offsets)
-    return with_disturbances(model, [Episode.from_rows(times, inputs, markers)])
+    model = rod_model(arm, _capture(arm), arm.input_range, covariance, {}, _TIME_STEP, _SHAPES)
+    start = (part[:_TUNING_STEPS] for part in (run.times, run.inputs, run.markers))
+    return with_disturbances(model, [Episode.from_rows(*start)])

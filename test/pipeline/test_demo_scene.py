@@ -41,3 +41,9 @@ def test_any_arm_gets_a_script_and_a_model_that_follows_its_simulator(tmp_path):
 def test_a_script_for_another_arm_is_refused(tmp_path):
     with pytest.raises(InputError, match="has 3 inputs, and the arm 6 tendons"):
         demo_scene("two_sections", tmp_path, script=str(shipped("config/demo_tensions.csv")))
+
+
+def test_an_arm_that_cannot_follow_its_script_is_refused_before_any_node_starts(tmp_path):
+    save_arm(replace(load_arm(), damping=0.0, drag=0.0, youngs_modulus=1e3), tmp_path / "limp.yaml")
+    with pytest.raises(InputError, match=r"does not converge.*no damping"):
+        demo_scene(str(tmp_path / "limp.yaml"), tmp_path)
