@@ -75,17 +75,20 @@ def predict_trajectory(
     if not in_range.all():
         model.check_inputs(tensions)
     readout, final = model.readout, np.empty((candidates, len(state)))
-    shapes = np.moveaxis(np.empty((readout.size, steps, candidates)), 0, -1)  # laid out as a walk's
-    inside = np.empty((steps, candidates), dtype=bool)
-    for first in range(0, candidates, _CHUNK):
-        rows = slice(first, first + _CHUNK) if candidates > 1 else 0
-        walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows])
+    positions = np.empty((candidates, steps, points, 3))
+    chunk = _CHUNK // model.system.relative_cost
+    for first in range(0, candidates, chunk):
+        rows, count = slice(first, first + chunk), min(chunk, candidates - first)
+        shapes = np.moveaxis(np.empty((readout.size, steps, count)), 0, -1)  # laid out as a walk's
+        inside = np.empty((steps, count), dtype=bool)
+        walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows if candidates > 1 else 0])
         for step, (states, within) in enumerate(walk):
-            shapes[step, rows], inside[step, rows] = states[..., readout.layout.coordinates], within
+            shapes[step], inside[step] = states[..., readout.layout.coordinates], within
         final[rows] = states
-    in_range &= inside.all(axis=0)
-    positions = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
-    return Trajectories(positions.swapaxes(0, 1), final, in_range)
+        in_range[rows] &= inside.all(axis=0)
+        seen = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
+        positions[rows] = seen.swapaxes(0, 1)
+    return Trajectories(positions, final, in_range)
 
 
 def solve_tensions(

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.optimize
 
 from softbot_models.backbone.rest_search import EFFORT_WEIGHT, nearest_inputs
 from softbot_models.common import Array
@@ -34,6 +33,8 @@ def nearest_pulls(
     The pull that gives a tension T at the shape q is T / stiffness - extension(q) - pull_offset.
     A penalty keeps it between ``low`` and ``high`` (tendons,), in m.
     """
+    from scipy.optimize import least_squares  # 14 MB, which only the planner needs
+
     rod, arm, most = dynamics.rod, dynamics.arm, dynamics.arm.max_tensions
     offsets = np.array([tendon.pull_offset for tendon in arm.tendons])
     learnt = None if dynamics.learnt is None else dynamics.learnt.copy()
@@ -78,7 +79,7 @@ def nearest_pulls(
     usual = np.clip(stretches * arm.tendon_stiffnesses / most, 1e-3, 1.0)
     shares = nearest_inputs(tensioned, readout, goal, 0 * most, usual * most) / most
     for weight in _LIMIT_WEIGHTS:
-        shares = scipy.optimize.least_squares(
+        shares = least_squares(
             residual,
             np.maximum(shares, _TAUT * usual),
             jacobian,

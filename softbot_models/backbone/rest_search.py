@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.optimize
 
 from softbot_models.common import Array, InputError
 
@@ -70,9 +69,7 @@ def nearest_inputs(
             break
         gain = tip_jacobian(readout, state) @ system.rest_jacobian(state, low + shares * span)
         jacobian = np.vstack([gain * span, weight * np.eye(len(low))])
-        best = scipy.optimize.lsq_linear(
-            jacobian / weight, (jacobian @ shares - here) / weight, (0, 1), "bvls"
-        ).x
+        best = _least_squares_shares(jacobian / weight, (jacobian @ shares - here) / weight)
         step, cost = np.clip(best, 0, 1) - shares, np.linalg.norm(here)
         while np.abs(step).max() > 1e-5 and np.linalg.norm(residual(shares + step)) > cost:
             step /= 2
@@ -114,7 +111,7 @@ def against_friction(
         if distance < _NEAR_ENOUGH or length < 1e-2:
             break
         wanted = matrix @ shares + np.pad(length * miss / damping, (0, len(low)))
-        shares = scipy.optimize.lsq_linear(matrix, wanted, (0, 1), "bvls").x
+        shares = _least_squares_shares(matrix, wanted)
         tried = np.clip(low + shares * span, *limits)
         reached = system.settle(start, tried[None])[0]
         left = goal - readout.tip(reached)
@@ -125,3 +122,10 @@ def against_friction(
             length = min(2 * length, 100.0) if left @ miss > 0.6 * distance**2 else 1.0
             inputs, state, miss = tried, reached, left
     return inputs, state
+
+
+def _least_squares_shares(matrix: Array, wanted: Array) -> Array:
+    """Minimise |matrix x - wanted| over 0 <= x <= 1."""
+    from scipy.optimize import lsq_linear  # 14 MB, which only the planner needs
+
+    return lsq_linear(matrix, wanted, (0, 1), "bvls").x
