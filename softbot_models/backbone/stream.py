@@ -32,6 +32,7 @@ class Stream:
 
     stamp: int
     _impulse: Array | None  # of the inputs since the grid's last point
+    _held: Array
     _on_grid: Array
 
     def __init__(self, model: BackboneModel, stamp: int, inputs: Array) -> None:

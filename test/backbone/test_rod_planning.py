@@ -74,6 +74,7 @@ def test_a_target_out_of_reach_overloads_no_tendon():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RUBBING)
 def test_from_a_state_the_answer_allows_for_friction(kind):
     model, inputs = plain_model(kind), inputs_of(kind)
