@@ -75,26 +75,24 @@ def peers():
     """One second of a swing, with each solver at its cheapest setting within 0.5 mm."""
     from peers import mujoco, pyelastica
 
-    true = swing.swing(swing.ARM, swing.Setting(9, 3, 1e-6, 20))(swing.SAMPLES)
-    solvers = {
-        "ours": (swing, swing.FAMILIES),
-        "MuJoCo": (mujoco, mujoco.PLAIN),
-        "MuJoCo with armature": (mujoco, mujoco.WITH_ARMATURE),
-        "PyElastica": (pyelastica, pyelastica.FAMILIES),
-    }
-    with np.errstate(all="ignore"):
-        settings = {name: swing.cheapest(*pair, true) for name, pair in solvers.items()}
-    runs = {
-        name: partial(solvers[name][0].swing(swing.ARM, setting), swing.SAMPLES)
-        for name, setting in settings.items()
-    }
-    ours = runs.pop("ours")
-    yield f"ours, {settings['ours']}: {swing.error(ours(), true):.2f} mm off", "", ""
-    for name, run in runs.items():
-        mine, theirs = alternate(ours, run, rounds=5 if name == "PyElastica" else 51)
-        work = f"{name}, {settings[name]}: {swing.error(run(), true):.2f} mm off"
-        times = f"{1e3 * theirs:.1f} ms for our {1e3 * mine:.1f}"
-        yield f"{work}, {times}", *judged(theirs / mine, "x faster", least=2)
+    converged = swing.Trial(swing, swing.Setting(9, 3, 1e-6, 2000))
+    true = converged.resampled(converged.run())
+
+    def described(name, trial):
+        return f"{name}, {trial.setting}: {trial.error(trial.run(), true):.2f} mm off"
+
+    ours = swing.cheapest(swing, swing.FAMILIES, true)
+    yield described("ours", ours), "", ""
+    for name, solver, families, rounds in (
+        ("MuJoCo", mujoco, mujoco.PLAIN, 51),
+        ("MuJoCo with armature", mujoco, mujoco.WITH_ARMATURE, 51),
+        ("PyElastica", pyelastica, pyelastica.FAMILIES, 3),
+    ):
+        with np.errstate(all="ignore"):
+            peer = swing.cheapest(solver, families, true)
+        mine, theirs = alternate(ours.run, peer.run, rounds=rounds)
+        times = f"{1e3 * theirs:.2f} ms for our {1e3 * mine:.2f}"
+        yield f"{described(name, peer)}, {times}", *judged(theirs / mine, "x faster", least=2)
 
 
 if __name__ == "__main__":

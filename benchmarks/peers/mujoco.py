@@ -10,8 +10,6 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-SAMPLE_TIME = 0.01  # s between two tips of a swing
-
 
 class Setting(NamedTuple):
     """What trades MuJoCo's accuracy for its time.
@@ -24,12 +22,12 @@ class Setting(NamedTuple):
     joints: int
     integrator: str
     armature: float
-    steps: int  # in each SAMPLE_TIME
+    rate: int  # steps in a second
 
 
-#: The settings to try, each without its steps: the rod as it is, and with armature.
+#: The settings to try, each without its rate: the rod as it is, and with armature.
 PLAIN = list(product((12, 13, 14, 16), ("Euler", "RK4", "discrete"), (0,)))
-WITH_ARMATURE = list(product(range(8, 21), ("Euler", "RK4"), (0.3, 1, 1.5, 2, 3, 4, 6, 10)))
+WITH_ARMATURE = list(product((7, 8, 9, 10, 12), ("RK4", "Euler"), (1, 1.5, 2, 2.5, 3, 4, 6)))
 
 
 def chain(arm, setting):
@@ -49,7 +47,7 @@ def chain(arm, setting):
             </body>"""
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
-          <option timestep="{SAMPLE_TIME / setting.steps}" integrator="{setting.integrator}"
+          <option timestep="{1 / setting.rate}" integrator="{setting.integrator}"
                   gravity="{" ".join(map(str, arm.gravity))}">
             <flag constraint="disable" contact="disable" sensor="disable" autoreset="disable"/>
           </option>
@@ -63,16 +61,16 @@ def chain(arm, setting):
 
 
 def swing(arm, setting):
-    """Return a function that gives the tip (samples, 3) in m, from a straight rod let go."""
+    """Return a function of frames and the steps in each, which gives the tip (frames, 3) in m."""
     mujoco.set_mju_user_warning(lambda text: None)  # a step that is too long shows in the tips
     model = chain(arm, setting)
     data = mujoco.MjData(model)
 
-    def run(samples):
+    def run(frames, steps):
         mujoco.mj_resetData(model, data)
-        tips = np.empty((samples, 3))
+        tips = np.empty((frames, 3))
         for tip in tips:
-            mujoco.mj_step(model, data, setting.steps)
+            mujoco.mj_step(model, data, steps)
             mujoco.mj_kinematics(model, data)
             tip[:] = data.site_xpos[0]
         return tips

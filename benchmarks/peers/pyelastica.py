@@ -6,8 +6,6 @@ from typing import NamedTuple
 import elastica as ea
 import numpy as np
 
-SAMPLE_TIME = 0.01  # s between two tips of a swing
-
 
 class Setting(NamedTuple):
     """What trades PyElastica's accuracy for its time.
@@ -18,10 +16,10 @@ class Setting(NamedTuple):
 
     elements: int
     thickening: float
-    steps: int  # in each SAMPLE_TIME
+    rate: int  # steps in a second
 
 
-#: The settings to try, each without its steps.
+#: The settings to try, each without its rate.
 FAMILIES = list(product((16, 20, 25), (20, 14, 10)))
 
 
@@ -59,14 +57,14 @@ def clamped_rod(arm, elements, thickening):
 
 
 def swing(arm, setting):
-    """Return a function that gives the tip (samples, 3) in m, from a straight rod let go."""
-    step = np.float64(SAMPLE_TIME / setting.steps)
+    """Return a function of frames and the steps in each, which gives the tip (frames, 3) in m."""
+    step = np.float64(1 / setting.rate)
 
-    def run(samples):
+    def run(frames, steps):
         world, rod = clamped_rod(arm, setting.elements, setting.thickening)
-        stepper, now, tips = ea.PositionVerlet(), np.float64(0), np.empty((samples, 3))
+        stepper, now, tips = ea.PositionVerlet(), np.float64(0), np.empty((frames, 3))
         for tip in tips:
-            for _ in range(setting.steps):
+            for _ in range(steps):
                 now = stepper.step(world, now, step)
             tip[:] = rod.position_collection[:, -1]
         return tips
