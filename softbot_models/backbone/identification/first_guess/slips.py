@@ -69,10 +69,12 @@ def find_slip(
             finalists[kind] = _judge(arm, corrected, trial, _GOOD), cause
     stiffness, gravity = guess.arm.youngs_modulus / drawing.youngs_modulus, guess.arm.gravity
     uncorrected = _judge(arm, poses, arm.trial(poses, stiffness, np.array(gravity)), np.inf)
-    ranked = sorted(finalists.values())
-    if not ranked or not ranked[0][0] < _CLEARLY_BETTER * uncorrected:
+    best = min((score for score, _ in finalists.values()), default=np.inf)
+    if not best < _CLEARLY_BETTER * uncorrected:
         return ""
-    return "; or else ".join(cause for score, cause in ranked if score < _AS_GOOD * ranked[0][0])
+    # A mirror fits a symmetric arm as well as two swapped tendons do, and is the rarer slip.
+    kinds = sorted(finalists, key=lambda kind: (kind == "handedness", finalists[kind]))
+    return "; or else ".join(finalists[k][1] for k in kinds if finalists[k][0] < _AS_GOOD * best)
 
 
 def _judge(arm: StaticArm, poses: Poses, start: Trial, limit: float) -> float:
