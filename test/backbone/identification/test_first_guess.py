@@ -87,16 +87,19 @@ def test_the_lag_of_a_moving_arm_is_found(lag):
     assert guess.capture.lag == pytest.approx(lag, abs=0.04)
 
 
-@pytest.mark.parametrize("arm", [LEVEL, pytest.param(MOTORS, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("arm", [LEVEL, MOTORS])
 def test_no_slip_is_named_in_good_data(arm):
     assert slip(arm, *poses_of(arm)) == ""
 
 
+@pytest.mark.slow
 def test_no_slip_is_named_when_the_markers_are_of_another_run():
     inputs, markers = poses_of(LEVEL)
     assert slip(LEVEL, inputs, np.random.default_rng(0).permutation(markers)) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factor", "cause"),
     [(-1, "wrong sign .*by -1$"), (1 / 9.80665e-3, "in gf, not N"), (1 / 9.80665, "in kgf, not N")],
@@ -113,16 +116,15 @@ def test_the_sign_and_unit_of_pulls_are_named(factor, cause):
     assert cause in slip(MOTORS, factor * inputs, markers)
 
 
-@pytest.mark.parametrize(
-    ("arm", "order"),
-    [(LEVEL, [0, 2, 1]), pytest.param(MOTORS, [0, 3, 1, 4, 2, 5], marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("arm", "order"), [(LEVEL, [0, 2, 1]), (MOTORS, [0, 3, 1, 4, 2, 5])])
 def test_the_order_that_is_named_puts_the_inputs_right(arm, order):
     inputs, markers = poses_of(arm)
     right = " ".join(map(str, np.argsort(order)))
     assert f"--tendon-order {right}" in slip(arm, inputs[:, order], markers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [[3, 2, 1, 0], [0, 2, 1, 3], [2, 0, 3, 1]])
 def test_the_order_that_is_named_puts_the_markers_right(order):
     inputs, markers = poses_of(LEVEL)
@@ -131,6 +133,7 @@ def test_the_order_that_is_named_puts_the_markers_right(order):
     assert "from base to tip" in cause and cause.endswith(right)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "cause"), [(1000, "in mm, not m"), ((1, 1, -1), "left-handed")])
 def test_the_unit_and_handedness_of_the_markers_are_named(factor, cause):
     inputs, markers = poses_of(LEVEL)
