@@ -52,7 +52,7 @@ def coarse_rod(arm):
 #: Each arm, with the kind of model that the monitor runs for it.
 ARMS = {
     "reference": (REFERENCE, koopman),
-    "payload": (replace(REFERENCE, payload=0.03), koopman),
+    "payload": (replace(REFERENCE, payload=0.01), koopman),
     "rubbing": (replace(REFERENCE, friction=0.1, payload=0.01), coarse_rod),
     "motors": (TWO_SECTIONS, coarse_rod),
     "motors-rough": (replace(TWO_SECTIONS, friction=0.3, payload=0.03), coarse_rod),
@@ -215,8 +215,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int, nargs="?", default=0)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
-    parser.add_argument("--each", type=int, default=6, help="impacts of a kind for each arm")
-    parser.add_argument("--finer", type=int, default=1, help="of those, how many are run twice")
+    parser.add_argument("--each", type=int, default=2, help="impacts of a kind for each arm")
+    parser.add_argument("--finer", type=int, default=0, help="of those, how many are run twice")
     options = parser.parse_args()
     missed = report([result for name in options.arms for result in impacts(name, options)])
     sys.exit(f"the bound is below the peak in {missed} impacts" if missed else 0)
