@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -10,8 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.core import event
+
+numba: Any = importlib.import_module("numba")  # its stubs lack the options that are used here
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # NaN and infinity keep their meaning. Kernels allocate nothing, so they count no references.
@@ -56,7 +58,7 @@ def _digest(name: str) -> str:
     return hashlib.sha256(source + "".join(map(_digest, ours)).encode()).hexdigest()[:16]
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
+class _Notice(event.Listener):
     """Explains the pause, once."""
 
     said = False

@@ -26,13 +26,12 @@ class StrainReadout(ArmReadout):
         self.rod = rod
         self._points, self._tip = rod.stations(self.arc_lengths), rod.stations([rod.length])
         self._kept = self.arc_lengths.tobytes(), self._points
-        self.tip(np.zeros(rod.size))  # loads the compiled code before the first message
+        self.tip(np.zeros(layout.inputs.stop))  # loads the compiled code before the first message
 
     def shape(self, states: Array) -> Shape:
-        layout = self.layout
-        return Shape(
-            *self._points.shape(states[..., layout.coordinates], states[..., layout.rates])
-        )
+        q, rates = states[..., self.layout.coordinates], states[..., self.layout.rates]
+        shape = Shape(*self._points.shape(q, rates))
+        return shape._replace(positions=self.positions(states)) if self.rod.compression else shape
 
     def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
         stations = self._points if arc_lengths is None else self._at(arc_lengths)
@@ -49,7 +48,8 @@ class StrainReadout(ArmReadout):
         return capture.to_capture_frame(points)
 
     def _carried(self, stations: Stations, states: Array, offsets: Array) -> Array:
-        return stations.carried(states[..., self.layout.coordinates], offsets)
+        q, inputs = states[..., self.layout.coordinates], states[..., self.layout.inputs]
+        return self.rod.points(stations, q, inputs, offsets)
 
     def _at(self, arc_lengths: Array) -> Stations:
         """Return the stations at these arc lengths. The last answer is kept."""

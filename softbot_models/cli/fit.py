@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -138,7 +139,7 @@ def _calibration(values: list[dict[str, Any]]) -> str:
         for v in values
         if not v["fixed_by_data"]
     ]
-    tables = {
+    tables: dict[tuple[str, ...], Sequence[tuple[str, ...]]] = {
         ("fixed by the data", "drawing", "calibrated", "std", ""): fixed,
         ("left at or near the drawing's", "drawing", "model", ""): free,
     }

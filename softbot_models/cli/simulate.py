@@ -21,7 +21,7 @@ from softbot_models.values import integer, number
 class _EvenMarkers(Action):
     """Notes that --markers was given, since it then beats the arm file's markers."""
 
-    def __call__(self, _: ArgumentParser, options: Namespace, count: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, _: ArgumentParser, options: Namespace, count: Any, *__: Any) -> None:
         options.markers, options.even = count, True
 
 

@@ -12,6 +12,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.rod import Arm, Rod, Simulator
+from softbot_models.rod.dynamics import stages_for
 
 _MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
 
@@ -41,7 +42,7 @@ class SimulatedArm:
         self._limits = arm.input_range
         self._commanded = self._held = np.clip(0.0, *self._limits)
         self._idle = "with the motors at rest" if arm.motor_driven else "without tension"
-        self._simulator = Simulator(rod, self._held, tolerance=1e-5)
+        self._simulator = Simulator(rod, self._held, stages=stages_for(rod), tolerance=1e-5)
         own = settings.use_arm_markers and arm.markers
         places = arm.marker_arc_lengths if own else arm.even_arc_lengths(settings.marker_count)
         self._stations = rod.stations(places)
@@ -78,8 +79,9 @@ class SimulatedArm:
             except InputError as error:
                 self._failure, self._held = str(error), self._commanded
                 return
+            rod, q = self._simulator.rod, self._simulator.q
+            markers = rod.points(self._stations, q, self._held, self._offsets)
             self._failure, self._held = "", self._commanded
-            markers = self._stations.carried(self._simulator.q, self._offsets)
             noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
             yield self._stamp, self._held, markers + noise
 

@@ -17,7 +17,7 @@ from softbot_models.values import instance, integer, load_yaml, mapping, number
 FORMAT_VERSION = 2
 _UNIFORM = ["length", "radius", "youngs_modulus", "shear_modulus", "mass"]
 _LOADS = ["damping", "drag", "payload"]
-_FORMAT_2 = ["drive", "friction", "sections", "markers"]
+_FORMAT_2 = ["drive", "friction", "sections", "markers", "compression"]
 
 
 def load_arm(path: PathLike | None = None) -> Arm:
@@ -47,6 +47,7 @@ def to_dict(arm: Arm) -> dict[str, Any]:
         "format_version": 2,
         "drive": arm.drive,
         "friction": arm.friction,
+        **({"compression": arm.compression} if arm.compression else {}),
         "sections": [_plain(section) for section in arm.sections],
         **shared,
         "markers": [_plain(marker) for marker in arm.markers],

@@ -28,6 +28,7 @@ class Profile(NamedTuple):
     mass_per_length: Array  # kg/m
     bending_stiffness: Array  # EI, N m^2
     twist_stiffness: Array  # GJ, N m^2
+    axial_stiffness: Array  # EA, N
     damping: Array  # N m^2 s
     radius: Array  # m
     rest_curvature: Array  # (points, 2) rad/m
@@ -56,6 +57,7 @@ class Arm:
         drive: "tension" for inputs in N at the motor, "displacement" for m of tendon pulled in.
         friction: Capstan coefficient between a tendon and its guides.
         markers: From the base to the tip; may be empty.
+        compression: The share of the strain T / EA by which tensions shorten the backbone.
     """
 
     length: float
@@ -72,11 +74,12 @@ class Arm:
     drive: str = "tension"
     friction: float = 0.0
     markers: tuple[Marker, ...] = ()
+    compression: float = 0.0
     # The first five values as they were, which tells what a call of `replace` has changed.
     _summary: tuple[float, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        coerce(self, " ".join(_SUMMARY) + " damping drag payload friction")
+        coerce(self, " ".join(_SUMMARY) + " damping drag payload friction compression")
         self._set(gravity=vector("gravity", self.gravity, 3))
         for name, kind in (("tendons", Tendon), ("sections", Section), ("markers", Marker)):
             self._set(**{name: tuple(listed(name, getattr(self, name), kind))})
@@ -163,6 +166,11 @@ class Arm:
         rigid = self.max_tensions / _RIGID_STRAIN / (self.tendon_ends + LEAD * self.motor_driven)
         return np.array([t.stiffness or k for t, k in zip(self.tendons, rigid, strict=True)])
 
+    def pulled(self, inputs: Array) -> Array:
+        """Return the lengths (..., tendons) in m that a motor drive's inputs pull in."""
+        scales, offsets = np.array([(t.pull_scale, t.pull_offset) for t in self.tendons]).T
+        return scales * inputs + offsets
+
     @property
     def marker_arc_lengths(self) -> Array:
         """The markers' arc lengths (markers,) in m."""
@@ -180,7 +188,7 @@ class Arm:
         return (
             self.sections == (plain,)
             and all(t == Tendon(t.offset, t.angle_deg, t.max_tension) for t in self.tendons)
-            and not (self.motor_driven or self.friction or self.markers)
+            and not (self.motor_driven or self.friction or self.markers or self.compression)
         )
 
     def even_arc_lengths(self, count: int) -> Array:
@@ -195,7 +203,7 @@ class Arm:
         """
         ends = self.section_ends
         owners = np.minimum(np.searchsorted(ends, arc_lengths), len(ends) - 1)
-        table = np.empty((len(owners), 7))
+        table = np.empty((len(owners), 8))
         for index, section in enumerate(self.sections):
             rows = owners == index
             radius = section.radius_at(1 - (ends[index] - arc_lengths[rows]) / section.length)
@@ -204,9 +212,10 @@ class Arm:
             table[rows, 0] = section.mass / section.volume * area
             table[rows, 1] = section.youngs_modulus * moment
             table[rows, 2] = section.shear_modulus * 2 * moment
-            table[rows, 3] = self.damping if section.damping is None else section.damping
-            table[rows, 4], table[rows, 5:] = radius, section.rest_curvature
-        return Profile(*table.T[:5], table[:, 5:])  # type: ignore[call-arg]
+            table[rows, 3] = section.youngs_modulus * area
+            table[rows, 4] = self.damping if section.damping is None else section.damping
+            table[rows, 5], table[rows, 6:] = radius, section.rest_curvature
+        return Profile(*table.T[:6], table[:, 6:])  # type: ignore[call-arg]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the plain data of an arm file, in the oldest format that can hold this arm."""
@@ -249,6 +258,8 @@ class Arm:
         integer("the number of sections", len(self.sections), most=MAX_SECTIONS)
         if self.drive not in DRIVES:
             raise unknown("drive", self.drive, DRIVES)
+        if self.compression and self.motor_driven:
+            raise InputError("compression needs `drive: tension`")
         widths = [max(s.radius, s.end_radius or 0) for s in self.sections]
         widths += [max(t.offset, t.end_offset or 0) for t in self.tendons]
         widths += [math.hypot(*marker.offset) for marker in self.markers]
@@ -262,6 +273,8 @@ class Arm:
             if (tendon.ends_at or 0) > self.length * (1 + SAME_PLACE):
                 raise InputError(f"tendon {index}: ends_at {tendon.ends_at:g} {beyond}")
             pulls = {"pull_range": tendon.pull_range or (0,), "pull_offset": (tendon.pull_offset,)}
+            if tendon.pull_scale != 1 and not self.motor_driven:
+                raise InputError(f"tendon {index}: pull_scale needs `drive: displacement`")
             for key, values in pulls.items():
                 if any(values) and not self.motor_driven:
                     raise InputError(f"tendon {index}: {key} needs `drive: displacement`")

@@ -102,6 +102,11 @@ class Simulator:
         return np.moveaxis(q, -2, 0)
 
 
+def stages_for(rod: Rod) -> int:
+    """Return the Radau stages that are worth their cost. Slip makes any step first order."""
+    return 2 if rod.arm.friction else 3
+
+
 def simulate(
     arm: Arm | Rod,
     times: Array,
@@ -135,13 +140,12 @@ def simulate(
     durations = np.diff(times)
     if np.any(durations < 0):
         raise InputError("times must not go back")
-    simulator = Simulator(rod, tensions[0], max_step)
-    positions = [stations.carried(simulator.q[None], offsets)]
+    simulator = Simulator(rod, tensions[0], max_step, stages_for(rod))
+    positions = [rod.points(stations, simulator.q[None], tensions[:1], offsets)]
     for first in range(0, len(durations), _CHUNK):
         part = slice(first, min(first + _CHUNK, len(durations)))
-        positions.append(
-            stations.carried(simulator.follow(tensions[part], durations[part]), offsets)
-        )
+        q = simulator.follow(tensions[part], durations[part])
+        positions.append(rod.points(stations, q, tensions[part], offsets))
         for _ in durations[part] if progress else ():
             progress()  # type: ignore[misc]
     return np.concatenate(positions)

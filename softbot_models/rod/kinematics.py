@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -37,6 +39,15 @@ class Stations:
         quaternions = self._observe(q)[0][..., 3:]
         known = np.nan_to_num(quaternions.reshape(-1, 4), nan=1.0)
         return Rotation.from_quat(known).as_matrix().reshape(*quaternions.shape[:-1], 3, 3)
+
+    def tangents_at_nodes(self, q: Array) -> Array:
+        """Return the backbone's unit tangents (..., nodes, 3), which ``integral`` integrates."""
+        x, y, z, w = np.moveaxis(self._nodes._observe(q)[0][..., 3:], -1, 0)
+        return np.stack([2 * (x * z + y * w), 2 * (y * z - x * w), 1 - 2 * (x * x + y * y)], -1)
+
+    @cached_property
+    def _nodes(self) -> Stations:
+        return Stations(self._mesh, self._mesh.nodes)
 
     def carried(self, q: Array, offsets: Array) -> Array:
         """Return the points (..., stations, 3) at offsets (stations, 3) in the sections' frames."""

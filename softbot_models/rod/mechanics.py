@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from softbot_models.common import Array, InputError
+from softbot_models.rod.compression import Compression
 from softbot_models.rod.description import SAME_PLACE, Arm
 from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.tables import Body, Newton, Pose, Pull
@@ -110,6 +111,18 @@ class Rod:
             raise InputError(f"arc lengths must lie between 0 and the length, {self.length:g} m")
         return Stations(self.mesh, np.minimum(places, self.length))
 
+    def points(self, stations: Stations, q: Array, inputs: Array, offsets: Array) -> Array:
+        """Return points (..., stations, 3) in m in the base frame, with any compression.
+
+        Args:
+            stations: The cross-sections that carry the points.
+            q: (..., n) coordinates.
+            inputs: (..., tendons) in the drive's unit.
+            offsets: (stations, 3) in m, each in the frame of its cross-section.
+        """
+        points = stations.carried(q, offsets)
+        return points + self.compression.shift(stations, q, inputs) if self.compression else points
+
     @cached_property
     def mass_points(self) -> Stations:
         """The points that carry ``masses``."""
@@ -192,7 +205,7 @@ class Rod:
         """Return states (..., layout.size), still at q, whose tendons have one tension each."""
         states, tensions = self.layout.still(q, inputs), inputs
         if self.arm.motor_driven:
-            stretch = inputs + self.tendons.drives[:, 1] + self.extensions(q)
+            stretch = self.arm.pulled(inputs) + self.extensions(q)
             tensions = stretch * self.arm.tendon_stiffnesses
         if self.arm.friction:
             states[..., self.layout.tensions] = np.maximum(tensions, 0)[..., self.routing.owners]
@@ -202,7 +215,7 @@ class Rod:
         """Return the energy (J) of the tendons' stretch, and the potential of held tensions."""
         layout, tendons = self.layout, self.tendons
         inputs, tensions = states[..., layout.inputs], states[..., layout.tensions]
-        extension, (lead, offset) = self.extensions(states[..., layout.q]), tendons.drives.T
+        extension, lead = self.extensions(states[..., layout.q]), tendons.drives[:, 0]
         stored = 0.0
         if tensions.shape[-1]:
             stretches = tensions * tendons.strands[:, COMPLIANCE]
@@ -211,7 +224,7 @@ class Rod:
         if not self.arm.motor_driven:
             return stored + (np.maximum(inputs, 0) * extension).sum(axis=-1)
         compliance = lead if tensions.shape[-1] else 1 / self.arm.tendon_stiffnesses
-        stretch = np.maximum(inputs + offset + extension, 0)
+        stretch = np.maximum(self.arm.pulled(inputs) + extension, 0)
         return stored + 0.5 * (stretch**2 / compliance).sum(axis=-1)
 
     def potential_energy(self, states: Array) -> Array:
@@ -244,7 +257,7 @@ class Rod:
     @property
     def lowest_rate(self) -> float:
         """The straight arm's first natural rate (rad/s), where weight or taut tendons raise it."""
-        taut = 1e-9 - self.tendons.drives[:, 1]
+        taut = (1e-9 - self.tendons.drives[:, 1]) / self.tendons.drives[:, 2]
         mass, _, stiffness, _ = self.terms(self.layout.still(np.zeros(self.size), taut))
         about_x = np.ix_(*[np.flatnonzero(self.mesh.axis == 0)] * 2)
         inertias = scipy.linalg.eigvals(mass[about_x], stiffness[about_x]).real
@@ -258,6 +271,7 @@ class Rod:
         mesh, size, plate = self.mesh, self.size, self.plate
         self.arm, self.tendons = arm, self.routing.tables(arm)
         self.layout = Layout(size, self.tendon_count, len(self.routing.owners) * (arm.friction > 0))
+        self.compression = Compression(arm, mesh) if arm.compression else None
         profile = arm.profile(mesh.nodes)
         strains = self._strains.reshape(-1, mesh.size)
 

@@ -30,6 +30,8 @@ BOUNDS = {
     "ends_at": (1e-3, 20.0),
     "stiffness": (1.0, 1e9),
     "pull_offset": (-1.0, 1.0),
+    "pull_scale": (-10.0, 10.0),
+    "compression": (0.0, 10.0),
     "arc_length": (0.0, 20.0),
 }
 
@@ -108,6 +110,7 @@ class Tendon:
         stiffness: From the motor to the anchor, in N/m; None for a nearly rigid tendon.
         pull_range: Least and greatest pull of a motor drive, in m.
         pull_offset: Added to the input of a motor drive, in m.
+        pull_scale: Multiplies that input first; -1 if a positive input lets the tendon out.
     """
 
     offset: float
@@ -118,9 +121,12 @@ class Tendon:
     stiffness: float | None = None
     pull_range: tuple[float, ...] | None = None
     pull_offset: float = 0.0
+    pull_scale: float = 1.0
 
     def __post_init__(self) -> None:
-        coerce(self, "offset angle_deg max_tension pull_offset", "ends_at end_offset stiffness")
+        required = "offset angle_deg max_tension pull_offset pull_scale"
+        coerce(self, required, "ends_at end_offset stiffness")
+        number("the size of pull_scale", abs(self.pull_scale), least=0.1)
         if self.pull_range is not None:
             least, most = vector("pull_range", self.pull_range, 2)
             if least >= most:

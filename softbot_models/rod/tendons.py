@@ -67,7 +67,8 @@ class Routing:
                 straight / rigidities[owners],
             ]
         )
-        drives = np.column_stack([lead / rigidities, [t.pull_offset for t in arm.tendons]])
+        pulls = np.array([(t.pull_offset, t.pull_scale) for t in arm.tendons]).reshape(-1, 2)
+        drives = np.column_stack([lead / rigidities, pulls])
         layout = self._elements, self._rows, self._spans, self._first
         return Tendons(arm.friction, *layout, *map(np.ascontiguousarray, (strands, drives)))
 

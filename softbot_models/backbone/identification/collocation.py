@@ -35,7 +35,7 @@ def collocate(arm: Arm, step: float, count: int, rng: np.random.Generator) -> Co
     rod = readout.rod
     runs = max(1, round(count / _STEPS))
     tensions = _scripts(_STEPS, runs, len(arm.tendons), rng) * arm.max_tensions
-    simulator = Simulator(rod, tensions[0], stages=2, tolerance=1e-3)
+    simulator = Simulator(rod, tensions[0], stages=2, tolerance=1e-5)
     frequencies, modes = rod.modes()
     swing = frequencies[0] * min(_bend_range(arm), 2.0) / np.sqrt(arm.length)
     kick_sizes = swing * np.array([0.02, 0.02, 0.01, 0.01])
@@ -72,7 +72,7 @@ def free_runs(
     """Return tensions (runs, steps, tendons) and the rod's points before each, starting at rest."""
     rod = RodReadout(arm).rod
     tensions = _scripts(steps, runs, len(arm.tendons), rng) * arm.max_tensions
-    simulator = Simulator(rod, tensions[0], step / 2, stages=2, tolerance=1e-3)
+    simulator = Simulator(rod, tensions[0], step / 2, stages=2, tolerance=1e-5)
     stations, points = rod.stations(arc_lengths), []
     for held in tensions:
         points.append(stations.positions(simulator.q))

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrated
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
+from softbot_models.backbone.identification.held_out import Progress
 from softbot_models.backbone.identification.learnt_term import modal_kicks
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
@@ -21,7 +24,7 @@ from softbot_models.backbone.identification.preparation import (
     prepare_settled,
 )
 from softbot_models.backbone.identification.stability import comes_to_rest
-from softbot_models.backbone.identification.with_arm import Progress, fit_with_arm
+from softbot_models.backbone.identification.with_arm import fit_with_arm
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
@@ -30,7 +33,8 @@ from softbot_models.recordings.markers import check_length_unit
 from softbot_models.rod import Arm
 from softbot_models.values import function, instance, integer, listed, vector
 
-METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear")
+METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear", "rod")
+_WITH_ARM = ("pi-edmdc", "rod")
 _USELESS = 0.8  # of the tip's own spread: a model with this error explains nothing
 _NEAR = 0.1  # of the length: a place of the tip that is this near a recorded one is covered
 
@@ -46,22 +50,24 @@ def fit_model(
     progress: Progress = lambda stage, fraction: None,
     settled: bool = False,
 ) -> BackboneModel:
-    """Fit a backbone model: with an ``arm`` by PI-EDMDc, and without from data alone.
+    """Fit a backbone model, or raise an InputError that says why the data gives none.
 
-    ``arc_lengths`` (m) are the markers'; by default they are evenly spaced up to the tip.
-    ``calibrate`` and ``learn`` switch those two parts of PI-EDMDc off. With ``settled``, each row
-    is a pose at rest under its own inputs.
+    Args:
+        episodes: Recordings of inputs and markers.
+        arm: The arm's description; None to fit from data alone.
+        arc_lengths: (markers,) in m. By default the description's, or evenly spaced up to the tip.
+        method: One of ``METHODS``. By default "filter-bank" without an arm; with one "pi-edmdc",
+            or "rod" for settled poses.
+        seed: Of the random choices.
+        calibrate: Whether the description may change.
+        learn: Whether a learnt force may be added.
+        progress: Called with a stage's name and the fraction that is done.
+        settled: Whether each row is a pose at rest under its own inputs.
     """
     episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
     arm = None if arm is None else instance("arm", arm, Arm)
-    if settled and method in METHODS:
-        raise InputError(f"{method} fits dynamics, which settled poses do not show")
-    method = method or METHODS[arm is None]
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    if method == "pi-edmdc" and arm is None:
-        raise InputError("pi-edmdc needs the arm's description as its known term; set --arm")
-    if method != "pi-edmdc" and not (calibrate and learn):
+    method = _method(method, arm, instance("settled", settled, bool))
+    if method not in _WITH_ARM and not (calibrate and learn):
         raise InputError(f"{method} has no calibration and no learnt term to switch off")
     rng = np.random.default_rng(integer("seed", seed))
     for episode in episodes:
@@ -69,17 +75,21 @@ def fit_model(
             check_length_unit(episode.markers, arm.length if arm else None)
     episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
-    places = _arc_lengths(arc_lengths, episodes[0].markers.shape[1], arm)
-    if settled:
-        model = fit_settled(episodes, places, rng, progress)
+    capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
+    places = capture.arc_lengths
+    if arm is not None and method == "rod":
+        model = calibrated(arm, episodes, capture, settled, calibrate, learn, progress).model
         _check(model, episodes)
+        progress("tuning the correction", 0.93)
+        model = with_disturbances(model, episodes)
     elif arm is not None and method == "pi-edmdc":
-        model, known = fit_with_arm(
-            episodes, _covering(arm, inputs), places, rng, progress, calibrate, learn
-        )
+        model, known = fit_with_arm(episodes, arm, capture, rng, progress, calibrate, learn)
         _check(model, episodes)
         progress("tuning the correction", 0.93)
         model = with_disturbances(model, episodes, modal_kicks(known))
+    elif settled:
+        model = fit_settled(episodes, places, rng, progress)
+        _check(model, episodes)
     else:
         if method == "filter-bank":
             model = fit_from_data(
@@ -103,9 +113,36 @@ def fit_model(
     return replace(model, report=report)
 
 
-def _arc_lengths(given: Sequence[float] | None, markers: int, arm: Arm | None) -> Array:
-    if given is None:
-        return arm.even_arc_lengths(markers) if arm else np.empty(0)
+def _method(given: str | None, arm: Arm | None, settled: bool) -> str:
+    if given is None and settled:
+        return "rod" if arm else "regression"
+    method = given or ("filter-bank" if arm is None else "pi-edmdc" if arm.is_ideal else "rod")
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if settled and method != "rod":
+        raise InputError(f"{method} fits dynamics, which settled poses do not show")
+    if method in _WITH_ARM and arm is None:
+        raise InputError(f"{method} needs the arm's description as its known term; set --arm")
+    return method
+
+
+def _capture(given: Sequence[float] | None, markers: int, arm: Arm | None) -> Capture:
+    """Return where the markers sit: as given, or as the description has them, or evenly spaced."""
+    described = arm is not None and len(arm.markers) == markers
+    offsets = arm.marker_offsets if arm and described else np.zeros((markers, 3))
+    if given is not None:
+        return Capture(_arc_lengths(given, markers, arm), offsets)
+    if arm and arm.markers and not described:
+        raise InputError(
+            f"the arm file lists {len(arm.markers)} markers, and the recording has {markers};"
+            " give the recorded ones' places with --arc-lengths"
+        )
+    if arm is None:
+        return Capture(np.empty(0), offsets)
+    return Capture(arm.marker_arc_lengths if described else arm.even_arc_lengths(markers), offsets)
+
+
+def _arc_lengths(given: Sequence[float], markers: int, arm: Arm | None) -> Array:
     places = np.array(vector("arc_lengths", given))
     if len(places) != markers:
         raise InputError(f"got {len(places)} arc lengths for the recording's {markers} markers")
@@ -116,30 +153,6 @@ def _arc_lengths(given: Sequence[float] | None, markers: int, arm: Arm | None) -
             f"the arc length {places[-1]:g} is beyond the arm's length of {arm.length:g} m"
         )
     return places
-
-
-def _covering(arm: Arm, inputs: Array) -> Arm:
-    """Return the arm with tension limits that cover the recorded ones."""
-    if inputs.shape[1] != len(arm.tendons):
-        raise InputError(
-            f"the recordings have {inputs.shape[1]} inputs, and the arm {len(arm.tendons)} tendons"
-        )
-    least, most = np.percentile(inputs, (0.5, 99.5), axis=0)
-    if np.any(most > 3 * arm.max_tensions) or np.any(least < -0.25 * arm.max_tensions):
-        raise InputError(
-            f"the inputs run from {least.min():g} to {most.max():g}, and the arm's tensions from 0"
-            f" to {arm.max_tensions.max():g} N. Convert them with --tension-scale, or fit without"
-            " --arm"
-        )
-    if np.all(most <= 1.05 * arm.max_tensions):
-        return arm
-    warnings.warn(
-        f"tensions reach {most.max():.3g} N, so the arm's max_tension was raised", stacklevel=3
-    )
-    pairs = zip(arm.tendons, np.maximum(most, arm.max_tensions), strict=True)
-    return replace(
-        arm, tendons=tuple(replace(tendon, max_tension=limit) for tendon, limit in pairs)
-    )
 
 
 def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
@@ -157,7 +170,7 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
             " longer, and check the order of tendons and markers",
             stacklevel=3,
         )
-    feedback = model.report["method"] not in ("filter-bank", "regression")
+    feedback = model.report["method"] not in ("filter-bank", "regression", "rod")
     if feedback and not comes_to_rest(LiftedDynamics.of(model.system), model.input_range):
         warnings.warn(
             "after violent inputs this model stays bounded but does not come to rest, so the "
@@ -170,13 +183,15 @@ def _coverage(model: BackboneModel, inputs: Array) -> dict[str, Any]:
     recorded = np.array([inputs.min(axis=0), inputs.max(axis=0)])
     report: dict[str, Any] = {"recorded_range": recorded.tolist()}
     if model.arm:
-        limits = model.arm.max_tensions
-        anywhere = np.random.default_rng(0).random((500, len(limits))) * limits
-        visited = inputs[:: len(inputs) // 1500 + 1]
+        least, most = model.arm.input_range
+        anywhere = np.random.default_rng(0).uniform(least, most, (300, len(most)))
+        if model.arm.motor_driven:  # tendons that fight each other reach no further
+            anywhere -= anywhere.mean(axis=1, keepdims=True) - inputs.mean()
+        visited = inputs[:: len(inputs) // 1000 + 1]
         possible, seen = (model.readout.tip(model.system.rest(u)) for u in (anywhere, visited))
         nearest = np.linalg.norm(possible[:, None] - seen, axis=-1).min(axis=1)
         report["tension_coverage"] = (
-            np.ptp(np.clip(recorded, 0, limits), axis=0) / limits
+            np.ptp(np.clip(recorded, least, most), axis=0) / (most - least)
         ).tolist()
         report["workspace_coverage"] = float(np.mean(nearest < _NEAR * model.arm.length))
     return report

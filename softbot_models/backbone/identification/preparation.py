@@ -17,7 +17,6 @@ from softbot_models.recordings import Episode
 
 MIN_SAMPLES = 50
 MIN_POSES = 12
-HELD_OUT = 0.2
 _SLOWEST = 0.5  # s between marker samples that can still show dynamics
 _TRY_SETTLED = "If each row is a pose at rest under its own inputs, fit with --settled."
 RECORD_INSTEAD = (
@@ -142,13 +141,6 @@ def upsampled(episode: Episode, step: float) -> Episode:
     return replace(episode, times=times, inputs=CubicSpline(knots, episode.inputs[rows])(times))
 
 
-def held_out(episodes: Sequence[Episode]) -> list[Array]:
-    """Return, for each episode, which marker samples are kept back: the last fifth of the tips."""
-    counts = np.cumsum(np.concatenate([np.isfinite(e.markers[:, -1, 0]) for e in episodes]))
-    cuts = np.cumsum([len(episode.marker_times) for episode in episodes])[:-1]
-    return np.split(counts > (1 - HELD_OUT) * counts[-1], cuts)
-
-
 def _without_glitches(episode: Episode) -> Array:
     """Hide samples that jump away from their neighbours' median for up to five samples."""
     markers, cleaned = episode.markers, episode.markers.copy()
@@ -180,17 +172,6 @@ def _check_motion(episodes: Sequence[Episode], noise: float, advice: str) -> Non
         )
 
 
-def before_held_out(episodes: Sequence[Episode]) -> list[Episode]:
-    """Return the episodes without the part that is kept back."""
-    parts = []
-    for episode, kept_back in zip(episodes, held_out(episodes), strict=True):
-        if (~kept_back).sum() >= 2:
-            times, markers = episode.marker_times[~kept_back], episode.markers[~kept_back]
-            rows = slice(max(2, np.searchsorted(episode.times, times[-1], side="right")))
-            parts.append(Episode(episode.times[rows], episode.inputs[rows], times, markers))
-    return parts
-
-
 def spread_over_motion(episodes: Sequence[Episode], count: int) -> list[Array]:
     """Return rows of each episode's inputs, ``count`` in all, most where markers see a change."""
     weights = []
@@ -205,6 +186,11 @@ def spread_over_motion(episodes: Sequence[Episode], count: int) -> list[Array]:
     rows = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
     starts = np.cumsum([0, *map(len, weights)])
     return [rows[(rows >= a) & (rows < b)] - a for a, b in pairwise(starts)]
+
+
+def rms(errors: Array) -> float:
+    """Return the root mean square size of vectors (..., 3), leaving out NaN."""
+    return float(np.sqrt(np.nanmean((errors * errors).sum(axis=-1))))
 
 
 def robust_weights(errors: Array, scale: float) -> tuple[Array, float]:

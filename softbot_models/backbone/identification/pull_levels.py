@@ -68,8 +68,9 @@ class PullLevels:
             )
         self._room = _OF_RANGE * room if amplitude is None else np.minimum(room, amplitude)
         # A tendon that pulls alone may use all of its own room.
+        own = np.diag(self._compliance)
         self._spans = np.minimum(
-            self._limits - pretension, self._room[1] / np.diag(self._compliance)
+            self._limits - pretension, np.where(own > 0, self._room[1], -self._room[0]) / own
         )
 
     def draw(self, rng: np.random.Generator) -> Array:
@@ -85,8 +86,7 @@ class PullLevels:
     def tensions(self, pulls: Array) -> Array:
         """Return the tensions (..., tendons) in N at rest under pulls (m), without friction."""
         rod = self._rod
-        offsets = np.array([tendon.pull_offset for tendon in rod.arm.tendons])
-        stretch = pulls + offsets + rod.extensions(equilibrium(rod, pulls))
+        stretch = rod.arm.pulled(pulls) + rod.extensions(equilibrium(rod, pulls))
         return np.maximum(stretch, 0.0) * rod.arm.tendon_stiffnesses
 
 
@@ -108,5 +108,6 @@ def _compliance(arm: Arm) -> tuple[Array, Array]:
     )
     bending = step * np.einsum("sik,sjk,s->ij", levers, levers, 1 / profile.bending_stiffness)
     curved = step * np.einsum("sik,sk->i", levers, profile.rest_curvature)
-    offsets = np.array([tendon.pull_offset for tendon in arm.tendons])
-    return bending + np.diag(1 / arm.tendon_stiffnesses), curved - offsets
+    scales = np.array([tendon.pull_scale for tendon in arm.tendons])
+    compliance = bending + np.diag(1 / arm.tendon_stiffnesses)
+    return compliance / scales[:, None], (curved - arm.pulled(0 * curved)) / scales

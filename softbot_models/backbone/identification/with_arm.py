@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from softbot_models.backbone.identification.calibration import Calibration
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.identification.calibration.calibration import Calibration
+from softbot_models.backbone.identification.calibration.procedure import calibrate
 from softbot_models.backbone.identification.descent import descend
+from softbot_models.backbone.identification.held_out import Progress, held_out
 from softbot_models.backbone.identification.known_term import (
     KnownTerm,
     fit_known_term,
     time_step_for,
 )
 from softbot_models.backbone.identification.learnt_term import LearntTerm, Run
-from softbot_models.backbone.identification.preparation import (
-    before_held_out,
-    held_out,
-    marker_noise,
-    spread_over_motion,
-)
+from softbot_models.backbone.identification.preparation import marker_noise, spread_over_motion
 from softbot_models.backbone.identification.refinement import refine
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
@@ -29,10 +27,8 @@ from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm
 
-Progress = Callable[[str, float], object]
-
 _PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)  # of the length squared
-_ENOUGH_STEPS = 500  # to calibrate on; with fewer, the held-out part is needed for it too
+_NOT_IDEAL = ("curvature", "friction", "compression")
 _MAX_STEPS = 16_000  # for the learnt term
 _PIECE = 2000  # steps of each run, when the recordings are longer than that
 
@@ -40,37 +36,28 @@ _PIECE = 2000  # steps of each run, when the recordings are longer than that
 def fit_with_arm(
     episodes: Sequence[Episode],
     drawing: Arm,
-    arc_lengths: Array,
+    capture: Capture,
     rng: np.random.Generator,
     progress: Progress,
-    calibrate: bool = True,
+    adjust: bool = True,
     learn: bool = True,
 ) -> tuple[BackboneModel, KnownTerm]:
     """Fit a model to prepared episodes. Its settings and its error come from their last fifth."""
-    training = before_held_out(episodes)
-    calibration = Calibration(drawing, arc_lengths, calibrate)
-    progress("calibrating the description", 0.0)
-    calibration.start(training, lambda done: progress("calibrating the description", 0.3 * done))
-    if interpolated := calibration.as_sampled(episodes):
-        episodes, training = interpolated, before_held_out(interpolated)
-        calibration.start(training, lambda done: None)
+    half = lambda stage, done: progress(stage, 0.3 * done)  # noqa: E731
+    rod = calibrate(drawing, episodes, capture, False, adjust, False, half, _NOT_IDEAL)
+    calibration, episodes = rod.calibration, rod.episodes
     progress("fitting the known term", 0.3)
     known, model, term = _known(calibration, episodes, rng)
     values, penalty, errors = _choose_penalty(term, model, marker_noise(episodes), learn, progress)
 
-    if sum(episode.duration for episode in training) < _ENOUGH_STEPS * model.time_step:
-        progress("calibrating on all the data", 0.75)
-        calibration.refine(episodes)
-        scale = term.scale
-        known, model, term = _known(calibration, episodes, rng)
-        values, term.scale = np.zeros(term.size), scale
     if penalty:
         progress("learning from all the data", 0.85)
         term.use_kept_back = True
         refined = _learn(term, values, penalty * drawing.length**2, 4)
         if comes_to_rest(term.system(refined), model.input_range):
             values = refined
-    report = {"method": "pi-edmdc", "penalty": penalty if values[: term.weights].any() else None}
+    penalty = penalty if values[: term.weights].any() else None
+    report = {**rod.model.report, "method": "pi-edmdc", "penalty": penalty}
     covariance = errors.T @ errors / len(errors)
     return (
         replace(

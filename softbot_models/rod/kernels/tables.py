@@ -42,7 +42,7 @@ class Tendons(NamedTuple):
     spans: Array  # (S, 2): length in m, and the angle in rad that the guide before it adds
     first: Array  # (tendons + 1,) int: each tendon's first strand
     strands: Array  # (Z, 6): mean hole x, y; its change x, y; straight length; compliance in m/N
-    drives: Array  # (tendons, 2): compliance of the lead, 0 for a tension drive; pull offset in m
+    drives: Array  # (tendons, 3): the lead's compliance, 0 for tensions; pull offset and scale
 
 
 class Pose(NamedTuple):

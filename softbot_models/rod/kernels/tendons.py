@@ -180,7 +180,8 @@ def find_tensions(
         first, last = tendons.first[tendon], tendons.first[tendon + 1]
         holes, own = tendons.strands[first:last], pull.strands[stage, first:last]
         modes, unslipped = pull.modes[stage, first:last], pull.unslipped[first:last]
-        lead, drive = tendons.drives[tendon, 0], inputs[tendon] + tendons.drives[tendon, 1]
+        lead = tendons.drives[tendon, 0]
+        drive = tendons.drives[tendon, 2] * inputs[tendon] + tendons.drives[tendon, 1]
         tension = drive  # as it would be without friction
         if lead > 0:
             compliance = lead

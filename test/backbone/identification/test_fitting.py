@@ -41,8 +41,9 @@ def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
     episodes = [messy(Rod(true), excitation(arm, 5, seed=seed), rng) for seed in (1, 2)]
     fitted = fit_model(episodes, arm, PLACES)
     assert fitted.capture.lag == pytest.approx(LAG, abs=1e-3)
+    # Only the prior tells a turn of the frame about gravity from a turn of all the holes.
     assert fitted.capture.capture_from_base[:3] == pytest.approx(
-        np.column_stack([TURN, SHIFT]), abs=3e-3
+        np.column_stack([TURN, SHIFT]), abs=6e-3
     )
     assert fitted.arm.payload / fitted.arm.mass == pytest.approx(true.payload / true.mass, rel=0.1)
     assert fitted.report["glitches"] > 0

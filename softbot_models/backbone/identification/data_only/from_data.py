@@ -14,7 +14,8 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.data_only import ridge_net
 from softbot_models.backbone.identification.data_only.filter_bank import FilterBank, choose_bank
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
-from softbot_models.backbone.identification.preparation import held_out, sample_interval
+from softbot_models.backbone.identification.held_out import held_out
+from softbot_models.backbone.identification.preparation import sample_interval
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs

@@ -16,6 +16,7 @@ import numpy as np
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
+from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 from softbot_models.koopman.dictionaries import Monomials, Ridges
@@ -85,7 +86,7 @@ def fit_settled(
     weights = np.vstack([_weights(features, path, penalty).T for path in markers.swapaxes(0, 1)])
     weights[:, :-1] *= candidate.prior
     model = BackboneModel(
-        _assemble(candidate.lift, weights, centre, scale),
+        LiftedDynamics.of(_assemble(candidate.lift, weights, centre, scale)),
         _STEP,
         None,
         Capture(arc_lengths, np.zeros((markers.shape[1], 3))),
@@ -141,7 +142,7 @@ def _cross_validate(features: Array, tips: Array, folds: Sequence[Array]) -> tup
     square keeps a few wrong poses from deciding.
     """
     if len(features) < features.shape[1]:  # the same inner products, in fewer columns
-        features = np.linalg.qr(features.T, mode="r").T
+        features = np.transpose(np.linalg.qr(features.T, mode="r"))
     distances, moments = [], []
     for fold in folds:
         x, y = np.delete(features, fold, axis=0), np.delete(tips, fold, axis=0)
@@ -204,4 +205,5 @@ def _with_offset_errors(model: BackboneModel) -> BackboneModel:
         glitch=3 * error,
         tip_floor=noise,
     )
-    return replace(model, system=model.system.extended(kept * identity, effect), errors=errors)
+    extended = LiftedDynamics.of(model.system).extended(kept * identity, effect)
+    return replace(model, system=LiftedDynamics.of(extended), errors=errors)

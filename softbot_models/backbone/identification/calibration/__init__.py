@@ -1,0 +1,1 @@
+"""Calibrating an arm's description, and its capture system, against recorded markers."""
