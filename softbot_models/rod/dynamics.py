@@ -104,7 +104,7 @@ class Simulator:
 
 def stages_for(rod: Rod) -> int:
     """Return the Radau stages that are worth their cost. Slip makes any step first order."""
-    return 2 if rod.arm.friction else 3
+    return 2 if all(each.arm.friction for each in rod.members or [rod]) else 3
 
 
 def simulate(

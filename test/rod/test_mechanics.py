@@ -143,7 +143,7 @@ def test_a_push_and_a_python_load_act_like_a_wrench(arm):
 
 
 def test_several_arms_move_as_each_does_alone():
-    times, arms = np.arange(30) / 100, [MOTOR_ARM, replace(SMOOTH, payload=0.01)]
+    times, arms = np.arange(30) / 100, [MOTOR_ARM, replace(MOTOR_ARM, payload=0.01, friction=0.05)]
     both = simulate(Rod(arms, shapes=3), times, PULLS[:30], [0.3], 0.005)
     for index, each in enumerate(arms):
         alone = simulate(Rod(each, shapes=3), times, PULLS[:30], [0.3], 0.005)
