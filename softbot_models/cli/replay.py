@@ -14,7 +14,7 @@ from softbot_models.cli import arguments, output
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.audit import MOST, NEXT_TO_NOTHING, Audit
-from softbot_models.pipeline.outputs import Expectation, write_output
+from softbot_models.pipeline.outputs import Expectation, shipped_model_of, write_output
 from softbot_models.pipeline.parameters import read_parameters
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.status import Status
@@ -112,7 +112,9 @@ def _nodes(options: Namespace) -> Replay:
         raise InputError(f"{options.params} gives the predictor and the monitor different models")
     if options.length_unit:
         predictor["marker_scale"] = 1.0
-    return Replay(load_model(options.model or predictor.get("model")), predictor, monitor)
+    named = options.model or predictor.get("model")
+    model = shipped_model_of(options.expect) if options.expect and not named else load_model(named)
+    return Replay(model, predictor, monitor)
 
 
 def _reading(options: Namespace, replay: Replay) -> ReadOptions:

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from softbot_models.common import Array
+from softbot_models.backbone import BackboneModel, load_model
+from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
+from softbot_models.files import shipped
 from softbot_models.pipeline.replay import Output
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
@@ -23,6 +25,7 @@ from softbot_models.recordings.messages import header_stamp
 STATES, STATUSES = "backbone_state", "contact_status"
 _TYPES = {STATES: "softbot_models/msg/BackboneState", STATUSES: "softbot_models/msg/ContactStatus"}
 _MAX_LISTED = 10
+_SHIPPED_MODELS = ("resource/reference_arm.npz", "resource/reference_arm_format_1.npz")
 
 
 def write_output(bag: BagWriter, output: Output, arc_lengths: Array) -> None:
@@ -118,6 +121,21 @@ class Expectation:
     def _note(self, text: str) -> None:
         self.count += 1
         self.mismatches += [text] * (self.count <= _MAX_LISTED)
+
+
+def shipped_model_of(path: Path) -> BackboneModel:
+    """Return the shipped model whose id a bag's states carry; if it has no states, the default."""
+    with closing(_read(path, STATES)) as states:
+        first = next(states, None)
+    if first is None:
+        return load_model()
+    for name in _SHIPPED_MODELS:
+        if (model := load_model(shipped(name))).id == first.model_id:
+            return model
+    raise InputError(
+        f"{path} was made with the model {first.model_id!r:.40}, which is none of the shipped"
+        " ones; give its file with --model"
+    )
 
 
 def _stale_key(level: int, stamp: int, reason: int) -> tuple[int, int] | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import ROOT, SECOND, STEP
 
+from softbot_models.backbone import load_model
 from softbot_models.pipeline.merger import Merger
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.replay_clock import ReplayClock
@@ -51,6 +52,21 @@ def test_with_an_expected_bag_only_a_mismatch_fails(softbot, tmp_path):
         == 0
     )
     assert softbot("replay", EXAMPLE, "--expect", EXAMPLE)[0] == 2
+
+
+def test_without_a_model_the_expected_bag_names_a_shipped_one(softbot, tmp_path):
+    formats = ROOT / "test/formats"
+    replay = ["replay", formats / "model_1.csv", "--marker-topic", "none"]
+    status, out, _ = softbot(*replay, "--expect", formats / "outputs_1.mcap", "--json")
+    assert status == 0 and json.loads(out)["model_id"] == load_model(formats / "model_1.npz").id
+
+    own = formats / "model_1_pi_edmdc.npz"
+    softbot(*replay, "--model", own, "-o", "own")
+    flags = [*replay, "--expect", "own"]
+    status, _, err = softbot(*flags)
+    assert status == 2 and load_model(own).id in err and "--model" in err
+    assert softbot(*flags, "--model", own)[0] == 0
+    assert softbot(*flags, *parameters(tmp_path, model=own))[0] == 0
 
 
 @pytest.mark.parametrize(
