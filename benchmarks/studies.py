@@ -15,7 +15,7 @@ from study_systems import Heat, SlowManifold, TendonArm
 
 from softbot_models.cli.output import figure, save_figure
 from softbot_models.koopman import Monomials, Trajectory, fit_generator, fit_pi_edmdc
-from softbot_models.koopman.edmd import lift
+from softbot_models.koopman.theta import Theta
 
 GRID = [
     *product((1e-12, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1, 1e1, 1e4), ("identity", "zero")),
@@ -33,7 +33,7 @@ def fits(system, method, data, generator):
     if method == "linear, no lift":
         dictionary = Monomials.up_to(dictionary.variables, 1)
     if method != "PI-EDMDc":  # without a known term, the split is plain EDMDc
-        size = len(lift(dictionary, data.states[:1], data.inputs[:1], bilinear))
+        size = Theta(dictionary, data.inputs.shape[1], bilinear).size
         generator = np.zeros((size, size))
     settings = GRID + [(*setting, 0.0) for setting in GRID if setting[1] == "identity"]
     return [
@@ -47,9 +47,9 @@ def free_runs(operators, run):
     first, size = operators[0], run.states.shape[1]
     matrices = np.array([operator.matrix[1 : 1 + size] for operator in operators])
     states = np.tile(run.states[0], (len(run.states), len(operators), 1))
+    theta = Theta(first.dictionary, run.inputs.shape[1], first.bilinear)
     for index, held in enumerate(np.repeat(run.inputs[:, None], len(operators), axis=1)):
-        theta = lift(first.dictionary, states[index], held, first.bilinear)
-        states[index + 1] = np.einsum("kif,fk->ki", matrices, theta)
+        states[index + 1] = np.einsum("kif,fk->ki", matrices, theta(states[index], held))
     bounded = np.all(np.abs(states) < DIVERGED * np.abs(run.states).max(axis=0), axis=(0, 2))
     return np.where(bounded[:, None], states[1:], np.nan).swapaxes(0, 1)
 

@@ -73,6 +73,8 @@ class LiftedDynamics(LiftedSystem, Dynamics):
         dictionary = Ridges(variables) if terms is None else Monomials(variables, terms)
         reach = math.inf if header["reach"] is None else number("reach", header["reach"])
         dynamics = cls(array("operator", None, None), Lift(projection, dictionary, reach, speed))
+        if not dynamics.input_size:
+            raise InputError("its operator takes no inputs")
         if not dynamics.state_size or dynamics.spectral_radius >= 1:
             raise InputError("its operator is not stable")
         return dynamics

@@ -7,36 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.koopman.dictionaries import Monomials
 from softbot_models.koopman.memory import check_memory
 from softbot_models.koopman.regression import lasso, ridge
+from softbot_models.koopman.split import Split
+from softbot_models.koopman.theta import Theta
 from softbot_models.koopman.trajectories import Field, Trajectory, transitions
 from softbot_models.values import array, function, instance, number
 
 SHRINKAGES = ("identity", "zero", "lasso")
 _COPIES = 7  # of the regression's rows, which a fit holds at once
-
-
-def lift(dictionary: Monomials, states: Array, inputs: Array, bilinear: bool) -> Array:
-    """Return Theta (features, samples) for rows of states and inputs."""
-    if states.shape[1] != dictionary.variables:
-        raise InputError(
-            f"the dictionary takes {dictionary.variables} states, got {states.shape[1]}"
-        )
-    if dictionary.terms[1 : 1 + dictionary.variables] != [
-        (i,) for i in range(dictionary.variables)
-    ]:
-        raise InputError("the dictionary must hold each state itself, for it to be read out")
-    return _with_inputs(dictionary(states.T), inputs.T, inputs.T, bilinear)
-
-
-def _with_inputs(phi: Array, inputs: Array, own_rows: Array, bilinear: bool) -> Array:
-    return np.vstack([phi, own_rows, *(phi[1:] * row for row in inputs if bilinear)])
 
 
 @dataclass(frozen=True)
@@ -64,14 +49,15 @@ class Operator:
         size = self.dictionary.size
         return int(self.matrix.shape[1] - size) // (size if self.bilinear else 1)
 
+    @cached_property
+    def _theta(self) -> Theta:
+        return Theta(self.dictionary, self._input_count, self.bilinear)
+
     def step(self, states: Array, inputs: Array) -> Array:
         """Return the next states for rows of states and inputs."""
         states = array("states", states, (None, self.dictionary.variables))
-        return self._step(states, array("inputs", inputs, (len(states), self._input_count)))
-
-    def _step(self, states: Array, inputs: Array) -> Array:
-        theta = lift(self.dictionary, states, inputs, self.bilinear)
-        return (self.matrix[1 : 1 + self.dictionary.variables] @ theta).T
+        inputs = array("inputs", inputs, (len(states), self._input_count))
+        return self._theta.system(self.matrix, len(states)).step_many(states, inputs)[0]
 
     def rollout(self, start: Array, inputs: Array) -> Array:
         """Return the states (steps + 1, n) from ``start`` on. After a divergence they are NaN."""
@@ -81,9 +67,10 @@ class Operator:
             inputs = array("inputs", inputs, (None, self._input_count))
         states = np.full((len(inputs) + 1, len(start)), np.nan)
         states[0] = start
+        system = self._theta.system(self.matrix)
         with np.errstate(all="ignore"):
-            for index in range(len(inputs)):
-                after = self._step(states[index : index + 1], inputs[index : index + 1])
+            for index, held in enumerate(inputs):
+                after = system.step(states[index], held)[0]
                 if not np.abs(after).max() < 1e100:
                     break
                 states[index + 1] = after
@@ -114,13 +101,12 @@ def fit_generator(
     states, inputs = array("states", states), array("inputs", inputs)
     if states.ndim != 2 or inputs.ndim != 2 or len(states) != len(inputs) or not len(states):
         raise InputError("collocation points are rows of states, each with a row of inputs")
-    _check_fit_size(dictionary, inputs, bilinear)
-    theta = lift(dictionary, states, inputs, bilinear)
+    theta = _theta_to_fit(dictionary, inputs, bilinear)
+    lifted = theta(states, inputs)
     rates = array("the known field's rates", function("field", field)(states, inputs), finite=False)
-    if rates.shape != states.shape or not np.isfinite(rates.sum() + theta.sum()):
+    if rates.shape != states.shape or not np.isfinite(rates.sum() + lifted.sum()):
         raise InputError(f"the known field must return finite rates of the shape {states.shape}")
-    phi_rates = dictionary.derivative(states.T, rates.T)
-    return ridge(theta, _with_inputs(phi_rates, inputs.T, 0 * inputs.T, bilinear), 0.0)
+    return ridge(lifted, theta.rates(states, inputs, rates), 0.0)
 
 
 def fit_pi_edmdc(
@@ -145,26 +131,27 @@ def fit_pi_edmdc(
     generator = array("generator", generator)
     if generator.shape != (len(before), len(before)):
         raise InputError(f"the generator must be {len(before)} square, for this dictionary")
-    half = scipy.linalg.expm(generator * number("time_step", time_step, above=0) / 2)
+    split = Split.of(generator, number("time_step", time_step, above=0))
     penalties = np.full(len(before), number("penalty", penalty, least=0))
     if input_penalty is not None:
         columns = slice(dictionary.size, dictionary.size + inputs.shape[1])
         penalties[columns] = number("input_penalty", input_penalty, least=0)
-    unknown_term = _shrunk(half @ before, np.linalg.pinv(half) @ after, penalties, shrinkage)
-    return Operator((half @ unknown_term @ half)[: dictionary.size], dictionary, bilinear)
+    unknown_term = _shrunk(*split.at_the_middle(before, after), penalties, shrinkage)
+    return Operator(split.whole(unknown_term)[: dictionary.size], dictionary, bilinear)
 
 
-def _check_fit_size(dictionary: Monomials, inputs: Array, bilinear: bool) -> None:
+def _theta_to_fit(dictionary: Monomials, inputs: Array, bilinear: bool) -> Theta:
     size, (samples, count) = instance("dictionary", dictionary, Monomials).size, inputs.shape
     features = size + count * (size if bilinear else 1)
     check_memory(features, samples, _COPIES * features * (features + samples))
+    return Theta(dictionary, count, bilinear)
 
 
 def _lifted_pairs(
     states: Array, inputs: Array, after: Array, dictionary: Monomials, bilinear: bool
 ) -> tuple[Array, Array]:
-    _check_fit_size(dictionary, inputs, bilinear)
-    return lift(dictionary, states, inputs, bilinear), lift(dictionary, after, inputs, bilinear)
+    theta = _theta_to_fit(dictionary, inputs, bilinear)
+    return theta(states, inputs), theta(after, inputs)
 
 
 def _shrunk(before: Array, after: Array, penalty: float | Array, shrinkage: str) -> Array:

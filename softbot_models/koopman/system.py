@@ -110,7 +110,7 @@ class LiftedSystem:
         self.lift = lift
         self.state_size = len(operator)
         self.input_size = int(lift.projection.shape[1]) - 1 - self.state_size
-        if operator.ndim != 2 or operator.shape[1] != lift.size or self.input_size < 1:
+        if operator.ndim != 2 or operator.shape[1] != lift.size or self.input_size < 0:
             raise InputError("the operator does not match its dictionary")
         self._linear_size = self.state_size + self.input_size
 

@@ -6,6 +6,7 @@ from softbot_models.common import InputError
 from softbot_models.koopman import (
     Delays,
     Monomials,
+    Operator,
     Trajectory,
     fit_edmdc,
     fit_generator,
@@ -49,6 +50,23 @@ def test_bilinear_edmdc_recovers_a_bilinear_system():
     operator = fit_edmdc(data, LINEAR, bilinear=True)
     assert operator.matrix[1:, 1:] == pytest.approx(np.hstack([A, B, N]), abs=1e-10)
     assert operator.rollout(data[0].states[0], data[0].inputs) == pytest.approx(data[0].states)
+
+
+def test_the_columns_of_an_operator_are_phi_then_u_then_each_input_times_phi():
+    x, y, u, v = 0.3, -0.7, 2.0, 5.0
+    phi = np.array([x, y, x * x, x * y, y * y])
+    matrix = np.random.default_rng(0).normal(size=(6, 18))
+    expected = matrix[1:3] @ np.r_[1, phi, u, v, u * phi, v * phi]
+    operator = Operator(matrix, QUADRATIC, bilinear=True)
+    assert operator.step([[x, y]], [[u, v]])[0] == pytest.approx(expected)
+    assert operator.rollout([x, y], [[u, v]])[1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("bilinear", [False, True])
+def test_a_system_needs_no_inputs(bilinear):
+    data = [Trajectory(x, u[:, :0]) for x, u in runs(lambda x, u: A @ x)]
+    states, inputs = data[0]
+    assert fit_edmdc(data, LINEAR, bilinear).rollout(states[0], inputs) == pytest.approx(states)
 
 
 def test_delays_recover_a_system_of_which_half_is_seen():
