@@ -130,7 +130,7 @@ class CorrectedStream(Stream):
             for step in steps:
                 step.before, step.belief = self._on_grid, self._belief
                 self._advance(step)
-        return super().advance(stamp, inputs)
+        return Stream.advance(self, stamp, inputs)
 
     @property
     def marker_age(self) -> float:
@@ -176,13 +176,15 @@ class CorrectedStream(Stream):
 
     def _step(self, mean: Array) -> None:
         self._index, self._pose = self._index + 1, None
-        if len(self._history) == self._history.maxlen:
+        if self._markers and len(self._history) == self._history.maxlen:
             self._markers.pop(self._history[0].index, None)
         self._history.append(step := _Step(self._index, self._on_grid, self._belief, mean))
         self._advance(step)
 
     def _advance(self, step: _Step) -> None:
-        super()._step(step.inputs)
+        self._on_grid, self.within_reach = self.model.system.step(self._on_grid, step.inputs)
+        if step.belief is None and not self._markers:
+            return
         errors, belief, sample = self._errors, step.belief, self._markers.get(step.index)
         if errors is None or (belief is None and sample is None):
             return

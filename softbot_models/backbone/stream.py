@@ -58,8 +58,14 @@ class Stream:
 
     def advance(self, stamp: int, inputs: Array) -> Array:
         """Do as ``push``, for a caller that checks its arguments and changes neither array."""
-        if self.model.takes_as_pose((stamp - self.stamp) / 1e9):
+        if self.model.settled and self.model.takes_as_pose((stamp - self.stamp) / 1e9):
             self._settle(stamp, inputs)
+        elif stamp - self._grid == self._period and self._impulse is None:  # one whole step
+            held, self._held = self._held, inputs
+            self.stamp = self._grid = stamp
+            self._step(held)
+            self.state = self._on_grid
+            return self.state
         while stamp >= self._grid + self._period:
             mean = self._held
             if self._impulse is not None:

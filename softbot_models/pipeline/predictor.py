@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import le
 
 import numpy as np
 
@@ -83,7 +82,7 @@ class Predictor:
         self._why_reset = ""
         self._clock, self._pace = InputClock(), Pace(model)
         self._heard_at = -math.inf
-        self._limits = model.input_limits().tolist()
+        self._limits = model.input_limits().T.tolist()
         self._settling = round(model.settling_time * 1e9)
 
     @property
@@ -133,38 +132,44 @@ class Predictor:
 
         Without ``shaped``, its shape is left for ``read_out``.
         """
-        model, (least, most) = self.model, self._limits
-        inputs = np.array(tensions, dtype=float)
-        in_range = len(tensions) == len(least) and all(map(le, least, tensions))
-        in_range = in_range and all(map(le, tensions, most))
+        model, settings = self.model, self.settings
+        inputs = np.array(tensions, float)
+        in_range = len(tensions) == len(self._limits)
+        for index, tension in enumerate(tensions if in_range else ()):
+            least, most = self._limits[index]
+            if not least <= tension <= most:
+                in_range = False
         try:
             if not in_range:
                 model.check_inputs(inputs)
             stream = self._stream_for(stamp) or stream_at_stamp(
-                model, stamp, inputs, self.settings.marker_noise
+                model, stamp, inputs, settings.marker_noise
             )
         except InputError as error:
             self.tensions.refuse(error)
             return None
         self._stream, self._stamp = stream, stamp
-        self._pace.update(stamp)
+        if model.settled:
+            self._pace.update(stamp)
         state = stream.advance(stamp, inputs)
-        mode = Mode.SETTLING if stamp - stream.start < self._settling else Mode.FREE_RUNNING
-        if stream.marker_age <= self.settings.marker_timeout:
-            mode = Mode.CORRECTED
+        corrected = stream.marker_age <= settings.marker_timeout
+        mode = _SETTLING if stamp - stream.start < self._settling else _FREE_RUNNING
+        positions, orientations, velocities = model.readout.shape(state) if shaped else _NO_SHAPE
         self.tensions.accepted += 1
         self._heard_at = time.monotonic()
         self.latest = State(
             stamp,
-            self.settings.frame_id,
+            settings.frame_id,
             model.id,
             self._resets,
-            mode,
+            _CORRECTED if corrected else mode,
             in_range and bool(stream.within_reach),
-            *(model.readout.shape(state) if shaped else _NO_SHAPE),
+            positions,
+            orientations,
+            velocities,
             inputs,
             state,
-            stream.covariance(mode == Mode.CORRECTED),
+            stream.covariance(corrected),
         )
         return self.latest
 
@@ -218,6 +223,8 @@ class Predictor:
         """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
         if self._stream is not None:
             ahead = stamp - self._stamp
+            if 0 <= ahead <= self.settings.max_gap * 1e9:
+                return self._stream
             if -MAX_LATE <= ahead < 0:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
             if ahead < 0:
@@ -227,6 +234,7 @@ class Predictor:
         return self._stream
 
 
+_SETTLING, _FREE_RUNNING, _CORRECTED = Mode  # looking a member up takes long for a step
 _NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
 _NO_MARKERS = (
     "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
