@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -47,6 +47,18 @@ def compiled(function: _Function) -> _Function:
         return cast(_Function, numba.njit(**_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = configured
+
+
+def bound(
+    kernel: Callable[..., Any], fixed: tuple[Any, ...], examples: tuple[Any, ...]
+) -> Callable[..., Any]:
+    """Return a compiled function with its first arguments fixed.
+
+    Working out the types of a kernel's tables takes numba longer than a model's step takes. This
+    skips it, so the other arguments must have exactly the types and memory order of the examples.
+    """
+    types = tuple(map(numba.typeof, fixed + examples))
+    return partial(cast(Any, kernel).compile(types), *fixed)
 
 
 @cache

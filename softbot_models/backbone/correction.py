@@ -209,7 +209,7 @@ class CorrectedStream(Stream):
     def _refresh_jacobian(self, index: int) -> None:
         assert self._errors is not None
         model, size = self.model, self.model.readout.size
-        coordinates = model.readout.layout.coordinates
+        coordinates = slice(size)
         if not (model.readout.linear and self._jacobian.size):
             probes = self._on_grid[coordinates] + _PROBE * np.eye(size + 1, size, -1)
             seen = np.hstack(

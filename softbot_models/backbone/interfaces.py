@@ -37,7 +37,7 @@ class StoredArray(Protocol):
 
 
 class Readout(ABC):
-    """From states (..., state) to shapes. For positions, the coordinates alone are enough."""
+    """From states (..., state) to shapes. For positions, the first ``size`` values are enough."""
 
     layout: StateLayout
     arc_lengths: Array  # m, of the points; empty if they are not known
@@ -46,7 +46,7 @@ class Readout(ABC):
 
     @property
     def size(self) -> int:
-        """The number of coordinates."""
+        """The number of leading values of a state that give its positions."""
         return int(self.layout.coordinates.stop)
 
     @property

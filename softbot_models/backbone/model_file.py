@@ -25,13 +25,14 @@ from softbot_models.backbone.model_contents import (
     saved_id,
 )
 from softbot_models.backbone.rod_dynamics import RodDynamics
+from softbot_models.backbone.split_dynamics import SplitDynamics
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.rod import Arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
-_KINDS: list[type[Dynamics]] = [LiftedDynamics, RodDynamics]
+_KINDS: list[type[Dynamics]] = [LiftedDynamics, RodDynamics, SplitDynamics]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:

@@ -83,7 +83,7 @@ def predict_trajectory(
         inside = np.empty((steps, count), dtype=bool)
         walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows if candidates > 1 else 0])
         for step, (states, within) in enumerate(walk):
-            shapes[step], inside[step] = states[..., readout.layout.coordinates], within
+            shapes[step], inside[step] = states[..., : readout.size], within
         final[rows] = states
         in_range[rows] &= inside.all(axis=0)
         seen = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)

@@ -16,7 +16,7 @@ from softbot_models.common import Array
 
 if TYPE_CHECKING:
     from softbot_models.backbone.interfaces import Readout
-    from softbot_models.backbone.rod_dynamics import RodDynamics
+    from softbot_models.backbone.rod_states import RodStates
 
 _LIMIT_WEIGHTS = (10.0, 300.0)  # in turn, of a pull beyond its limit beside a miss of that length
 _TAUT = 1e-3  # of its usual tension, with which each tendon starts
@@ -26,7 +26,7 @@ _LEARNT_ROUNDS = 4
 
 
 def nearest_pulls(
-    dynamics: RodDynamics, readout: Readout, goal: Array, low: Array, high: Array
+    dynamics: RodStates, readout: Readout, goal: Array, low: Array, high: Array
 ) -> Array:
     """Minimise |tip - goal|^2 + lambda^2 |T / max_tension|^2 over 0 <= T <= max_tension.
 
@@ -36,12 +36,18 @@ def nearest_pulls(
     from scipy.optimize import least_squares  # 14 MB, which only the planner needs
 
     rod, arm, most = dynamics.rod, dynamics.arm, dynamics.arm.max_tensions
-    offsets = np.array([tendon.pull_offset for tendon in arm.tendons])
+    offsets, scales = np.array([(each.pull_offset, each.pull_scale) for each in arm.tendons]).T
+    limits, (low, high) = (low, high), np.sort([low * scales, high * scales], axis=0)
     learnt = None if dynamics.learnt is None else dynamics.learnt.copy()
     by_pull = np.zeros((rod.size, len(most)))  # the learnt force of a unit of each pull
     if learnt is not None:
-        by_pull[:], learnt[:, dynamics.layout.inputs] = learnt[:, dynamics.layout.inputs], 0.0
-    tendons = tuple(replace(each, pull_range=None, pull_offset=0.0) for each in arm.tendons)
+        by_pull[:], learnt[:, dynamics.layout.inputs] = (
+            learnt[:, dynamics.layout.inputs] / scales,
+            0.0,
+        )
+    tendons = tuple(
+        replace(each, pull_range=None, pull_offset=0.0, pull_scale=1.0) for each in arm.tendons
+    )
     # The same rod under given tensions. Its unknown forces stand in for the pulls' learnt force.
     tensioned = replace(
         dynamics,
@@ -49,7 +55,7 @@ def nearest_pulls(
         learnt=learnt,
         unknown_forces=np.eye(rod.size),
     )
-    layout = tensioned.layout
+    layout, spans = tensioned.layout, np.ptp(arm.input_range, axis=0) * np.abs(scales)
 
     def shape_and_pulls(shares: Array) -> tuple[Array, Array]:
         state = tensioned.rest((shares * most)[None])[0]
@@ -64,7 +70,7 @@ def nearest_pulls(
     def residual(shares: Array, weight: float) -> Array:
         q, pulls = shape_and_pulls(shares)
         # A tendon that ``high`` leaves slack is within its limits, once its tension is zero.
-        over = np.minimum(np.maximum(pulls - high, 0), shares * np.ptp(arm.input_range, axis=0))
+        over = np.minimum(np.maximum(pulls - high, 0), shares * spans)
         beyond = weight * (over + np.maximum(low - pulls, 0))
         return np.concatenate([readout.tip(q) - goal, EFFORT_WEIGHT * arm.length * shares, beyond])
 
@@ -74,7 +80,7 @@ def nearest_pulls(
         return (varied[1:] - varied[0]).T / _PROBE
 
     # Far more tension than a pull can give would curl the rod up, where a rest is hard to find.
-    alone = dynamics.rest(np.where(np.eye(len(most)), high, -arm.length))
+    alone = dynamics.rest(np.where(np.eye(len(most)), high, -arm.length) / scales)
     stretches = high + offsets + rod.extensions(alone[:, dynamics.layout.coordinates]).diagonal()
     usual = np.clip(stretches * arm.tendon_stiffnesses / most, 1e-3, 1.0)
     shares = nearest_inputs(tensioned, readout, goal, 0 * most, usual * most) / most
@@ -89,4 +95,4 @@ def nearest_pulls(
             gtol=1e-12,
             args=(weight,),
         ).x
-    return np.clip(shape_and_pulls(shares)[1], low, high)
+    return np.clip(shape_and_pulls(shares)[1] / scales, *limits)

@@ -30,10 +30,10 @@ def found_rest(system: Dynamics, inputs: Array) -> Array:
 
 def tip_jacobian(readout: Readout, state: Array) -> Array:
     """Return d(tip)/d(state): (3, state)."""
-    coordinates, probes = readout.layout.coordinates, _PROBE * np.eye(readout.size)
-    ahead, behind = readout.tip(state[coordinates] + np.array([probes, -probes]))
+    leading, probes = slice(readout.size), _PROBE * np.eye(readout.size)
+    ahead, behind = readout.tip(state[leading] + np.array([probes, -probes]))
     jacobian = np.zeros((3, len(state)))
-    jacobian[:, coordinates] = (ahead - behind).T / (2 * _PROBE)
+    jacobian[:, leading] = (ahead - behind).T / (2 * _PROBE)
     return jacobian
 
 

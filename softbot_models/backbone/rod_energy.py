@@ -12,7 +12,7 @@ from softbot_models.backbone.energy import FREE_ENERGY_MARGIN, ArmEnergy
 from softbot_models.common import Array
 
 if TYPE_CHECKING:
-    from softbot_models.backbone.rod_dynamics import RodDynamics
+    from softbot_models.backbone.rod_states import RodStates
 
 #: A swing may shake loose this many times its own energy of what friction holds back.
 LOOSENING = 4.0
@@ -22,7 +22,7 @@ _CELLS = 10 * (POINTS - 1)
 class RodEnergy(ArmEnergy):
     """Sections, taper, a motor drive and friction all count."""
 
-    def __init__(self, dynamics: RodDynamics) -> None:
+    def __init__(self, dynamics: RodStates) -> None:
         self._dynamics = dynamics
         arm = dynamics.arm
         width = arm.length / _CELLS

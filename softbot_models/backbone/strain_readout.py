@@ -28,6 +28,10 @@ class StrainReadout(ArmReadout):
         self._kept = self.arc_lengths.tobytes(), self._points
         self.tip(np.zeros(layout.inputs.stop))  # loads the compiled code before the first message
 
+    @property
+    def size(self) -> int:
+        return int((self.layout.inputs if self.rod.compression else self.layout.coordinates).stop)
+
     def shape(self, states: Array) -> Shape:
         q, rates = states[..., self.layout.coordinates], states[..., self.layout.rates]
         shape = Shape(*self._points.shape(q, rates))

@@ -123,6 +123,7 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
         *rows,
         ("capture frame", frame if turn.any() or shift.any() else "the base frame"),
         ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
+        *([("Koopman terms", report["terms"])] if "terms" in report else []),
         ("learnt term", f"penalty {report['penalty']:g}" if report.get("penalty") else "none"),
     ]
 

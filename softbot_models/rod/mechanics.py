@@ -23,7 +23,7 @@ from softbot_models.rod.mesh import Mesh
 from softbot_models.rod.tendons import Routing
 from softbot_models.values import array, function, integer, listed, number
 
-_SPARE_NODES = 3
+SPARE_NODES = 3
 
 
 def check_batches(name: str, given: Array, other: Array) -> tuple[int, ...]:
@@ -57,6 +57,7 @@ class Rod:
         load: A further generalised force, as a Python function. It is slow.
         learnt: (n, 2 n + tendons + 1), a generalised force linear in [q; rates; inputs; 1].
         plate: A plate that the backbone can strike. Its carrier is one more coordinate, the last.
+        spare_nodes: How many more Gauss nodes than bending shapes an element has.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Rod:
         *,
         learnt: Array | None = None,
         plate: Plate | None = None,
+        spare_nodes: int = SPARE_NODES,
     ) -> None:
         arms = [arm] if isinstance(arm, Arm) else listed("arm", arm, Arm)
         self.wrenches, self.plate = listed("wrenches", wrenches, Wrench), plate
@@ -86,7 +88,7 @@ class Rod:
         ends = np.sort(ends)
         breaks = ends[np.append(np.diff(ends) > SAME_PLACE * self.length, True)]
         breaks[0] = 0.0
-        self.mesh = mesh = Mesh(breaks, self.shapes, max(2, self.shapes - 1), _SPARE_NODES)
+        self.mesh = mesh = Mesh(breaks, self.shapes, max(2, self.shapes - 1), spare_nodes)
         self.size = mesh.size + bool(plate and plate.carrier_mass)
         self._strains = mesh.shapes(mesh.nodes)
         self.routing = Routing(arms[0], mesh)

@@ -12,10 +12,9 @@ from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
 from softbot_models.backbone.interfaces import Dynamics
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.pose_correction import uncertain_poses
-from softbot_models.backbone.rod_dynamics import RodDynamics
+from softbot_models.backbone.rod_states import RodStates
 from softbot_models.backbone.sampling import pose_rows
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
@@ -31,9 +30,7 @@ _LEAST_NOISE = 2e-4  # of the arm's length
 _Tuned = Callable[[float, float], BackboneModel]
 
 
-def with_disturbances(
-    model: BackboneModel, episodes: Sequence[Episode], kicks: Array | None = None
-) -> BackboneModel:
+def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> BackboneModel:
     """Give a model states for the forces, at the level that explains the markers best.
 
     Without markers these states stay zero.
@@ -41,15 +38,11 @@ def with_disturbances(
     Args:
         model: A model with an arm.
         episodes: What it was fitted on: poses at rest if the model is ``settled``.
-        kicks: For a lifted system, (state, forces): one step's response to each force.
     """
     assert model.arm is not None
     length = model.arm.length
     fade = float(np.exp(-model.time_step / np.clip(model.settling_time / 3, 0.5, 3.0)))
-    if kicks is None:
-        system, rows, transition = _rod_with_forces(model, episodes, fade)
-    else:
-        system, rows, transition = _lifted_with_forces(model, kicks, fade)
+    system, rows, transition = _with_forces(model, episodes, fade)
     count = len(rows) - model.readout.layout.motion.stop
     by_mode = 1 / (1 + np.arange(count) // 2)
     sudden = _SUDDEN * np.pad(transition[:-count, -count:], ((0, count), (0, 0))) * by_mode
@@ -78,29 +71,15 @@ def with_disturbances(
     return _tuned_on_motion(tuned, episodes, length, model.time_step)
 
 
-def _lifted_with_forces(
-    model: BackboneModel, kicks: Array, fade: float
-) -> tuple[Dynamics, Array, Array]:
-    """Return the dynamics with forces, the rows of the state that err, and their transition."""
-    count = kicks.shape[1]
-    extended = LiftedDynamics.of(model.system).extended(fade * np.eye(count), kicks)
-    system = LiftedDynamics.of(extended)
-    rows = np.r_[model.readout.layout.motion, system.state_size - count : system.state_size]
-    middle = model.input_range.mean(axis=0)[None]
-    transition = system.jacobians(system.rest(middle), middle)[0][np.ix_(rows, rows)]
-    if np.abs(np.linalg.eigvals(transition)).max() >= 1:
-        transition = system.operator[np.ix_(rows, rows)]
-    return system, rows, transition
-
-
-def _rod_with_forces(
+def _with_forces(
     model: BackboneModel, episodes: Sequence[Episode], fade: float
 ) -> tuple[Dynamics, Array, Array]:
-    """The same for a rod, linearised without friction at the recorded inputs nearest their mean.
+    """Return the dynamics with forces, the rows of the state that err, and their transition.
 
+    It is linearised without friction, at the recorded inputs that are nearest to their mean.
     A unit of each force bends the arm by about 1 rad, along one mode of the passive rod.
     """
-    system = instance("the model's dynamics", model.system, RodDynamics)
+    system = instance("the model's dynamics", model.system, RodStates)
     inputs = np.vstack([episode.inputs for episode in episodes])
     usual = inputs[None, np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
     rod = system.frictionless.rod

@@ -17,14 +17,13 @@ from softbot_models.backbone.identification.data_only.residuals import with_resi
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.held_out import Progress
-from softbot_models.backbone.identification.learnt_term import modal_kicks
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
     prepare,
     prepare_settled,
 )
+from softbot_models.backbone.identification.split.procedure import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
-from softbot_models.backbone.identification.with_arm import fit_with_arm
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
@@ -77,24 +76,19 @@ def fit_model(
     inputs = np.vstack([episode.inputs for episode in episodes])
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
-    if arm is not None and method == "rod":
-        model = calibrated(arm, episodes, capture, settled, calibrate, learn, progress).model
-        _check(model, episodes)
-        progress("tuning the correction", 0.93)
+    if arm is not None and method in _WITH_ARM:
+        rod = calibrated(arm, episodes, capture, settled, calibrate, learn, _part(progress, 0, 0.8))
+        _check(model := rod.model, episodes)
+        if method == "pi-edmdc":
+            model = fit_split(rod, learn, rng, _part(progress, 0.8, 0.95))
+        progress("tuning the correction", 0.95)
         model = with_disturbances(model, episodes)
-    elif arm is not None and method == "pi-edmdc":
-        model, known = fit_with_arm(episodes, arm, capture, rng, progress, calibrate, learn)
-        _check(model, episodes)
-        progress("tuning the correction", 0.93)
-        model = with_disturbances(model, episodes, modal_kicks(known))
     elif settled:
         model = fit_settled(episodes, places, rng, progress)
         _check(model, episodes)
     else:
         if method == "filter-bank":
-            model = fit_from_data(
-                episodes, places, rng, lambda stage, done: progress(stage, 0.85 * done)
-            )
+            model = fit_from_data(episodes, places, rng, _part(progress, 0, 0.85))
         else:
             progress("choosing delays and the penalty", 0.0)
             model = fit_by_edmd(episodes, places, method == "bilinear")
@@ -113,10 +107,14 @@ def fit_model(
     return replace(model, report=report)
 
 
+def _part(progress: Progress, start: float, end: float) -> Progress:
+    return lambda stage, done: progress(stage, start + (end - start) * done)
+
+
 def _method(given: str | None, arm: Arm | None, settled: bool) -> str:
     if given is None and settled:
         return "rod" if arm else "regression"
-    method = given or ("filter-bank" if arm is None else "pi-edmdc" if arm.is_ideal else "rod")
+    method = given or ("filter-bank" if arm is None else "pi-edmdc")
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     if settled and method != "rod":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.fitting import fit_model
-from softbot_models.backbone.identification.with_arm import Progress
+from softbot_models.backbone.identification.held_out import Progress
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.rod import load_arm, simulate
 

@@ -62,7 +62,6 @@ class Calibration:
         episodes: Prepared recordings, which give the range of inputs and the markers' noise.
         settled: Whether their rows are poses at rest.
         adjust: Whether the description may change, and not only the capture system.
-        fixed: Groups of ``Unknowns`` that keep the drawing's values.
     """
 
     def __init__(
@@ -72,7 +71,6 @@ class Calibration:
         episodes: Sequence[Episode],
         settled: bool,
         adjust: bool = True,
-        fixed: Sequence[str] = (),
     ) -> None:
         self.unknowns = unknowns = Unknowns(drawing, guess.arm, guess.capture)
         self._settled, self._remounted = settled, guess.arm.gravity != drawing.gravity
@@ -82,7 +80,7 @@ class Calibration:
         self._force = LearntForce(self._rod, not settled)
         self._noise = _LEAST_NOISE * drawing.length
         self._noise = max(self._noise, 0.0 if settled else marker_noise(episodes))
-        held = unknowns.among(*fixed, *(("damping", "drag", "lag") if settled else ()))
+        held = unknowns.among("damping", "drag", "lag") & settled
         if not adjust:
             held |= unknowns.physical
         self._values = np.pad(np.where(held, unknowns.nominal(), 0.0), (0, self._force.size))

@@ -35,7 +35,6 @@ class Calibrated(NamedTuple):
     model: BackboneModel  # the rod, fitted to all the data
     before: BackboneModel  # the rod without the held-out data; ``model`` itself for settled poses
     episodes: Sequence[Episode]  # as the model takes them: sampled inputs are interpolated
-    calibration: Calibration
 
 
 def calibrate(
@@ -46,7 +45,6 @@ def calibrate(
     adjust: bool,
     learn: bool,
     progress: Progress,
-    fixed: Sequence[str] = (),
 ) -> Calibrated:
     """Calibrate a description and its capture system, or name the reason why it does not fit.
 
@@ -58,13 +56,12 @@ def calibrate(
         adjust: Whether the description may change. The capture system is always found.
         learn: Whether to add a learnt force, if cross-validation asks for one.
         progress: Called with a stage's name and the fraction that is done.
-        fixed: Groups of ``Unknowns`` that keep the drawing's values.
     """
     progress("finding the frame and gravity", 0.0)
     hypothesis = Hypothesis(drawing, episodes, capture, settled, adjust)
     progress("calibrating the description", 0.1)
     try:
-        calibration, episodes = _started(hypothesis, episodes, settled, adjust, fixed)
+        calibration, episodes = _started(hypothesis, episodes, settled, adjust)
         training = episodes if settled else before_held_out(episodes)
         progress("calibrating the description", 0.25)
         calibration.refine(training, 5, 4)
@@ -93,21 +90,17 @@ def calibrate(
     }
     results = {"tip_covariance": second_moment(errors), "report": report}
     model = replace(_model(calibration, settled), **results)  # type: ignore[arg-type]
-    return Calibrated(model, replace(before, **results), episodes, calibration)  # type: ignore[arg-type]
+    return Calibrated(model, replace(before, **results), episodes)  # type: ignore[arg-type]
 
 
 def _started(
-    hypothesis: Hypothesis,
-    episodes: Sequence[Episode],
-    settled: bool,
-    adjust: bool,
-    fixed: Sequence[str],
+    hypothesis: Hypothesis, episodes: Sequence[Episode], settled: bool, adjust: bool
 ) -> tuple[Calibration, Sequence[Episode]]:
     """Start a calibration. Interpolate the inputs, if holding them made the markers lead."""
 
     def start(capture: Capture, data: Sequence[Episode]) -> Calibration:
         guess = hypothesis.guess._replace(capture=capture)
-        calibration = Calibration(hypothesis.drawing, guess, data, settled, adjust, fixed)
+        calibration = Calibration(hypothesis.drawing, guess, data, settled, adjust)
         calibration.start(data if settled else before_held_out(data))
         return calibration
 

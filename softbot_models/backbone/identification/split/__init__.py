@@ -1,0 +1,1 @@
+"""Fitting the split Koopman model of an arm."""

@@ -1,0 +1,62 @@
+"""The known term of an arm: the Koopman generator of its passive backbone, with force as input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.koopman.split import Split
+from softbot_models.rod import Rod
+
+
+@dataclass(frozen=True, eq=False)
+class PassiveOperator:
+    """d(Theta)/dt = L Theta, for Theta = [1; a; a'; y].
+
+    The rod's coordinates are q = modes a. The modes have unit mass in the rod's mean inertia, and
+    y = modes' f is the generalised force f on each.
+
+    Args:
+        modes: (n, n), with the slowest first.
+        generator: L, (1 + 3 n, 1 + 3 n).
+        varying: The number of modes in which the change of inertia with the shape counts. With
+            none, the backbone is linear but for its weight.
+    """
+
+    modes: Array
+    generator: Array
+    varying: int
+
+    def matrices(self, rod: Rod, step: float) -> tuple[Array, ...]:
+        """Return the arrays of a ``split_kernel.Port`` but ``unknown``, for a step in s."""
+        n, m, modes = rod.size, self.varying, self.modes
+        if modes.shape != (n, n) or self.generator.shape != (1 + 3 * n,) * 2 or not 0 <= m <= n:
+            raise InputError("the known operator does not fit its rod")
+        a, rates, motion, force = slice(1, 1 + n), slice(1 + n, -n), slice(1, -n), slice(-n, None)
+        split, amplitudes = Split.of(self.generator, step), np.linalg.inv(modes)
+        lift = np.zeros((1 + 3 * n, 2 * n + 1))  # of [q; v; 1]
+        lift[0, -1], lift[motion, :-1] = 1.0, np.kron(np.eye(2), amplitudes)
+        change = (split.whole(np.eye(len(lift))) - np.eye(len(lift))) @ lift
+        free = [modes @ change[a], modes @ (change + lift)[rates], change[rates][:m] / step]
+        response = split.port(force)
+        held = np.linalg.solve(response[a], amplitudes)  # y for a unit of d
+        quickening = response[rates] @ held
+        known = amplitudes.T @ self.generator[rates] @ lift  # the force that the operator has
+        linear = rod.body.linear - np.insert(known, [2 * n] * rod.tendon_count, 0.0, axis=1)
+        # A held force changes a mode's rate as it would in a slightly longer step.
+        warp = 1 / (1 + np.abs(self.generator[rates, a].diagonal()[:m]) * step**2 / 12)
+        mesh = rod.mesh
+        integral = mesh.at_points(mesh.integral(mesh.points))
+        return (
+            np.vstack(free).T,
+            amplitudes.T @ held,
+            (modes @ quickening).T,
+            quickening[:m] / step,
+            amplitudes.T[:, :m] * warp,
+            (mesh.shapes(mesh.points) @ modes[:, :m]).swapaxes(1, 2),
+            np.array([integral, np.sqrt(rod.masses)[:, None] * integral]),
+            linear.T,
+            -(known[:, :n] / 2 + known[:, n:-1] / step).T,
+        )

@@ -1,0 +1,172 @@
+"""The split Koopman model of an arm, as a model's dynamics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from softbot_models.backbone import split_kernel
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.interfaces import StoredArray
+from softbot_models.backbone.passive_operator import PassiveOperator
+from softbot_models.backbone.rod_dynamics import RodDynamics
+from softbot_models.backbone.rod_states import DOUBT, RodStates
+from softbot_models.backbone.strain_readout import StrainReadout
+from softbot_models.common import Array, InputError
+from softbot_models.compiling import bound
+from softbot_models.rod import Arm, Rod
+from softbot_models.rod.mechanics import SPARE_NODES
+from softbot_models.values import instance, integer, number
+
+_TOLERANCE = 2e-5  # rad, to which the tendons are balanced
+_PROBE = 1e-7
+_UNLIMITED = 1e6
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplitDynamics(RodStates):
+    """Theta[k+1] = Kf Kh Kf Theta[k]. Kf is the passive backbone, and Kh applies the forces.
+
+    Its state is a rod's, followed by delay coordinates, and it rests exactly where that rod does.
+
+    Args:
+        passive: Gives Kf.
+        spare_nodes: Of the mesh on which the forces are found. The read-out keeps the rod's own.
+        implicit: Whether the tendons' stiffness is solved for. Motors and friction need that.
+        max_bend: In rad, the RMS strain times the length up to which the model is in range.
+        max_speed: In rad/s, the same for the strain's rate.
+    """
+
+    passive: PassiveOperator
+    spare_nodes: int = SPARE_NODES
+    implicit: bool = True
+    max_bend: float = _UNLIMITED
+    max_speed: float = _UNLIMITED
+
+    kind = "split"
+    relative_cost = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("max_bend", "max_speed"):
+            number(name, getattr(self, name), above=0, most=_UNLIMITED)
+        vars(self)["state_size"] += split_kernel.DELAYS * self.rod.size
+
+    @cached_property
+    def rod(self) -> Rod:
+        spare = integer("spare_nodes", self.spare_nodes, most=SPARE_NODES)
+        return Rod(self.arm, shapes=self.shapes, learnt=self.learnt, spare_nodes=spare)
+
+    def readout(self, arm: Arm | None, capture: Capture) -> StrainReadout:
+        return StrainReadout(Rod(self.arm, shapes=self.shapes), self.layout)
+
+    def as_rod(self) -> RodDynamics:
+        """Return the rod that this model stands for, with the steps that a fit would give it."""
+        shared = {entry.name: getattr(self, entry.name) for entry in fields(RodStates)}
+        return RodDynamics(**{**shared, "substeps": 1 + self.has_friction})
+
+    def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
+        advance, held, before, after = self._single
+        held[:], before[:] = inputs, state
+        if not advance():
+            return self._lost(inputs), False
+        return after.copy(), after.item(DOUBT) <= 0
+
+    def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
+        batch, steps = inputs.shape[1:-1], len(inputs)
+        held = np.array(np.moveaxis(inputs, 0, -2), dtype=float, order="C")
+        held = held.reshape(math.prod(batch), steps, self.input_size)
+        states = np.zeros((len(held), steps + 1, self.state_size))
+        states[:, 0] = np.broadcast_to(start, (*batch, self.state_size)).reshape(-1, len(start.T))
+        if not self._run(held, states):
+            for run, rows in zip(states, held, strict=True):
+                self._resume(run, rows)
+        states = np.moveaxis(states.reshape(*batch, steps + 1, self.state_size), -2, 0)
+        return states, states[1:, ..., DOUBT] <= 0
+
+    def jacobians(self, states: Array, inputs: Array) -> Array:
+        """With friction they hold while the same guides stick and slip as in this step."""
+        size, here = self.state_size, np.hstack([states, inputs])
+        result = np.empty((len(states), size, here.shape[1]))
+        for jacobian, point in zip(result, here, strict=True):
+            probes = _PROBE * (1 + np.abs(point))
+            varied = point + np.vstack([0 * probes, np.diag(probes)])
+            after = self.step_many(varied[:, :size], varied[:, size:])[0]
+            jacobian[:] = (after[1:] - after[0]).T / probes
+        result[:, DOUBT] = result[:, :, size - 1] = 0.0
+        return result
+
+    def in_range(self, states: Array, inputs: Array) -> Array:
+        bends = np.linalg.norm(states[..., self.layout.coordinates], axis=-1)
+        return ~self.failed(states) & (bends * math.sqrt(self.arm.length) <= self.max_bend)
+
+    def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        header, arrays = super().contents()
+        own = ("spare_nodes", "implicit", "max_bend", "max_speed")
+        header.update({name: getattr(self, name) for name in own})
+        arrays.update(modes=self.passive.modes, generator=self.passive.generator)
+        return {**header, "varying_modes": self.passive.varying}, arrays
+
+    @classmethod
+    def from_contents(
+        cls, header: dict[str, Any], array: StoredArray, arm: Arm | None, time_step: float
+    ) -> SplitDynamics:
+        varying = integer("varying_modes", header["varying_modes"])
+        dynamics = cls(
+            **cls._stored(header, array, arm, time_step),
+            passive=PassiveOperator(
+                array("modes", None, None), array("generator", None, None), varying
+            ),
+            implicit=instance("implicit", header["implicit"], bool),
+            **{name: header[name] for name in ("spare_nodes", "max_bend", "max_speed")},
+        )
+        dynamics._single  # noqa: B018 - checks the operator, and loads the compiled code
+        return dynamics
+
+    @cached_property
+    def _run(self) -> Callable[[Array, Array], bool]:
+        """The kernel, for C-ordered floats: inputs (batch, steps, m) and the states to fill."""
+        rod, step = self.rod, self.time_step / self.substeps
+        n, m = rod.size, self.passive.varying
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                *matrices, restoring = self.passive.matrices(rod, step)
+        except (np.linalg.LinAlgError, FloatingPointError):
+            raise InputError("the known operator is singular or not stable") from None
+        radian = rod.length**-0.5
+        port = split_kernel.Port(
+            *map(np.ascontiguousarray, (*matrices, self._basis.T, restoring)),  # type: ignore[arg-type]
+            step=step,
+            substeps=self.substeps,
+            implicit=self.implicit,
+            radian=radian,
+            tolerance=_TOLERANCE * radian,
+            max_bend=self.max_bend * radian,
+            max_move=self.max_speed * self.time_step * radian,
+            doubt=float(math.ceil(self.settling_steps / 3)) if self.max_bend < _UNLIMITED else 1.0,
+            fade=float(self.force_fade),
+        )
+        shapes = (7, n), (2 * n + m,), (2, n, n), (2, len(rod.masses), 3 * m), (m, m), (m, n + 1)
+        room = split_kernel.Room(*map(np.zeros, shapes))
+        tables = rod.mesh.grid, rod.body, rod.tendons, *rod.scratch(1)[:2], port, room
+        return bound(split_kernel.run, tables, (np.empty((0, 0, 0)),) * 2)
+
+    @cached_property
+    def _single(self) -> tuple[Callable[[], bool], Array, Array, Array]:
+        """What takes one step, and the inputs, the state and the next state that it works on."""
+        run, held, states = self._run, np.zeros(self.input_size), np.zeros((2, self.state_size))
+        batch = held[None, None], states[None]
+        return lambda: run(*batch), held, *states
+
+    def _resume(self, states: Array, inputs: Array) -> None:
+        """Go on with a run from its rest, wherever it has diverged."""
+        row = 0
+        while len(lost := np.flatnonzero(states[row:, DOUBT] == split_kernel.DIVERGED)):
+            row += lost[0]
+            states[row] = self._lost(inputs[row - 1])
+            self._run(inputs[None, row:], states[None, row:])

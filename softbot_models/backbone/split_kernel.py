@@ -1,0 +1,273 @@
+"""The compiled step of an arm's split Koopman model. docs/backbone.md has its equations.
+
+The rod has n coordinates and N points, and the change of inertia counts in m modes. The unknown of
+a step is d, by how much the port's force moves the coordinates beyond the operator's free response.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from softbot_models.common import Array
+from softbot_models.compiling import compiled, inner
+from softbot_models.rod.kernels.algebra import (
+    add_scaled,
+    copy,
+    factorize,
+    fill,
+    inner_product,
+    solve,
+)
+from softbot_models.rod.kernels.backbone import add_bending, shear_forces
+from softbot_models.rod.kernels.kinematics import TANGENT, place_frames
+from softbot_models.rod.kernels.tables import Body, Grid, Pose, Pull, Tendons
+from softbot_models.rod.kernels.tendons import (
+    ANEW,
+    GUARDED,
+    TENSION,
+    add_pull,
+    add_tendon_stiffness,
+    find_tensions,
+    measure,
+    remember,
+)
+from softbot_models.rod.kernels.vectors import cross, get, rotated
+
+#: The state ends in so many vectors of n values, and then in the count of doubtful steps.
+DELAYS = 3
+DIVERGED = -1.0  # stands for that count in a state that is no longer any use
+# The rows of Room.vectors.
+MIDDLE, RATES, FORCE, MOVE, UPDATE, SPARE, ZERO = range(7)
+_ITERATIONS = 12
+_MAX_TURN = 3.0  # rad in one step, beyond which it has diverged
+_SATURATION = 0.6  # rad in one step, to which the rates in the observables are limited
+
+
+class Port(NamedTuple):
+    """The known operator as its port sees it. Matrices marked ' are stored transposed."""
+
+    free: Array  # (2 n + 1, 2 n + m)': [q; v; 1] to the move, rates and modal accelerations
+    impedance: Array  # (n, n): the held force for a unit of d
+    rates: Array  # (n, n)': the change of the final rates for a unit of d
+    accelerations: Array  # (m, n): that of the modes' mean accelerations
+    forces: Array  # (n, m): the generalised force of a unit force on each mode
+    shapes: Array  # (N, m, 3): the modes' strains
+    integrals: Array  # (2, N, N) up to each point; the second times the root of its mass
+    linear: Array  # (2 n + tendons + 1, n)': the linear forces that the operator lacks
+    unknown: Array  # (forces, n)': the generalised force of each unknown force
+    restoring: Array  # (n, n)': the part of the impedance that is not inertia
+    step: float  # s
+    substeps: int
+    implicit: bool  # whether the tendons' stiffness is solved for
+    radian: float  # the size of a change of q that turns the backbone by up to 1 rad
+    tolerance: float  # of the coordinates
+    max_bend: float  # of |q|, up to which the model is in range
+    max_move: float  # of a step's change of q
+    doubt: float  # steps for which the model stays out of range
+    fade: float  # the share of the unknown forces that is left after a step
+
+
+class Room(NamedTuple):
+    """Scratch."""
+
+    vectors: Array  # (7, n)
+    free: Array  # (2 n + m,)
+    matrices: Array  # (2, n, n): the impedance with the change of inertia, and the factors
+    jacobians: Array  # (2, N, 3 m)
+    mass: Array  # (m, m)
+    coupling: Array  # (m, n + 1)
+
+
+@inner
+def _add_image(out: Array, transposed: Array, values: Array) -> None:
+    """Add matrix times vector. Four columns go in one pass, since short loops are dear."""
+    last = min(len(transposed), len(values)) - 1
+    for j in range(0, last + 1, 4):
+        a, b = transposed[j], transposed[min(j + 1, last)]
+        c, d = transposed[min(j + 2, last)], transposed[min(j + 3, last)]
+        p, q = values[j], values[j + 1] if j + 1 <= last else 0.0
+        r, s = values[j + 2] if j + 2 <= last else 0.0, values[j + 3] if j + 3 <= last else 0.0
+        for i in range(len(out)):
+            out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+
+
+@inner
+def _add_inertia(pose: Pose, port: Port, room: Room) -> None:
+    """Add the force -(M(q) - mean M) a of the modes: to the force, and to the impedance."""
+    count, mass, size = len(room.mass), room.mass, len(port.forces)
+    first, second, tangents = room.jacobians[0], room.jacobians[1], pose.vectors[TANGENT]
+    for j in range(len(first)):
+        for k in range(count):
+            first[j, 3 * k], first[j, 3 * k + 1], first[j, 3 * k + 2] = rotated(
+                pose.frames, j, get(port.shapes[j], k)
+            )
+    for j in range(len(first)):
+        row, tangent = second[j], get(tangents, j)
+        fill(row, 0.0)
+        _add_image(row, first, port.integrals[0, j])
+        for k in range(0, 3 * count, 3):
+            row[k], row[k + 1], row[k + 2] = cross((row[k], row[k + 1], row[k + 2]), tangent)
+    for j in range(len(first)):  # the points' velocities, times the roots of their masses
+        fill(first[j], 0.0)
+        _add_image(first[j], second, port.integrals[1, j])
+    for a in range(count):
+        for b in range(a + 1):
+            total = -1.0 if a == b else 0.0
+            for j in range(len(first)):
+                row = first[j]
+                total += row[3 * a] * row[3 * b] + row[3 * a + 1] * row[3 * b + 1]
+                total += row[3 * a + 2] * row[3 * b + 2]
+            mass[a, b] = mass[b, a] = total
+    for a in range(count):
+        fill(room.coupling[a], 0.0)
+        _add_image(room.coupling[a, :size], port.accelerations, mass[a])
+        room.coupling[a, size] = inner_product(mass[a], room.free[2 * size :])
+    for i in range(size):
+        _add_image(room.matrices[0, i], room.coupling, port.forces[i])
+        for a in range(count):
+            room.vectors[FORCE, i] -= port.forces[i, a] * room.coupling[a, size]
+
+
+@inner
+def _balance(
+    grid: Grid, tendons: Tendons, pull: Pull, port: Port, room: Room, q: Array, inputs: Array
+) -> None:
+    """Find the move d at which the impedance balances the force and the tendons' pull."""
+    middle, move, update = room.vectors[MIDDLE], room.vectors[MOVE], room.vectors[UPDATE]
+    impedance, factors, friction = room.matrices[0], room.matrices[1], tendons.friction
+    for iteration in range(_ITERATIONS):
+        for i in range(len(q)):
+            middle[i] = q[i] + 0.5 * (room.free[i] + move[i])
+            update[i] = room.vectors[FORCE, i] - inner_product(impedance[i], move)
+        measure(grid.bend, grid.twist, tendons, middle, pull.turns[0], pull.strands[0])
+        news = find_tensions(tendons, pull, 0, inputs, friction, GUARDED if iteration else ANEW)
+        add_pull(grid.bend, grid.twist, tendons, pull.strands[0], update)
+        if iteration == 0 or news:
+            for i in range(len(q)):
+                fill(factors[i], 0.0)
+            if port.implicit:
+                add_tendon_stiffness(grid.bend, grid.twist, tendons, pull, 0, friction, factors)
+            for i in range(len(q)):
+                row, own = factors[i], impedance[i]
+                for k in range(len(q)):
+                    row[k] = own[k] + 0.5 * row[k]
+            factorize(factors)
+        solve(factors, update)
+        change = math.sqrt(inner_product(update, update))
+        add_scaled(move, update, 1.0 if iteration < 5 else 0.5)
+        if not port.implicit or (iteration and not news) or (change < port.tolerance and news < 2):
+            return
+
+
+@inner
+def _step(
+    grid: Grid,
+    body: Body,
+    tendons: Tendons,
+    pose: Pose,
+    pull: Pull,
+    port: Port,
+    room: Room,
+    state: Array,
+    inputs: Array,
+) -> float:
+    """Advance a state in place by one of its substeps, and return the size of its move."""
+    size, step, vectors, free = len(port.forces), port.step, room.vectors, room.free
+    q, v, tensions = state[:size], state[size : 2 * size], state[2 * size + len(inputs) :]
+    delays = state[len(state) - 1 - DELAYS * size :]
+    # Each is a difference from the state, so all are zero at rest: the rates expected over the next
+    # step, the mean rates over the last one, and the shape at which the tensions were found.
+    expected, mean, stretched = delays[:size], delays[size : 2 * size], delays[2 * size :]
+    middle, rates, force, move = vectors[MIDDLE], vectors[RATES], vectors[FORCE], vectors[MOVE]
+    if tendons.friction > 0:
+        for i in range(size):
+            middle[i] = q[i] + stretched[i]
+        measure(grid.bend, grid.twist, tendons, middle, pull.turns[0], pull.strands[0])
+        remember(tendons, pull.strands[0], tensions, pull.unslipped)
+
+    copy(free, port.free[-1])
+    _add_image(free, port.free, state[: 2 * size])
+    for i in range(size):
+        rates[i] = v[i] + expected[i]
+    excess = step * math.sqrt(inner_product(rates, rates)) / (_SATURATION * port.radian)
+    for i in range(size):
+        rates[i] /= max(excess, 1.0)
+        middle[i], move[i] = q[i] + 0.5 * step * rates[i], step * rates[i] - free[i]
+        force[i] = port.linear[-1, i] + body.force[i]
+        copy(room.matrices[0, i], port.impedance[i])
+    _add_image(force, port.linear, middle)
+    _add_image(force, port.linear[size:], rates)
+    _add_image(force, port.linear[2 * size :], inputs)
+    _add_image(force, port.unknown, state[len(state) - len(delays) - len(port.unknown) :])
+    place_frames(grid, pose, middle)
+    shear_forces(grid, body, pose, rates, vectors[ZERO], len(room.mass) > 0, force)
+    add_bending(grid, body, pose, force)
+    if len(room.mass):
+        _add_inertia(pose, port, room)
+    _balance(grid, tendons, pull, port, room, q, inputs)
+
+    after, ringing, spare = free[size : 2 * size], vectors[UPDATE], vectors[SPARE]
+    _add_image(after, port.rates, move)
+    for i in range(size):
+        rates[i] = (free[i] + move[i]) / step
+        ringing[i] = after[i] - rates[i] if len(room.mass) else 0.0
+    # Where the bent rod has no inertia, the final rates would ring about the mean ones for ever.
+    for _ in range(2 if len(room.mass) else 0):
+        fill(spare, 0.0)
+        _add_image(spare, port.restoring, ringing)
+        solve(room.matrices[1], spare)
+        copy(ringing, spare)
+    for i in range(size):
+        before = v[i] + mean[i]
+        q[i], v[i] = q[i] + step * rates[i], after[i] - ringing[i]
+        expected[i], mean[i] = 2 * rates[i] - before - v[i], rates[i] - v[i]
+        stretched[i] = middle[i] - q[i] if tendons.friction > 0 else 0.0
+    for k in range(len(tendons.strands) if tendons.friction > 0 else 0):
+        tensions[k] = pull.strands[0, k, TENSION]
+    return step * math.sqrt(inner_product(rates, rates))
+
+
+@compiled
+def run(
+    grid: Grid,
+    body: Body,
+    tendons: Tendons,
+    pose: Pose,
+    pull: Pull,
+    port: Port,
+    room: Room,
+    inputs: Array,
+    states: Array,
+) -> bool:
+    """Advance each member of a batch, and return whether none diverged.
+
+    Args:
+        grid: The mesh.
+        body: The passive rod and its outside loads.
+        tendons: The tendons.
+        pose: Scratch.
+        pull: Scratch.
+        port: The known operator.
+        room: Scratch.
+        inputs: (batch, steps, tendons) in the drive's unit.
+        states: (batch, steps + 1, state): holds the starts, and receives the state after each step.
+            A member's run ends at a state that is marked DIVERGED.
+    """
+    size, fine = len(port.forces), True
+    for member in range(len(states)):
+        for row in range(inputs.shape[1]):
+            state, held, move = states[member, row + 1], inputs[member, row], 0.0
+            copy(state, states[member, row])
+            for _ in range(port.substeps):
+                move += _step(grid, body, tendons, pose, pull, port, room, state, held)
+            if not move < _MAX_TURN * port.radian * port.substeps:
+                state[-1], fine = DIVERGED, False
+                break
+            copy(state[2 * size : 2 * size + len(held)], held)
+            for k in range(len(port.unknown)):
+                state[len(state) - 2 - DELAYS * size - k] *= port.fade
+            state[-1] = max(state[-1] - 1, 0.0)
+            if move > port.max_move or inner_product(state[:size], state) > port.max_bend**2:
+                state[-1] = max(state[-1], port.doubt)
+    return fine
