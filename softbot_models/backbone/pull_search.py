@@ -41,10 +41,8 @@ def nearest_pulls(
     learnt = None if dynamics.learnt is None else dynamics.learnt.copy()
     by_pull = np.zeros((rod.size, len(most)))  # the learnt force of a unit of each pull
     if learnt is not None:
-        by_pull[:], learnt[:, dynamics.layout.inputs] = (
-            learnt[:, dynamics.layout.inputs] / scales,
-            0.0,
-        )
+        by_pull = learnt[:, dynamics.layout.inputs] / scales
+        learnt[:, dynamics.layout.inputs] = 0.0
     tendons = tuple(
         replace(each, pull_range=None, pull_offset=0.0, pull_scale=1.0) for each in arm.tendons
     )

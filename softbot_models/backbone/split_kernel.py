@@ -40,8 +40,10 @@ DIVERGED = -1.0  # stands for that count in a state that is no longer any use
 # The rows of Room.vectors.
 MIDDLE, RATES, FORCE, MOVE, UPDATE, SPARE, ZERO = range(7)
 _ITERATIONS = 12
+_SURPRISE = 0.015  # rad by which a step may miss its expected move, or the forces are found anew
+_PASSES = 3
 _MAX_TURN = 3.0  # rad in one step, beyond which it has diverged
-_SATURATION = 0.6  # rad in one step, to which the rates in the observables are limited
+_SATURATION = 1.0  # rad in one step, to which the rates in the observables are limited
 
 
 class Port(NamedTuple):
@@ -130,6 +132,30 @@ def _add_inertia(pose: Pose, port: Port, room: Room) -> None:
 
 
 @inner
+def _find_forces(
+    grid: Grid, body: Body, pose: Pose, port: Port, room: Room, state: Array, inputs: Array
+) -> None:
+    """Set all forces but the tendons', at the middle of a step that has the expected rates."""
+    size, step, vectors = len(port.forces), port.step, room.vectors
+    middle, rates, force, move = vectors[MIDDLE], vectors[RATES], vectors[FORCE], vectors[MOVE]
+    excess = step * math.sqrt(inner_product(rates, rates)) / (_SATURATION * port.radian)
+    for i in range(size):
+        rates[i] /= max(excess, 1.0)
+        middle[i], move[i] = state[i] + 0.5 * step * rates[i], step * rates[i] - room.free[i]
+        force[i] = port.linear[-1, i] + body.force[i]
+        copy(room.matrices[0, i], port.impedance[i])
+    _add_image(force, port.linear, middle)
+    _add_image(force, port.linear[size:], rates)
+    _add_image(force, port.linear[2 * size :], inputs)
+    _add_image(force, port.unknown, state[len(state) - 1 - DELAYS * size - len(port.unknown) :])
+    place_frames(grid, pose, middle)
+    shear_forces(grid, body, pose, rates, vectors[ZERO], len(room.mass) > 0, force)
+    add_bending(grid, body, pose, force)
+    if len(room.mass):
+        _add_inertia(pose, port, room)
+
+
+@inner
 def _balance(
     grid: Grid, tendons: Tendons, pull: Pull, port: Port, room: Room, q: Array, inputs: Array
 ) -> None:
@@ -179,7 +205,7 @@ def _step(
     # Each is a difference from the state, so all are zero at rest: the rates expected over the next
     # step, the mean rates over the last one, and the shape at which the tensions were found.
     expected, mean, stretched = delays[:size], delays[size : 2 * size], delays[2 * size :]
-    middle, rates, force, move = vectors[MIDDLE], vectors[RATES], vectors[FORCE], vectors[MOVE]
+    middle, rates, move = vectors[MIDDLE], vectors[RATES], vectors[MOVE]
     if tendons.friction > 0:
         for i in range(size):
             middle[i] = q[i] + stretched[i]
@@ -190,27 +216,19 @@ def _step(
     _add_image(free, port.free, state[: 2 * size])
     for i in range(size):
         rates[i] = v[i] + expected[i]
-    excess = step * math.sqrt(inner_product(rates, rates)) / (_SATURATION * port.radian)
-    for i in range(size):
-        rates[i] /= max(excess, 1.0)
-        middle[i], move[i] = q[i] + 0.5 * step * rates[i], step * rates[i] - free[i]
-        force[i] = port.linear[-1, i] + body.force[i]
-        copy(room.matrices[0, i], port.impedance[i])
-    _add_image(force, port.linear, middle)
-    _add_image(force, port.linear[size:], rates)
-    _add_image(force, port.linear[2 * size :], inputs)
-    _add_image(force, port.unknown, state[len(state) - len(delays) - len(port.unknown) :])
-    place_frames(grid, pose, middle)
-    shear_forces(grid, body, pose, rates, vectors[ZERO], len(room.mass) > 0, force)
-    add_bending(grid, body, pose, force)
-    if len(room.mass):
-        _add_inertia(pose, port, room)
-    _balance(grid, tendons, pull, port, room, q, inputs)
+    for _ in range(_PASSES):
+        _find_forces(grid, body, pose, port, room, state, inputs)
+        _balance(grid, tendons, pull, port, room, q, inputs)
+        miss = 0.0
+        for i in range(size):
+            miss += (free[i] + move[i] - step * rates[i]) ** 2
+            rates[i] = (free[i] + move[i]) / step
+        if miss < (_SURPRISE * port.radian) ** 2:
+            break
 
     after, ringing, spare = free[size : 2 * size], vectors[UPDATE], vectors[SPARE]
     _add_image(after, port.rates, move)
     for i in range(size):
-        rates[i] = (free[i] + move[i]) / step
         ringing[i] = after[i] - rates[i] if len(room.mass) else 0.0
     # Where the bent rod has no inertia, the final rates would ring about the mean ones for ever.
     for _ in range(2 if len(room.mass) else 0):

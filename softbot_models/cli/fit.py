@@ -16,6 +16,7 @@ from softbot_models.cli.output import Progress, input_unit, table
 from softbot_models.common import InputError
 from softbot_models.rod import load_arm, save_arm
 
+_RANGE = "a bend of {:.2g} rad, changing at {:.3g} rad/s"
 _NO_ARM = [
     ("frame and lag", "those of the recording; the model is in range only over these inputs")
 ]
@@ -124,6 +125,7 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
         ("capture frame", frame if turn.any() or shift.any() else "the base frame"),
         ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
         *([("Koopman terms", report["terms"])] if "terms" in report else []),
+        *([("in range up to", _RANGE.format(*report["range"]))] if "range" in report else []),
         ("learnt term", f"penalty {report['penalty']:g}" if report.get("penalty") else "none"),
     ]
 

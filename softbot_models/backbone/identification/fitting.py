@@ -168,7 +168,7 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
             " longer, and check the order of tendons and markers",
             stacklevel=3,
         )
-    feedback = model.report["method"] not in ("filter-bank", "regression", "rod")
+    feedback = model.report["method"] in ("linear", "bilinear")
     if feedback and not comes_to_rest(LiftedDynamics.of(model.system), model.input_range):
         warnings.warn(
             "after violent inputs this model stays bounded but does not come to rest, so the "

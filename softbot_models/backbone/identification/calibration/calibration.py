@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.calibration import stretches
@@ -136,6 +137,20 @@ class Calibration:
             chosen = stretches.of_motion(episodes, lag, step, _LONG, count, _LEAD)
         self._stage(chosen, *evaluations)
 
+    def align(self) -> None:
+        """Turn the base frame about its axis to where the values are nearest to the drawing's.
+
+        Markers cannot tell such a turn, and a descent drifts along it.
+        """
+        unknowns, own = self.unknowns, slice(self.unknowns.size)
+        if self._free[own][unknowns.among("hole_angle", "turn")].all():
+            best = minimize_scalar(
+                lambda angle: np.square(unknowns.turned(self._values[own], angle)).sum(),
+                bounds=(-1, 1),
+                method="bounded",
+            )
+            self._values[own] = unknowns.turned(self._values[own], best.x)
+
     def prune(self) -> None:
         """Give each optional group its nominal values, unless the last fit shows a need for it."""
         assert self.fit is not None
@@ -154,6 +169,8 @@ class Calibration:
         }
         rows = np.flatnonzero(unknowns.among(*(name for name in negligible if negligible[name])))
         self._values[rows], self._free[rows] = nominal[rows], False
+        if self._free[: unknowns.size][unknowns.among("turn")].all():
+            self._free[np.argmax(unknowns.among("hole_angle"))] = False  # keeps it aligned
         if self.arm.friction and not self._settled:  # slip makes the step's error first order
             self.resolution = self.resolution._replace(substeps=2)
 

@@ -65,6 +65,8 @@ def calibrate(
         training = episodes if settled else before_held_out(episodes)
         progress("calibrating the description", 0.25)
         calibration.refine(training, 5, 4)
+        calibration.align()
+        calibration.refine(training, 1)  # linearises there
         calibration.prune()
         progress("refining what the data asks for", 0.55)
         calibration.refine(training, 4, effort=2.0 if settled else 1.0)

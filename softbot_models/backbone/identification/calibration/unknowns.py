@@ -16,7 +16,7 @@ from softbot_models.rod.parts import BOUNDS, Marker, Section, Tendon
 SPREADS = {
     "stiffness": 0.3,
     "twist": 0.25,  # beside the stiffness
-    "mass": 0.12,
+    "mass": 0.05,
     "taper": 0.12,
     "curvature": 0.1,  # rad over a section
     "damping": 0.8,
@@ -108,6 +108,33 @@ class Unknowns:
         for name, change in undone.items():
             values[self._rows[name]] = change / SPREADS[name]
         return values
+
+    def turned(self, values: Array, angle: float) -> Array:
+        """Return values (size,) for the same markers, with the base frame turned about its axis.
+
+        Args:
+            values: (size,).
+            angle: In rad, by which the holes, the rest curvature, the markers and gravity turn.
+        """
+        turn, arm, guess = Rotation.from_rotvec([0, 0, angle]), self.arm(values), self._guess
+        capture, first = self.capture(values), self._capture
+        bends = turn.apply([(*section.rest_curvature, 0.0) for section in arm.sections])[:, :2]
+        frames = Rotation.from_matrix([each.capture_from_base[:3, :3] for each in (capture, first)])
+        changes = {
+            "hole_angle": values[self._rows["hole_angle"]] * SPREADS["hole_angle"]
+            + np.degrees(angle),
+            "curvature": [
+                (bend - section.rest_curvature) * section.length
+                for bend, section in zip(bends, guess.sections, strict=True)
+            ],
+            "marker_offset": (turn.apply(capture.offsets) - first.offsets) / self.drawing.length,
+            "turn": (frames[0] * turn.inv()).as_rotvec() - frames[1].as_rotvec(),
+            "gravity": SPREADS["gravity"] * self._gravity_values(turn.apply(arm.gravity)),
+        }
+        result = values.copy()
+        for name, change in changes.items():
+            result[self._rows[name]] = np.ravel(change) / SPREADS[name]
+        return result
 
     def arm(self, values: Array) -> Arm:
         """Return the arm for values (size,). A payload below zero means a lighter backbone."""
@@ -201,6 +228,16 @@ class Unknowns:
             return self._guess.gravity
         across = np.linalg.svd(gravity[None])[2][1:]
         return tuple(Rotation.from_rotvec(SPREADS["gravity"] * values[:2] @ across).apply(gravity))
+
+    def _gravity_values(self, gravity: Array) -> Array:
+        """The inverse of ``_gravity``."""
+        guess = np.array(self._guess.gravity)
+        if not guess.any():
+            return gravity / _UNKNOWN_GRAVITY
+        axis = np.cross(guess, gravity)
+        sine = max(float(np.linalg.norm(axis)), 1e-300)
+        tilt = axis / sine * np.arctan2(sine, guess @ gravity)
+        return np.append(np.linalg.svd(guess[None])[2][1:] @ tilt / SPREADS["gravity"], 0.0)
 
 
 def _may_compress(arm: Arm) -> bool:

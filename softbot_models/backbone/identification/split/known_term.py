@@ -38,10 +38,9 @@ def fit_known_term(
 
     def field(states: Array, forces: Array) -> Array:
         amplitudes, rates = np.hsplit(states, 2)
-        still = [
-            bare.terms(state).force for state in bare.layout.still(amplitudes @ modes.T, slack)
-        ]
-        return np.hstack([rates, np.array(still) @ modes - rates @ damping.T + forces])
+        still = bare.layout.still(amplitudes @ modes.T, slack)
+        static = np.array([bare.terms(state).force for state in still])
+        return np.hstack([rates, static @ modes - rates @ damping.T + forces])
 
     unit = _SCATTER / np.sqrt(rod.length) / np.linalg.norm(modes, axis=0)
     scatter, rates, forces = unit * rng.normal(size=(3, *chosen.shape))

@@ -67,7 +67,7 @@ def with_range(system: SplitDynamics, inputs: Array, recorded: Array) -> SplitDy
     bends, speeds = np.maximum.accumulate(measures(ours), axis=1)
     seen = measures(recorded[:, coordinates]).max(axis=1)
     # A rest is exact at any bend, so a miss is put down to the speed.
-    speed = 0.8 * speeds[wrong].min() if wrong.any() else _SPARE * speeds.max()
+    speed = 0.9 * speeds[wrong].min() if wrong.any() else _SPARE * speeds.max()
     return replace(
         system,
         max_bend=_SPARE * max(bends[~wrong].max(initial=0.1), seen[0]),
