@@ -1,6 +1,11 @@
-"""The peer of the latency benchmark: an rclpy node that does no work."""
+"""The peer of the latency benchmark: an rclpy node that does no work.
+
+Its first argument gives the length of each array in the state that it publishes, as JSON.
+"""
 
 import contextlib
+import json
+import sys
 from array import array
 
 import rclpy
@@ -9,21 +14,12 @@ from std_srvs.srv import Empty
 
 from softbot_models.msg import BackboneState, TendonTensions
 
-SIZES = {
-    "arc_lengths": 21,
-    "positions": 63,
-    "orientations": 84,
-    "velocities": 63,
-    "inputs": 3,
-    "state": 29,
-    "tip_covariance": 9,
-}
-
 if __name__ == "__main__":
+    sizes = json.loads(sys.argv[1])
     rclpy.init()
     node = rclpy.create_node("bare")
     state = BackboneState(
-        model_id="0" * 16, **{name: array("d", [0.5] * size) for name, size in SIZES.items()}
+        model_id="0" * 16, **{name: array("d", [0.5] * size) for name, size in sizes.items()}
     )
     publisher = node.create_publisher(BackboneState, "backbone_state", 10)
 

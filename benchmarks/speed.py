@@ -1,8 +1,15 @@
-"""Each piece of work beside its peer, in one run. Name some of the parts to run only those."""
+"""Each piece of work beside its peer, in one run. Name some of the parts to run only those.
 
+The parts ``rod`` and ``ros`` take the shipped model, and each .npz file of a split model that is
+named too.
+"""
+
+import json
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +25,13 @@ from softbot_models.rod import load_arm
 
 MODEL, ARM = load_model(), load_arm()
 SCRIPT = excitation(ARM, 20)
+FILES = [word for word in sys.argv[1:] if word.endswith(".npz")]
+MODELS = {"shipped": "", **{Path(file).stem: str(Path(file).resolve()) for file in FILES}}
+
+
+def moves(model):
+    """Return 20 s of smooth inputs at 100 Hz, from zero and back to it."""
+    return excitation(model.arm, 20).inputs
 
 
 def step():
@@ -33,15 +47,33 @@ def step():
         for index, held in enumerate(inputs):
             predictor.push(10**7 * (index + 1), held)
 
-    mine, theirs = alternate(ours, lambda: pykoop.free_run(peer, short)) / [len(inputs), 500]
-    return [
-        (
-            "predictor step, whole backbone",
-            f"{1e6 * mine:.0f} us",
-            f"{1e6 * theirs:.0f} us",
-            f"{theirs / mine:.1f} x faster",
-        )
-    ]
+    peers = {
+        "pykoop's defaults": lambda: peer.predict_trajectory(pykoop.rows(short)),
+        "its validation off": lambda: pykoop.free_run(peer, short),
+    }
+    mine, *others = alternate(ours, *peers.values()) / [len(inputs), 500, 500]
+    for name, theirs in zip(peers, others, strict=True):
+        times = f"{1e6 * mine:.1f} us", f"{1e6 * theirs:.0f} us"
+        yield f"predictor step, whole backbone; {name}", *times, f"{theirs / mine:.1f} x faster"
+
+
+def one_by_one(system, state, inputs):
+    for held in inputs:
+        state = system.step(state, held)[0]
+
+
+def rod():
+    """A split model beside its own rod, for each 10 ms of the same moves."""
+    for name, path in MODELS.items():
+        model = load_model(path)
+        script = moves(model)
+        inputs = script[(np.arange(0, 20, model.time_step) * 100).round().astype(int)]
+        systems = model.system, model.system.as_rod()
+        starts = [(system, system.rest(inputs[:1])[0], inputs) for system in systems]
+        for work, run in (("step", one_by_one), ("rollout", lambda s, *given: s.rollout(*given))):
+            mine, theirs = alternate(*(partial(run, *each) for each in starts), rounds=5) / 2000
+            times = f"{1e6 * mine:.1f} us", f"{1e6 * theirs:.0f} us"
+            yield f"{name}: {work}", *times, f"{theirs / mine:.1f} x faster"
 
 
 def batch():
@@ -84,90 +116,92 @@ def start_up(graph):
     show("From the start of a node until it logs that it is ready, and its memory", started)
 
 
+def in_turns(name, pair):
+    """Return the row for two timed round trips. Blocks take turns, at about a kilohertz."""
+    times = np.array(
+        [[[(time.sleep(5e-4), once())[1] for _ in range(200)] for once in pair] for _ in range(20)]
+    )
+    median, p99 = 1e6 * np.percentile(times, [50, 99], axis=(0, 2))
+    texts = [
+        f"{median[i]:.0f} us (p99 {p99[i]:.0f}, first {1e6 * times[0, i, 0]:.0f})" for i in (0, 1)
+    ]
+    return name, *texts, f"{median[0] / median[1]:.2f} x as long"
+
+
+def start_bare_node(graph, model):
+    """Start a node below ``bare`` whose states are as large as the model's."""
+    state = Predictor(model).push(1, model.input_range.mean(axis=0))._asdict()
+    sizes = {name: value.size for name, value in state.items() if isinstance(value, np.ndarray)}
+    sizes["arc_lengths"] = len(model.readout.arc_lengths)
+    ros = ["--ros-args", "-r", f"__ns:={graph.namespace}/bare"]
+    graph.spawn(sys.executable, ROOT / "benchmarks/bare_node.py", json.dumps(sizes), *ros)
+
+
+def state_trip(graph, prefix, inputs):
+    from softbot_models.msg import BackboneState, TendonTensions
+    from softbot_models.nodes.conversions import tensions_message
+
+    heard = graph.listen(BackboneState, prefix + "backbone_state")
+    publisher, sent = graph.publisher(TendonTensions, prefix + "tendon_tensions"), count(1)
+    graph.until(lambda: graph.node.count_publishers(f"{graph.namespace}/{prefix}backbone_state"))
+    graph.spin(0.5)
+
+    def once():
+        index = next(sent)
+        message = tensions_message(index * 10**7, inputs[index % len(inputs)])
+        start = time.perf_counter()
+        publisher.publish(message)
+        while not heard:
+            graph.executor.spin_once()
+        heard.clear()
+        return time.perf_counter() - start
+
+    return once
+
+
+def service_trip(graph, service_type, name, request):
+    client = graph.node.create_client(service_type, name)
+    graph.until(client.service_is_ready)
+    graph.spin(0.5)
+
+    def once():
+        start, future = time.perf_counter(), client.call_async(request)
+        while not future.done():
+            graph.executor.spin_once()
+        return time.perf_counter() - start
+
+    return once
+
+
 def ros():
     import rclpy
     from ros_support import Graph
     from std_srvs.srv import Empty
 
-    from softbot_models.msg import BackboneState, TendonTensions
-    from softbot_models.nodes.conversions import tensions_message
     from softbot_models.srv import PredictDeflection
 
     rclpy.init(args=[])
+    for name, path in MODELS.items():
+        model = load_model(path)
+        with tempfile.TemporaryDirectory() as folder, Graph(Path(folder)) as graph:
+            graph.start("backbone_predictor", model=path)
+            start_bare_node(graph, model)
+            pair = [state_trip(graph, prefix, moves(model)) for prefix in ("", "bare/")]
+            yield in_turns(f"{name}: tensions to backbone_state", pair)
     with tempfile.TemporaryDirectory() as folder, Graph(Path(folder)) as graph:
-        graph.start("backbone_predictor")
         graph.start("deflection_server")
-        graph.spawn(
-            sys.executable,
-            ROOT / "benchmarks/bare_node.py",
-            "--ros-args",
-            "-r",
-            f"__ns:={graph.namespace}/bare",
-        )
+        start_bare_node(graph, MODEL)
         request = PredictDeflection.Request(length=[0.3], rigidity=[0.1], tip_load=[2.0])
-
-        def trip(prefix):
-            heard = graph.listen(BackboneState, prefix + "backbone_state")
-            publisher, sent = (
-                graph.publisher(TendonTensions, prefix + "tendon_tensions"),
-                iter(range(1, 10**9)),
-            )
-
-            def once():
-                index = next(sent)
-                message = tensions_message(index * 10**7, SCRIPT.inputs[index % 2000])
-                start = time.perf_counter()
-                publisher.publish(message)
-                while not heard:
-                    graph.executor.spin_once()
-                heard.clear()
-                return time.perf_counter() - start
-
-            return once
-
-        def call(service_type, name, content):
-            client = graph.node.create_client(service_type, name)
-            graph.until(client.service_is_ready)
-            graph.spin(0.5)
-
-            def once():
-                start, future = time.perf_counter(), client.call_async(content)
-                while not future.done():
-                    graph.executor.spin_once()
-                return time.perf_counter() - start
-
-            return once
-
-        rows = []
-        for name, make in (
-            ("tensions to backbone_state", lambda: (trip(""), trip("bare/"))),
-            (
-                "predict_deflection",
-                lambda: (
-                    call(PredictDeflection, "predict_deflection", request),
-                    call(Empty, "bare/empty", Empty.Request()),
-                ),
-            ),
-        ):
-            pair = make()
-            # Blocks take turns, at about a kilohertz.
-            times = np.array(
-                [
-                    [[(time.sleep(5e-4), once())[1] for _ in range(200)] for once in pair]
-                    for _ in range(20)
-                ]
-            )
-            median, p99 = 1e6 * np.percentile(times, [50, 99], axis=(0, 2))
-            texts = [
-                f"{median[i]:.0f} us (p99 {p99[i]:.0f}, first {1e6 * times[0, i, 0]:.0f})"
-                for i in (0, 1)
-            ]
-            rows.append((name, *texts, f"{median[0] / median[1]:.2f} x as long"))
+        pair = [
+            service_trip(graph, PredictDeflection, "predict_deflection", request),
+            service_trip(graph, Empty, "bare/empty", Empty.Request()),
+        ]
+        yield in_turns("predict_deflection", pair)
         start_up(graph)
     rclpy.shutdown()
-    return rows
 
 
 if __name__ == "__main__":
-    parts = [globals()[name] for name in sys.argv[1:]] or [step, batch, ros]
-    show("Speed", [("work", "ours", "peer", "ratio"), *(row for part in parts for row in part())])
+    parts = [globals()[word] for word in sys.argv[1:] if word not in FILES]
+    rows = [row for part in parts or [step, rod, batch, ros] for row in part()]
+    show("Speed", [("work", "ours", "peer", "ratio"), *rows])
