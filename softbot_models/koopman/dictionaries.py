@@ -47,12 +47,6 @@ def _distinct_terms(terms: Iterable[Sequence[int]]) -> set[Term]:
     return found
 
 
-def terms_up_to(variables: Iterable[int], degree: int, least: int = 0) -> list[Term]:
-    """Return every product of ``least`` to ``degree`` of the variables, as tuples of indices."""
-    pool = tuple(variables)
-    return [t for d in range(least, degree + 1) for t in combinations_with_replacement(pool, d)]
-
-
 class Monomials:
     """Products of variables: the term (0, 0, 2) is w0^2 w2, and () is the constant."""
 
@@ -83,7 +77,8 @@ class Monomials:
         degree = integer("degree", degree, most=MAX_TERMS)
         # Degree 20 in 20 variables is far too large already, so the count can stop there.
         _check_size(math.comb(variables + degree, min(variables, degree, 20)), degree)
-        return cls(variables, terms_up_to(range(variables), degree))
+        # The lower degrees come with these, as their leading parts.
+        return cls(variables, combinations_with_replacement(range(variables), degree))
 
     def __call__(self, values: Array) -> Array:
         """Return the features (size, ...) of values (variables, ...)."""

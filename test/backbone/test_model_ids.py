@@ -74,6 +74,6 @@ def test_an_edited_file_does_not_keep_its_id(model, tmp_path):
     save_model(model, path)
     arrays = dict(np.load(path))
     header = json.loads(arrays["header"].tobytes())
-    header["reach"] *= 2
+    header["lag"] += 0.01
     np.savez(path, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     assert load_model(path).id != model.id
