@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import scipy.linalg
@@ -14,8 +15,10 @@ import scipy.optimize
 
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.identification.preparation import marker_noise, sample_interval
+from softbot_models.backbone.interfaces import Dynamics
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.play_dynamics import PlayDynamics
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
 
@@ -77,8 +80,8 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
         float(10 * typical),
         noise,
     )
-    system = LiftedDynamics.of(model.system).extended(transition, effect)
-    return replace(model, system=LiftedDynamics.of(system), errors=errors)
+    system = cast("LiftedDynamics | PlayDynamics", model.system).extended(transition, effect)
+    return replace(model, system=cast(Dynamics, system), errors=errors)
 
 
 def _autoregression(series: Array, order: int) -> tuple[Array, Array, bool] | None:
