@@ -29,6 +29,7 @@ from softbot_models.recordings import Episode
 
 _MAX_ROWS = 8000  # neighbouring samples say much the same
 _MEMBERS = 12
+_EASED = 0.25  # of the penalty that suits one net: averaging removes much of the variance
 _MEMBER_ROWS = 4000  # the members take turns, so that every row is used
 
 
@@ -75,7 +76,7 @@ def fit_from_data(
         design, decay, train, _ = trials[place]
         projection = design.projection(features, count)
         rows = slice(turn % stride, None, stride)
-        net = train(features[rows] @ projection, targets[rows], decay, rng)
+        net = train(features[rows] @ projection, targets[rows], _EASED * decay, rng)
         to_rows = np.block([[projection, np.zeros((len(centre), 1))], [-centre @ projection, 1.0]])
         nets.append(net.after(to_rows))
     net = ridge_net.average(nets).scaled(size, middle)
@@ -93,7 +94,7 @@ def fit_from_data(
             "method": "filter-bank",
             "time_constant": bank.time_constant,
             "resonances": [list(resonance) for resonance in bank.resonances],
-            "penalty": trials[0].decay,
+            "penalty": _EASED * trials[0].decay,
             "play_radii": list(PLAY_RADII) if plays else [],
         },
     )

@@ -84,9 +84,5 @@ def choose_nets(
     ranked = trials if _error(trials[0]) < _WORTH * _error(plain[0]) else plain
     kept = [trial for trial in ranked[:_KEPT] if _error(trial) <= _NEAR * _error(ranked[0])]
     mirrored = [attempt(trial.design, trial.decay, ridge_net.train_mirrored) for trial in kept]
-    both = kept + mirrored
-    return (
-        min(both, mirrored, key=lambda group: _error(*group))
-        if _error(*both) < _WORTH * _error(*kept)
-        else kept
-    )
+    best = min(kept + mirrored, mirrored, key=lambda group: _error(*group))
+    return best if _error(*best) < _WORTH * _error(*kept) else kept
