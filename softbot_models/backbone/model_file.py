@@ -24,6 +24,7 @@ from softbot_models.backbone.model_contents import (
     digest,
     saved_id,
 )
+from softbot_models.backbone.play_dynamics import PlayDynamics
 from softbot_models.backbone.rod_dynamics import RodDynamics
 from softbot_models.backbone.split_dynamics import SplitDynamics
 from softbot_models.common import Array, InputError
@@ -32,7 +33,7 @@ from softbot_models.rod import Arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
-_KINDS: list[type[Dynamics]] = [LiftedDynamics, RodDynamics, SplitDynamics]
+_KINDS: list[type[Dynamics]] = [LiftedDynamics, PlayDynamics, RodDynamics, SplitDynamics]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
