@@ -84,7 +84,7 @@ def train(rows: Array, targets: Array, decay: float, rng: np.random.Generator) -
     penalties.linear[-1] = penalties.first[-1] = penalties.inner[-1] = 0.0
 
     def loss(flat: Array) -> tuple[float, Array]:
-        net = unpack(flat.astype(np.float32))
+        net = unpack(flat.round(9).astype(np.float32))  # subnormal products are very slow
         h, g, predicted = net.layers(x)
         error = (predicted - y) * seen
         root = np.sqrt(1 + (error / _ROBUST) ** 2)
