@@ -68,7 +68,7 @@ def assemble(bank: FilterBank, net: RidgeNet, centre: Array, scale: Array) -> Pl
     """
     (a, b), count = bank.matrices(), len(scale)
     size = len(b) * count
-    used = np.hstack(net[:3]).any(axis=1)
+    used = np.count_nonzero(np.hstack(net[:3]), axis=1) > 0
     used[:size] = used[-1] = True
     clips = np.flatnonzero(used[size:-1])
     plays = int((clips < len(PLAY_RADII) * count).sum())

@@ -84,5 +84,5 @@ def choose_nets(
     ranked = trials if _error(trials[0]) < _WORTH * _error(plain[0]) else plain
     kept = [trial for trial in ranked[:_KEPT] if _error(trial) <= _NEAR * _error(ranked[0])]
     mirrored = [attempt(trial.design, trial.decay, ridge_net.train_mirrored) for trial in kept]
-    best = min(kept + mirrored, mirrored, key=lambda group: _error(*group))
-    return best if _error(*best) < _WORTH * _error(*kept) else kept
+    rival = min(kept + mirrored, mirrored, key=lambda group: _error(*group))
+    return rival if _error(*rival) < _WORTH * _error(*kept) else kept

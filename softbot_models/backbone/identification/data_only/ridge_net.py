@@ -41,7 +41,8 @@ class RidgeNet(NamedTuple):
 
     def after(self, matrix: Array) -> RidgeNet:
         """Return the net of other rows z, for which x = z matrix."""
-        return RidgeNet(*(matrix @ weights for weights in self[:3]), *self[3:])
+        linear, first, inner = (matrix @ weights for weights in self[:3])
+        return self._replace(linear=linear, first=first, inner=inner)
 
     def scaled(self, size: float | Array, middle: Array) -> RidgeNet:
         """Return the net whose output is size y + middle."""
