@@ -15,7 +15,7 @@ LAYERS = [
     {"control"},
     {"backbone", "contact", "deflection"},
     {"rod", "koopman", "recordings"},
-    {"values"},
+    {"values", "compiling"},
     {"files"},
     {"common"},
 ]

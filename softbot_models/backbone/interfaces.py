@@ -15,7 +15,7 @@ import numpy as np
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.layout import StateLayout
 from softbot_models.backbone.rest_search import nearest_inputs
-from softbot_models.common import Array
+from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm
 
 if TYPE_CHECKING:
@@ -125,6 +125,14 @@ class Dynamics(ABC):
     @abstractmethod
     def in_range(self, states: Array, inputs: Array) -> Array:
         """Return which rows of states and inputs the dynamics can be trusted at."""
+
+    def displaced(self, state: Array, change: Array) -> Array:
+        """Return a state plus a change, such as a filter makes. No tendon slips by it."""
+        return state + change
+
+    def with_payload(self, mass: float) -> Dynamics:
+        """Return the dynamics with a further mass (kg) at the tip, or raise an InputError."""
+        raise InputError("this model cannot take a payload; fit one with --arm, in this release")
 
     def failed(self, states: Array) -> Array:
         """Return which states (..., n) stand in for ones that a solver did not find."""

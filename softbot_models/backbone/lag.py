@@ -18,6 +18,7 @@ _RATE_WINDOW = 0.03  # s over which the inputs' rate is measured
 _TREND_TIME = 0.15  # s in which that rate is expected to fade
 _MEMORY = 2.0  # s over which the error of the extrapolated inputs is averaged
 _LEAST_RATE_ERROR = 0.1  # input ranges per second: a still arm may be about to move
+_NO_RAMP = 0.05  # of the variance of a, for errors of the inputs that are not linear in time
 _FIRST_RATE_ERROR = 1.0  # input ranges per second, until errors have been seen
 
 
@@ -92,8 +93,8 @@ class ExtrapolatedStream(CorrectedStream):
         runs = model.system.rollout(state, self._trend(inputs, rate, times) + times * errors)[0]
         states = self._within(runs, self._lead)
         shift, posterior = self._update(runs, stamp)
-        tips = model.readout.tip(states)
-        self._added_covariance = (tips[1:] - tips[0]).T @ posterior @ (tips[1:] - tips[0])
+        tips, spread = model.readout.tip(states), posterior + _NO_RAMP * np.eye(len(posterior))
+        self._added_covariance = (tips[1:] - tips[0]).T @ spread @ (tips[1:] - tips[0])
         return states[0] + shift @ (states[1:] - states[0])
 
     def _trend(self, inputs: Array, rate: Array, times: Array | float) -> Array:

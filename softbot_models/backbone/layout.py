@@ -17,13 +17,14 @@ class StateLayout(NamedTuple):
     inputs: slice  # those of the last step
     tensions: slice  # N, of the tendons' spans: the memory of friction
     forces: slice  # unknown forces, which markers estimate; zero in a free run
+    payload: slice  # kg that the tip is known to carry, beyond the arm file's
 
     @classmethod
     def of(
-        cls, coordinates: int, inputs: int = 0, tensions: int = 0, forces: int = 0
+        cls, coordinates: int, inputs: int = 0, tensions: int = 0, forces: int = 0, payload: int = 0
     ) -> StateLayout:
         """Return the layout whose parts have these sizes."""
-        edges = accumulate((0, coordinates, coordinates, inputs, tensions, forces))
+        edges = accumulate((0, coordinates, coordinates, inputs, tensions, forces, payload))
         return cls(*(slice(start, stop) for start, stop in pairwise(edges)))
 
     @property

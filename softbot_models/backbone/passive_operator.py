@@ -21,8 +21,7 @@ class PassiveOperator:
     Args:
         modes: (n, n), with the slowest first.
         generator: L, (1 + 3 n, 1 + 3 n).
-        varying: The number of modes in which the change of inertia with the shape counts. With
-            none, the backbone is linear but for its weight.
+        varying: The number of modes in which the change of inertia with the shape counts.
     """
 
     modes: Array
@@ -30,9 +29,9 @@ class PassiveOperator:
     varying: int
 
     def matrices(self, rod: Rod, step: float) -> tuple[Array, ...]:
-        """Return the arrays of a ``split_kernel.Port`` but ``unknown``, for a step in s."""
+        """Return the arrays of a ``split_kernel.Port`` but those of the loads, for a step in s."""
         n, m, modes = rod.size, self.varying, self.modes
-        if modes.shape != (n, n) or self.generator.shape != (1 + 3 * n,) * 2 or not 0 <= m <= n:
+        if modes.shape != (n, n) or self.generator.shape != (1 + 3 * n,) * 2 or not 0 < m <= n:
             raise InputError("the known operator does not fit its rod")
         a, rates, motion, force = slice(1, 1 + n), slice(1 + n, -n), slice(1, -n), slice(-n, None)
         split, amplitudes = Split.of(self.generator, step), np.linalg.inv(modes)

@@ -93,7 +93,7 @@ class RodDynamics(RodStates):
 
     def _run_at_once(self, states: Array, inputs: Array) -> bool:
         """Fill in a rollout in one call, if it has no unknown force, no doubt and no failure."""
-        if states[0, ..., self._own.stop :].any():
+        if states[0, ..., self.layout.forces].any() or states[0, ..., DOUBT].any():
             return False
         try:
             after = self._loaded(np.zeros(self.state_size)).run(
@@ -101,17 +101,16 @@ class RodDynamics(RodStates):
             )
         except InputError:
             return False
+        states[1:] = states[0]
         states[1:, ..., self._own] = np.moveaxis(after, -2, 0)
         return True
 
     def _force_jacobian(self, state: Array, inputs: Array) -> Array:
-        start, count = state[self._own], self._basis.shape[1]
-        integrator = self._loaded(state)
-        recording = integrator.record(start, inputs[None], self.time_step)
-        force, after = integrator.force.copy(), []
-        for probe in _FORCE_PROBE * np.eye(count + 1, count, -1):
-            integrator.force[:] = force + self._basis @ probe
-            after.append(integrator.replay(recording, start, inputs[None], 4)[1])
+        start, forces = state[self._own], self.layout.forces
+        recording = self._loaded(state).record(start, inputs[None], self.time_step)
+        varied = np.tile(state, (1 + forces.stop - forces.start, 1))
+        varied[1:, forces] += _FORCE_PROBE * np.eye(len(varied) - 1)
+        after = [self._loaded(x).replay(recording, start, inputs[None], 4)[1] for x in varied]
         return (np.array(after) - after[0])[1:].T / _FORCE_PROBE
 
 

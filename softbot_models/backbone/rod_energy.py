@@ -58,6 +58,7 @@ class RodEnergy(ArmEnergy):
         """
         dynamics = self._dynamics
         now = np.array(states, ndmin=2)
+        now[:, dynamics.layout.forces] = 0.0  # whatever pushes the arm may let go
         rows = inputs.reshape(len(now), -1)
         rests = [[dynamics.rest_near(*pair) for pair in zip(now, rows, strict=True)]]
         if dynamics.arm.friction:
@@ -73,7 +74,7 @@ class RodEnergy(ArmEnergy):
         """Return the work (kinds, rows) of all forces but friction, from states to their rests."""
         dynamics, coordinates = self._dynamics, self._dynamics.layout.coordinates
         both = np.concatenate([states[None], rests])
-        energies, forces = dynamics.rod.potential_energy(both), dynamics.outside_force(both)
+        energies, forces = dynamics.rod.potential_energy(both), dynamics.learnt_force(both)
         travel = (rests - states)[..., coordinates]
         work = energies[0] - energies[1:] + 0.5 * ((forces[0] + forces[1:]) * travel).sum(axis=-1)
         return np.where(dynamics.failed(rests), np.nan, np.maximum(work, 0.0))

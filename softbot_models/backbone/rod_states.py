@@ -24,7 +24,9 @@ from softbot_models.values import instance, integer, number
 DOUBT = -1  # the state's last value: the number of steps for which it is out of range
 _MAX_SETTLING = 60.0  # s, for a rod with next to no damping
 _MAX_COORDINATES = 300
+_MAX_LOAD_POINTS = 20
 _INPUT_PROBE = 1e-5  # of the inputs' range
+_NUMBERS = ("shapes", "substeps", "force_fade", "load_points")
 _Kind = TypeVar("_Kind", bound="RodStates")
 
 
@@ -44,6 +46,9 @@ class RodStates(Dynamics):
         learnt: (n, 2 n + tendons + 1), a generalised force linear in [q; rates; inputs; 1].
         unknown_forces: (n, forces), the generalised force of each unit of d.
         force_fade: The share of d that is left after a step.
+        load_points: The number of evenly spaced points, up to the tip, at which d goes on with a
+            force in N in the base frame.
+        payload: In kg, the part of the arm's payload that ``with_payload`` added. States note it.
     """
 
     arm: Arm
@@ -53,6 +58,8 @@ class RodStates(Dynamics):
     learnt: Array | None = None
     unknown_forces: Array | None = None
     force_fade: float = 0.0
+    load_points: int = 0
+    payload: float = 0.0
 
     def __post_init__(self) -> None:
         instance("a rod model's arm", self.arm, Arm)
@@ -60,6 +67,7 @@ class RodStates(Dynamics):
             "time_step": number("time_step", self.time_step, least=1e-5, most=10),
             "shapes": integer("shapes", self.shapes, least=2, most=40),
             "substeps": integer("substeps", self.substeps, least=1, most=1000),
+            "load_points": integer("load_points", self.load_points, most=_MAX_LOAD_POINTS),
             "force_fade": number("force_fade", self.force_fade, least=0, most=1),
         }
         vars(self).update(checked)
@@ -69,7 +77,7 @@ class RodStates(Dynamics):
             raise InputError(f"unknown_forces must have {size} rows, and no more columns")
         vars(self).update(
             learnt=self.rod.learnt,
-            state_size=self.layout.forces.stop + 1,
+            state_size=self.layout.payload.stop + 1,
             input_size=self.rod.tendon_count,
         )
 
@@ -83,7 +91,8 @@ class RodStates(Dynamics):
         """The parts of the state."""
         rod = self.rod
         spans = rod.layout.tensions.stop - rod.layout.tensions.start
-        return StateLayout.of(rod.size, rod.tendon_count, spans, self._basis.shape[1])
+        forces = self._basis.shape[1] + 3 * self.load_points
+        return StateLayout.of(rod.size, rod.tendon_count, spans, forces, 1)
 
     @cached_property
     def frictionless(self: _Kind) -> _Kind:
@@ -118,6 +127,7 @@ class RodStates(Dynamics):
     def rest(self, inputs: Array) -> Array:
         distinct, rows = np.unique(inputs, axis=0, return_inverse=True)
         states = np.zeros((len(distinct), self.state_size))
+        states[:, self.layout.payload] = self.payload
         for state, held in zip(states, distinct, strict=True):
             try:
                 state[self._own] = self._loaded(state).rest(held)
@@ -159,14 +169,23 @@ class RodStates(Dynamics):
             states[row] = state = self._settled(state, held)
         return states
 
-    def outside_force(self, states: Array) -> Array:
-        """Return the learnt and the unknown generalised force (..., n) on states held still."""
-        layout, force = self.layout, states[..., self.layout.forces] @ self._basis.T
-        if self.learnt is not None:
-            for part in (layout.coordinates, layout.inputs):
-                force = force + states[..., part] @ self.learnt[:, part].T
-            force = force + self.learnt[:, -1]
-        return force
+    def learnt_force(self, states: Array) -> Array:
+        """Return the learnt generalised force (..., n) on states that are held still."""
+        if self.learnt is None:
+            return np.zeros_like(states[..., self.layout.coordinates])
+        parts = self.layout.coordinates, self.layout.inputs
+        return sum(
+            (states[..., part] @ self.learnt[:, part].T for part in parts), self.learnt[:, -1]
+        )
+
+    @property
+    def load_arc_lengths(self) -> Array:
+        """Where the outside forces act, in m."""
+        return np.linspace(0, self.arm.length, self.load_points + 1)[1:]
+
+    def with_payload(self: _Kind, mass: float) -> _Kind:
+        arm = replace(self.arm, payload=self.arm.payload - self.payload + mass)
+        return replace(self, arm=arm, payload=mass)
 
     def for_model(self: _Kind, arm: Arm | None, time_step: float) -> _Kind:
         if (arm, time_step) == (self.arm, self.time_step):
@@ -180,7 +199,7 @@ class RodStates(Dynamics):
         return RodEnergy(self)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header = {name: getattr(self, name) for name in ("shapes", "substeps", "force_fade")}
+        header = {name: getattr(self, name) for name in _NUMBERS}
         arrays = {"unknown_forces": self._basis}
         if self.learnt is not None:
             arrays["learnt_force"] = self.learnt
@@ -197,13 +216,18 @@ class RodStates(Dynamics):
             "time_step": time_step,
             "learnt": array("learnt_force", None, None) if learnt else None,
             "unknown_forces": array("unknown_forces", None, None),
-            **{name: header[name] for name in ("shapes", "substeps", "force_fade")},
+            **{name: header[name] for name in _NUMBERS},
         }
 
     @cached_property
     def _basis(self) -> Array:
         given = self.unknown_forces
         return np.zeros((self.rod.size, 0)) if given is None else np.array(given, dtype=float)
+
+    @cached_property
+    def _load_rows(self) -> Array:
+        mesh = self.rod.mesh
+        return mesh.at_points(mesh.integral(self.load_arc_lengths))
 
     @cached_property
     def _own(self) -> slice:
@@ -216,7 +240,9 @@ class RodStates(Dynamics):
 
     def _loaded(self, state: Array) -> Integrator:
         """Return the integrator, with a state's unknown forces at its port."""
-        self._integrator.force[:] = self._basis.dot(state[self.layout.forces])
+        forces, count = state[self.layout.forces], self._basis.shape[1]
+        self._integrator.force[:] = self._basis.dot(forces[:count])
+        self._integrator.dead_forces[:] = self._load_rows.T.dot(forces[count:].reshape(-1, 3))
         return self._integrator
 
     def _settled(self, state: Array, inputs: Array) -> Array:
@@ -226,7 +252,8 @@ class RodStates(Dynamics):
     def _still(self, state: Array, inputs: Array, solve: Callable[[Integrator], Array]) -> Array:
         """Return the state at a rest under its unknown forces, which ends any doubt."""
         still = np.zeros(self.state_size)
-        still[self.layout.forces] = state[self.layout.forces]
+        kept = slice(self.layout.forces.start, self.layout.payload.stop)
+        still[kept] = state[kept]
         try:
             still[self._own] = solve(self._loaded(state))
         except InputError:

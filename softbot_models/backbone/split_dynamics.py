@@ -24,7 +24,7 @@ from softbot_models.rod.mechanics import SPARE_NODES
 from softbot_models.values import instance, integer, number
 
 _TOLERANCE = 2e-5  # rad, to which the tendons are balanced
-_PROBE = 1e-7
+_PROBE = 1e-6
 _UNLIMITED = 1e6
 
 
@@ -49,7 +49,6 @@ class SplitDynamics(RodStates):
     max_speed: float = _UNLIMITED
 
     kind = "split"
-    relative_cost = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,11 +94,17 @@ class SplitDynamics(RodStates):
         result = np.empty((len(states), size, here.shape[1]))
         for jacobian, point in zip(result, here, strict=True):
             probes = _PROBE * (1 + np.abs(point))
-            varied = point + np.vstack([0 * probes, np.diag(probes)])
-            after = self.step_many(varied[:, :size], varied[:, size:])[0]
-            jacobian[:] = (after[1:] - after[0]).T / probes
-        result[:, DOUBT] = result[:, :, size - 1] = 0.0
+            varied = point + np.vstack([np.diag(probes), -np.diag(probes)])
+            ahead, behind = np.split(self.step_many(varied[:, :size], varied[:, size:])[0], 2)
+            jacobian[:] = (ahead - behind).T / (2 * probes)
+        result[:, DOUBT] = 0.0
         return result
+
+    def displaced(self, state: Array, change: Array) -> Array:
+        moved = state + change
+        if self.has_friction:  # the tensions stay those of the shape at which they were found
+            moved[-1 - self.rod.size : -1] -= change[self.layout.coordinates]
+        return moved
 
     def in_range(self, states: Array, inputs: Array) -> Array:
         bends = np.linalg.norm(states[..., self.layout.coordinates], axis=-1)
@@ -140,9 +145,10 @@ class SplitDynamics(RodStates):
             raise InputError("the known operator is singular or not stable") from None
         radian = rod.length**-0.5
         port = split_kernel.Port(
-            *map(np.ascontiguousarray, (*matrices, self._basis.T, restoring)),  # type: ignore[arg-type]
+            *map(np.ascontiguousarray, (*matrices, self._basis.T, self._load_rows, restoring)),
             step=step,
             substeps=self.substeps,
+            first_force=self.layout.forces.start,
             implicit=self.implicit,
             radian=radian,
             tolerance=_TOLERANCE * radian,
@@ -153,7 +159,8 @@ class SplitDynamics(RodStates):
         )
         shapes = (7, n), (2 * n + m,), (2, n, n), (2, len(rod.masses), 3 * m), (m, m), (m, n + 1)
         room = split_kernel.Room(*map(np.zeros, shapes))
-        tables = rod.mesh.grid, rod.body, rod.tendons, *rod.scratch(1)[:2], port, room
+        body = rod.body._replace(force=np.zeros(n), dead=np.zeros_like(rod.body.dead))
+        tables = rod.mesh.grid, body, rod.tendons, *rod.scratch(1)[:2], port, room
         return bound(split_kernel.run, tables, (np.empty((0, 0, 0)),) * 2)
 
     @cached_property

@@ -32,7 +32,7 @@ from softbot_models.rod.kernels.tendons import (
     measure,
     remember,
 )
-from softbot_models.rod.kernels.vectors import cross, get, rotated
+from softbot_models.rod.kernels.vectors import add, cross, get, put, rotated
 
 #: The state ends in so many vectors of n values, and then in the count of doubtful steps.
 DELAYS = 3
@@ -58,9 +58,11 @@ class Port(NamedTuple):
     integrals: Array  # (2, N, N) up to each point; the second times the root of its mass
     linear: Array  # (2 n + tendons + 1, n)': the linear forces that the operator lacks
     unknown: Array  # (forces, n)': the generalised force of each unknown force
+    loads: Array  # (load points, N) that integrate up to where the outside forces act
     restoring: Array  # (n, n)': the part of the impedance that is not inertia
     step: float  # s
     substeps: int
+    first_force: int  # its place in the state
     implicit: bool  # whether the tendons' stiffness is solved for
     radian: float  # the size of a change of q that turns the backbone by up to 1 rad
     tolerance: float  # of the coordinates
@@ -132,6 +134,20 @@ def _add_inertia(pose: Pose, port: Port, room: Room) -> None:
 
 
 @inner
+def _apply(body: Body, port: Port, forces: Array) -> None:
+    """Put a state's unknown forces, and its outside forces in N, on the rod."""
+    fill(body.force, 0.0)
+    _add_image(body.force, port.unknown, forces)
+    outside = forces[len(port.unknown) :]
+    for j in range(port.loads.shape[1]):
+        total = (0.0, 0.0, 0.0)
+        for k in range(len(port.loads)):
+            force = outside[3 * k], outside[3 * k + 1], outside[3 * k + 2]
+            total = add(total, force, port.loads[k, j])
+        put(body.dead[0], j, total)
+
+
+@inner
 def _find_forces(
     grid: Grid, body: Body, pose: Pose, port: Port, room: Room, state: Array, inputs: Array
 ) -> None:
@@ -147,12 +163,10 @@ def _find_forces(
     _add_image(force, port.linear, middle)
     _add_image(force, port.linear[size:], rates)
     _add_image(force, port.linear[2 * size :], inputs)
-    _add_image(force, port.unknown, state[len(state) - 1 - DELAYS * size - len(port.unknown) :])
     place_frames(grid, pose, middle)
-    shear_forces(grid, body, pose, rates, vectors[ZERO], len(room.mass) > 0, force)
+    shear_forces(grid, body, pose, rates, vectors[ZERO], True, force)
     add_bending(grid, body, pose, force)
-    if len(room.mass):
-        _add_inertia(pose, port, room)
+    _add_inertia(pose, port, room)
 
 
 @inner
@@ -229,9 +243,9 @@ def _step(
     after, ringing, spare = free[size : 2 * size], vectors[UPDATE], vectors[SPARE]
     _add_image(after, port.rates, move)
     for i in range(size):
-        ringing[i] = after[i] - rates[i] if len(room.mass) else 0.0
+        ringing[i] = after[i] - rates[i]
     # Where the bent rod has no inertia, the final rates would ring about the mean ones for ever.
-    for _ in range(2 if len(room.mass) else 0):
+    for _ in range(2):
         fill(spare, 0.0)
         _add_image(spare, port.restoring, ringing)
         solve(room.matrices[1], spare)
@@ -262,7 +276,7 @@ def run(
 
     Args:
         grid: The mesh.
-        body: The passive rod and its outside loads.
+        body: The passive rod. Its loads are overwritten.
         tendons: The tendons.
         pose: Scratch.
         pull: Scratch.
@@ -272,20 +286,22 @@ def run(
         states: (batch, steps + 1, state): holds the starts, and receives the state after each step.
             A member's run ends at a state that is marked DIVERGED.
     """
-    size, fine = len(port.forces), True
+    size, count, fine = len(port.forces), len(port.unknown) + 3 * len(port.loads), True
     for member in range(len(states)):
         for row in range(inputs.shape[1]):
             state, held, move = states[member, row + 1], inputs[member, row], 0.0
             copy(state, states[member, row])
+            forces = state[port.first_force : port.first_force + count]
+            _apply(body, port, forces)
             for _ in range(port.substeps):
                 move += _step(grid, body, tendons, pose, pull, port, room, state, held)
             if not move < _MAX_TURN * port.radian * port.substeps:
                 state[-1], fine = DIVERGED, False
                 break
             copy(state[2 * size : 2 * size + len(held)], held)
-            for k in range(len(port.unknown)):
-                state[len(state) - 2 - DELAYS * size - k] *= port.fade
-            state[-1] = max(state[-1] - 1, 0.0)
+            for k in range(count):
+                forces[k] *= port.fade
+            state[-1] = max(math.floor(state[-1] - 0.5), 0.0)
             if move > port.max_move or inner_product(state[:size], state) > port.max_bend**2:
                 state[-1] = max(state[-1], port.doubt)
     return fine

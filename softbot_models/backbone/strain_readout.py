@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from softbot_models.backbone.arm_readout import ArmReadout
@@ -26,13 +28,17 @@ class StrainReadout(ArmReadout):
         self.rod = rod
         self._points, self._tip = rod.stations(self.arc_lengths), rod.stations([rod.length])
         self._kept = self.arc_lengths.tobytes(), self._points
-        self.tip(np.zeros(layout.inputs.stop))  # loads the compiled code before the first message
+        self._one_shape = self._points.observer(1)
+        self._one_pose: tuple[Capture | None, Callable[[Array], Array]] = None, self._one_shape
 
     @property
     def size(self) -> int:
         return int((self.layout.inputs if self.rod.compression else self.layout.coordinates).stop)
 
     def shape(self, states: Array) -> Shape:
+        if states.ndim == 1 and not self.rod.compression:
+            seen = self._one_shape(states)
+            return Shape(seen[:, :3], seen[:, 3:7], seen[:, 7:10])
         q, rates = states[..., self.layout.coordinates], states[..., self.layout.rates]
         shape = Shape(*self._points.shape(q, rates))
         return shape._replace(positions=self.positions(states)) if self.rod.compression else shape
@@ -48,6 +54,10 @@ class StrainReadout(ArmReadout):
         return self._at(arc_lengths).frames(states[..., self.layout.coordinates])
 
     def markers(self, states: Array, capture: Capture) -> Array:
+        if states.ndim == 1 and not (self.rod.compression or capture.has_offsets):
+            if self._one_pose[0] is not capture:
+                self._one_pose = capture, self._at(capture.arc_lengths).observer(0)
+            return capture.to_capture_frame(self._one_pose[1](states)[:, :3])
         points = self._carried(self._at(capture.arc_lengths), states, capture.offsets)
         return capture.to_capture_frame(points)
 

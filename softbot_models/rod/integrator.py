@@ -63,6 +63,8 @@ class Integrator:
         self.force = np.zeros(rod.size)
         linear, dead = rod.body.linear.copy(), rod.body.dead.copy()
         self._body = rod.body._replace(force=self.force, linear=linear, dead=dead)
+        #: (points, 3): forces in N in the base frame, times the rows that integrate up to them.
+        self.dead_forces = dead[0]
         self._scratch = {count: rod.scratch(count) for count in {1, stages}}
         self._no_tape = {count: self._tape(0, count) for count in self._scratch}
         radian, friction = rod.length**-0.5, rod.arm.friction

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from softbot_models.common import Array
+from softbot_models.compiling import bound
 from softbot_models.rod.kernels.kinematics import observe
 from softbot_models.rod.mesh import Mesh
 from softbot_models.values import rows
@@ -76,6 +78,26 @@ class Stations:
     def angular_jacobian(self, configuration: object) -> Array:
         """Return the angular Jacobian, for the configuration that a rod's ``load`` is given."""
         return self.jacobians(configuration.q)[1]  # type: ignore[attr-defined]
+
+    def observer(self, motions: int) -> Callable[[Array], Array]:
+        """Return a quick function for one state at a time, which one thread at a time may call.
+
+        It takes q, followed by ``motions`` (0 or 1) sets of its rates. It gives (stations, 7 + 6
+        motions): position in m, quaternion x, y, z, w, and linear and angular velocity.
+        """
+        mesh, count = self._mesh, len(self._rows)
+        given, poses = np.zeros((1 + motions, mesh.size)), np.zeros((1, count, 7))
+        twists, flat = np.zeros((1, motions, count, 6)), given.reshape(-1)
+        tables = mesh.grid, mesh.scratch(), self._rows, self._leads, self._points
+        run = bound(observe, (*tables, given[:1], given[None, 1:], poses, twists), ())
+        parts, size = (poses[0], *twists[0]), len(flat)
+
+        def observed(state: Array) -> Array:
+            flat[:] = state[:size]
+            run()
+            return np.concatenate(parts, axis=1)
+
+        return observed
 
     def _observe(self, q: Array, rates: Array | None = None) -> tuple[Array, Array]:
         mesh, batch, count = self._mesh, q.shape[:-1], len(self._rows)

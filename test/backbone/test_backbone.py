@@ -6,7 +6,8 @@ import pytest
 from support import ROOT, SECOND, free_run_error, smooth_tensions
 
 from softbot_models.backbone import Stream, load_model, save_model
-from softbot_models.backbone.identification.stability import comes_to_rest, rough_inputs
+from softbot_models.backbone.identification.split.trials import comes_to_rest, trial_inputs
+from softbot_models.backbone.identification.stability import rough_inputs
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
 from softbot_models.rod.rotations import rotation
@@ -68,7 +69,8 @@ def test_steps_sweeps_and_double_tensions_do_not_diverge(request, name):
 
 
 def test_the_shipped_model_comes_to_rest(model):
-    assert comes_to_rest(model.system, model.input_range)
+    inputs = trial_inputs(model.system, model.input_range, np.random.default_rng(5))
+    assert comes_to_rest(model.system, 2 * inputs)
 
 
 def test_outside_its_range_a_model_stays_finite_and_says_so(model):
@@ -103,7 +105,7 @@ def test_a_cut_foreign_or_newer_model_file_is_refused(model, tmp_path):
     np.savez(path, weights=np.zeros(3))
     with pytest.raises(InputError, match="did not write it"):
         load_model(path)
-    header = {**json.loads(arrays["header"].tobytes()), "format_version": 2}
+    header = {**json.loads(arrays["header"].tobytes()), "format_version": 3}
     np.savez(path, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     with pytest.raises(InputError, match="newer"):
         load_model(path)

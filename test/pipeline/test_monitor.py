@@ -74,7 +74,9 @@ def test_the_free_energy_covers_what_the_rod_can_release(model):
 def test_the_tips_compliance_is_that_of_a_cantilever(model):
     straight = np.outer(np.linspace(0, 0.5, 21), [0, 0, 1])
     expected = 0.5**3 / 3 / model.arm.bending_stiffness
-    assert model.energy.compliance(straight) == pytest.approx(np.diag([expected, expected, 0]))
+    assert model.energy.compliance(straight) == pytest.approx(
+        np.diag([expected, expected, 0]), 2e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -130,16 +130,17 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
 
     def samples():
         for index in range(1, 9001):
-            if index == 5000:
+            if index == 1:
                 tracemalloc.start()
+            if index % 3000 == 0:
+                kept.append(tracemalloc.get_traced_memory()[0])
             yield Sample(MARKERS, index * STEP, index * STEP, [*tip])
             yield Sample(TENSIONS, index * STEP, index * STEP, [0.0, 0.0, 0.0])
 
-    replay = Replay(model)
+    replay, kept = Replay(model), []
     outputs = sum(1 for _ in replay.run(samples()))
-    kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert outputs == 18_000 and kept < 600_000
+    assert outputs == 18_000 and kept[-1] - kept[0] < 6000 * 50  # a state alone takes 500 bytes
 
 
 @pytest.mark.parametrize("seed", range(10))

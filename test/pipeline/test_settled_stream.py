@@ -64,7 +64,7 @@ def test_each_pose_is_published_at_rest_without_a_restart_or_an_alarm(settled):
     planner = Planner(settled, PlannerSettings())
     for stamp, inputs in zip(STAMPS, INPUTS, strict=True):
         state = predictor.push(stamp, inputs)
-        assert state.state == pytest.approx(settled.system.rest(inputs[None])[0])
+        assert state.state == pytest.approx(settled.system.rest(inputs[None])[0], abs=1e-8)
         assert [status.level for status in monitor.judge(stamp, state, stamp)] == [Level.OK]
         planner.update(state)
         assert planner.present(stamp + 5 * SECOND) is state

@@ -14,7 +14,6 @@ from softbot_models.rod import Rod
 
 _POINTS = 30  # for each coordinate
 _SCATTER = 0.05  # rad by which each mode is moved from a shape that the arm takes
-_LEAST_TWIST = 1e-4  # of the first mode's inertia for its stiffness
 
 
 def fit_known_term(
@@ -54,17 +53,14 @@ def fit_known_term(
 def _modes(rod: Rod, inertia: Array, pairs: int) -> tuple[Array, int]:
     """Return modes of unit mass, and how many of the first ones have an inertia that varies.
 
-    Twist has inertia only where the rod is bent. Where that counts, the operator gives it the first
-    mode's frequency, and the change of inertia takes the excess away.
+    Twist has inertia only where the rod is bent. So the operator gives it the first mode's
+    frequency, and the change of inertia takes the excess away.
     """
     stiffness, twist = rod.elastic_stiffness, rod.mesh.axis == 2
     nominal = stiffness * np.outer(twist, twist) / rod.lowest_rate**2
     bending = inertia * np.outer(~twist, ~twist)
-    mean = bending + nominal if pairs else inertia + _LEAST_TWIST * nominal
-    masses, modes = scipy.linalg.eigh(mean, stiffness)
+    masses, modes = scipy.linalg.eigh(bending + nominal, stiffness)
     modes = (modes / np.sqrt(masses))[:, ::-1]
-    if not pairs:
-        return modes, 0
     twists = np.linalg.norm(modes[twist], axis=0) > np.linalg.norm(modes[~twist], axis=0)
     varying = twists | (np.cumsum(~twists) <= 2 * pairs)
     return modes[:, np.argsort(~varying, kind="stable")], int(varying.sum())

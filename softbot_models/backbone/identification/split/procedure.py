@@ -109,9 +109,8 @@ def fit_split(
 def _candidates(arm: Arm) -> Iterator[Terms]:
     """Yield settings, the cheapest first. The last three are resorts against limit cycles."""
     elastic, pairs = arm.motor_driven or arm.friction > 0, len(arm.sections) + 1
-    yield Terms(0, 1, elastic)
-    yield Terms(pairs, 0, elastic)
-    yield Terms(pairs + 1, 0, elastic)
+    for count in (pairs - 1, pairs, pairs + 1):
+        yield Terms(count, 0, elastic)
     for substeps in (1, 2, 4):
         yield Terms(pairs + 1, 2, True, substeps)
 
