@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from common import DATA, run_softbot, show
-from friction import simulate_rubbing
-from support import free_run_error, spring_at
+from support import free_run_error, spring_at, tip_rms
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import evaluate
@@ -22,28 +21,30 @@ from softbot_models.pipeline.predictor import Predictor, PredictorSettings
 from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
 
-ARM, WITH_ARM = load_arm(), ["--arm", shipped("config/reference_arm.yaml")]
+ARM, REFERENCE = load_arm(), shipped("config/reference_arm.yaml")
+#: The flags of each column; DRAWING stands for the arm file.
 VARIANTS = {
-    "all": WITH_ARM,
-    "no calibration": [*WITH_ARM, "--no-calibration"],
-    "no learnt term": [*WITH_ARM, "--no-learning"],
+    "all": ["--arm", "DRAWING"],
+    "rod": ["--arm", "DRAWING", "--method", "rod"],
+    "no learnt term": ["--arm", "DRAWING", "--no-learning"],
     "no known term": [],
 }
 MODELS = {"shipped": load_model()}
-LAB_ROWS = (6000, 1000, 256)
 
 
-def fit(episode, flags):
+def fit(episode, flags, drawing=REFERENCE):
     """Return the model, or None if the fit refused, with the seconds and megabytes it took."""
     with tempfile.TemporaryDirectory() as folder:
         data, path = Path(folder, "data.csv"), Path(folder, "model.npz")
         write_csv([episode], data)
-        cost = run_softbot("fit", data, "-o", path, *flags)
+        cost = run_softbot(
+            "fit", data, "-o", path, *(drawing if f == "DRAWING" else f for f in flags)
+        )
         return load_model(path) if path.exists() else None, *cost
 
 
-def row(name, train, test, variants=tuple(VARIANTS)):
-    results = {variant: fit(train, VARIANTS[variant]) for variant in variants}
+def row(name, train, test, variants=tuple(VARIANTS), drawing=REFERENCE):
+    results = {variant: fit(train, VARIANTS[variant], drawing) for variant in variants}
     MODELS[name], seconds, megabytes = results[variants[0]]
     errors = {
         v: f"{free_run_error(m, test):.2f}" if m else "refused" for v, (m, *_) in results.items()
@@ -71,23 +72,45 @@ def first(episode, rows):
     return Episode.from_rows(episode.times[:rows], episode.inputs[:rows], episode.markers[:rows])
 
 
-def simulated(rod, script, markers=5, noise=0.0, delay=0, solver=simulate):
+def simulated(rod, script, markers=5, noise=0.0, delay=0):
     """Return a run whose tensions reach the arm ``delay`` rows after they are recorded."""
     acting = script.inputs[np.maximum(np.arange(len(script.times)) - delay, 0)]
-    points = solver(rod, script.times, acting, ARM.even_arc_lengths(markers))
+    points = simulate(rod, script.times, acting, ARM.even_arc_lengths(markers))
     return script.with_markers(points + np.random.default_rng(0).normal(0, noise, points.shape))
 
 
+def cases():
+    """Return each row's training run, test run and drawing."""
+    lab, test = read("lab_arm/train"), read("lab_arm/test")
+    found = {f"lab_arm, {n / 100:g} s": (first(lab, n), test, REFERENCE) for n in (6000, 1000)}
+    for name in ("rubbing_arm", "two_sections", "silicone", "trunk"):
+        found[name] = read(f"{name}/train"), read(f"{name}/test"), DATA / name / "arm.yaml"
+    train, *others = found["two_sections"]
+    return {**found, "two_sections, 10 s": (first(train, 1000), *others)}
+
+
+def measured():
+    rows = [("", "test", "held out", "time", "memory")]
+    for name in ("three_sections", "tentacle"):
+        test = read(f"{name}/test")
+        flags = [*VARIANTS["rod"], "--settled"]
+        model, seconds, megabytes = fit(read(f"{name}/train"), flags, DATA / name / "arm.yaml")
+        errors = tip_rms(model.predict(test.times, test.inputs, settled=True), test.markers)
+        figures = f"{errors:.1f}", f"{1e3 * model.held_out_error:.1f}"
+        rows.append((name, *figures, f"{seconds:.0f} s", f"{megabytes:.0f} MB"))
+    show("Settled poses of measured robots: the tip's RMS error (mm)", rows)
+
+
 def targets():
-    reference, lab, test = read("reference_arm/run"), read("lab_arm/train"), read("lab_arm/test")
+    reference, test = read("reference_arm/run"), read("lab_arm/test")
     print(
         f"The shipped model on reference_arm: {free_run_error(MODELS['shipped'], reference):.2f} mm"
     )
-    rows = [row("reference_arm", simulated(ARM, excitation(ARM, 60, 0, 35), 10), reference)]
-    rows += [row(f"lab_arm, {n / 100:g} s", first(lab, n), test) for n in LAB_ROWS]
-    table(
-        "Targets", [*rows, row("trunk", read("trunk/train"), read("trunk/test"), ["no known term"])]
-    )
+    rows = [
+        row(name, *runs, tuple(VARIANTS) if drawing.exists() else ["no known term"], drawing)
+        for name, (*runs, drawing) in cases().items()
+    ]
+    table("Targets", rows)
     pooled = evaluate(MODELS["trunk"], [read("trunk/test")]).summary["short_horizons"]
     show(
         "trunk, corrected, over horizons to 0.1 s",
@@ -102,12 +125,9 @@ def peer():
     """pykoop on the rows of `targets`. Its like there is "no known term", which has no drawing."""
     from peers import pykoop
 
-    lab, test = read("lab_arm/train"), read("lab_arm/test")
-    cases = {f"lab_arm, {n / 100:g} s": (first(lab, n), test) for n in LAB_ROWS}
-    cases["trunk"] = read("trunk/train"), read("trunk/test")
     results = {}
-    for name, case in cases.items():
-        results[name] = pykoop.best(*case)
+    for name, (train, test, _) in cases().items():
+        results[name] = pykoop.best(train, test)
         print(name, results[name], file=sys.stderr)
     show(
         f"pykoop, the best of {len(pykoop.GRID)} settings: the tip's RMS error in a free run (mm)",
@@ -136,12 +156,7 @@ def coverage(name, test):
 
 def forces():
     sprung, rows = Rod(ARM, load=spring_at(Rod(ARM), 0.25, np.array([0.0, 6.0, 0.0]), 0.05)), []
-    for name, true, physics in (
-        ("spring", sprung, {}),
-        ("friction", ARM, {"solver": simulate_rubbing}),
-        ("lag", ARM, {"delay": 3}),
-        ("friction and lag", ARM, {"solver": simulate_rubbing, "delay": 3}),
-    ):
+    for name, true, physics in (("spring", sprung, {}), ("lag", ARM, {"delay": 3})):
         train = simulated(true, excitation(ARM, 60, seed=1), noise=2e-4, **physics)
         test = simulated(true, excitation(ARM, 20, seed=2), **physics)
         rows.append(row(name, train, test, ["all", "no learnt term", "no known term"]))
@@ -196,5 +211,5 @@ def stability():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("targets", "peer", "forces", "scaling", "stability"):
+    for part in sys.argv[1:] or ("measured", "targets", "peer", "forces", "scaling", "stability"):
         globals()[part]()

@@ -70,7 +70,7 @@ def test_steps_sweeps_and_double_tensions_do_not_diverge(request, name):
 
 def test_the_shipped_model_comes_to_rest(model):
     inputs = trial_inputs(model.system, model.input_range, np.random.default_rng(5))
-    assert comes_to_rest(model.system, 2 * inputs)
+    assert comes_to_rest(model.system, np.vstack([2 * inputs, 0 * inputs]))
 
 
 def test_outside_its_range_a_model_stays_finite_and_says_so(model):

@@ -84,7 +84,9 @@ def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
             fits.append((*fit.refine(usual, free_frame), _USUAL_MOUNTING))
         ranked += [(cost + price + _OTHER_FRAME * free_frame, t) for t, cost, price in fits]
     ranked.sort(key=lambda pair: pair[0])
-    return [trial for cost, trial in ranked if cost < ranked[0][0] + _CLOSE]
+    close = [trial for cost, trial in ranked if cost < ranked[0][0] + _CLOSE]
+    # A force that the description lacks can look like gravity, so a doubt goes to the drawing.
+    return sorted(close, key=lambda trial: not np.array_equal(trial.gravity, arm.gravity))
 
 
 def _usual_mounting(gravity: Array) -> Array:

@@ -70,6 +70,6 @@ def with_range(system: SplitDynamics, inputs: Array, recorded: Array) -> SplitDy
     speed = 0.9 * speeds[wrong].min() if wrong.any() else _SPARE * speeds.max()
     return replace(
         system,
-        max_bend=_SPARE * max(bends[~wrong].max(initial=0.1), seen[0]),
-        max_speed=max(speed, 1.1 * seen[1], 1e-3),
+        max_bend=float(_SPARE * max(bends[~wrong].max(initial=0.1), seen[0])),
+        max_speed=float(max(speed, 1.1 * seen[1], 1e-3)),
     )
