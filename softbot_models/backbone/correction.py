@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.error_model import jump_share
+from softbot_models.backbone.estimation.load import NO_MARKERS, Load
 from softbot_models.backbone.filter_tuning import Tuning
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.pose_correction import CorrectedPose, corrected_pose
@@ -131,6 +132,17 @@ class CorrectedStream(Stream):
                 step.before, step.belief = self._on_grid, self._belief
                 self._advance(step)
         return Stream.advance(self, stamp, inputs)
+
+    @property
+    def load(self) -> Load:
+        """What acts on the arm from outside, as of the last step."""
+        return NO_MARKERS
+
+    def carry(self, payload: float) -> None:
+        """From now on, count a known payload (kg) at the tip, or raise an InputError."""
+        self.model = self.model.with_payload(payload)
+        for state in (self._on_grid, *(step.before for step in self._history)):
+            state[self.model.readout.layout.payload] = payload
 
     @property
     def marker_age(self) -> float:

@@ -100,6 +100,7 @@ class Dynamics(ABC):
     relative_cost: ClassVar[int] = 1  # scores and requests get this many times fewer steps
     state_size: int
     input_size: int
+    payload: float = 0.0  # kg that ``with_payload`` added
 
     @abstractmethod
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:

@@ -23,12 +23,13 @@ from softbot_models.backbone.sampling import (
 )
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm
-from softbot_models.values import array, instance, integer
+from softbot_models.values import array, instance, integer, number
 
 RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
 MAX_STEPS = 5_000_000
 MAX_MARKERS = 100_000
+MAX_PAYLOAD = 100.0  # kg
 POSE_INTERVAL = 0.4  # s between two samples, from which a settled model takes the second for a pose
 POSE_WINDOW = 0.2  # s around a pose's stamp, in which markers are taken to show that pose
 
@@ -113,6 +114,32 @@ class BackboneModel:
         count = integer("the count of markers", count, least=1, most=MAX_MARKERS)
         capture = self.readout.even_markers(self.capture, count)
         return self if capture is self.capture else replace(self, capture=capture).with_id(self.id)
+
+    def with_payload(self, mass: float) -> BackboneModel:
+        """Return the model with a known mass (kg) at the tip, beyond its arm file's.
+
+        It keeps the id. Its states hold the mass, so ``for_state`` finds this model again.
+        """
+        mass = number("payload", mass, least=0, most=MAX_PAYLOAD)
+        if mass == self.payload:
+            return self
+        system = self.system.with_payload(mass)
+        arm = self.arm and replace(self.arm, payload=self.arm.payload - self.payload + mass)
+        return replace(self, system=system, arm=arm).with_id(self.id)
+
+    @property
+    def payload(self) -> float:
+        """The mass (kg) that ``with_payload`` added."""
+        return self.system.payload
+
+    def for_state(self, state: Array) -> BackboneModel:
+        """Return the model with the payload that a state holds. The last answer is kept."""
+        mass = float(state[self.readout.layout.payload].sum())
+        if mass == self.payload:
+            return self
+        kept: BackboneModel = vars(self).get("_carrying", self)
+        vars(self)["_carrying"] = kept = kept if kept.payload == mass else self.with_payload(mass)
+        return kept
 
     def takes_as_pose(self, interval: Any) -> Any:
         """Return whether a sample this long (s) after the last is a pose at rest. Takes arrays."""

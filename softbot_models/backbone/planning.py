@@ -56,6 +56,7 @@ def predict_trajectory(
 ) -> Trajectories:
     """Roll out tensions (candidates, steps, tendons), each row held for one model step."""
     state, tensions = _checked_state(model, state), array("tensions", tensions, finite=False)
+    model = model.for_state(state)
     if tensions.ndim != 3 or not tensions.size:
         raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
     candidates, steps = tensions.shape[:2]
@@ -116,6 +117,7 @@ def solve_tensions(
     """
     instance("model", model, BackboneModel)
     state = None if state is None else _checked_state(model, state)
+    model = model if state is None else model.for_state(state)
     goal = np.array(vector("target", target, 3))
     if np.abs(goal).max() > 1e4:
         raise InputError(f"the target {goal.tolist()} is not in metres")
@@ -141,6 +143,7 @@ def linearize(
 ) -> Linearization:
     """Return the linear model that is exact at this state and these tensions."""
     state, inputs = _checked_state(model, state), _one_row(model, tensions)
+    model = model.for_state(state)
     a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
     c = tip_jacobian(model.readout, state)
     after = model.system.step(state, inputs[0])[0]

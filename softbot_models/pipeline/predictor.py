@@ -170,6 +170,7 @@ class Predictor:
             inputs,
             state,
             stream.covariance(corrected),
+            stream.load,
         )
         return self.latest
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
+from softbot_models.backbone.estimation.load import NO_MARKERS, Load
 from softbot_models.common import Array
 
 
@@ -31,3 +32,4 @@ class State(NamedTuple):
     inputs: Array
     state: Array
     tip_covariance: Array
+    load: Load = NO_MARKERS  # travels as a message of its own
