@@ -5,77 +5,37 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.interfaces import Shape
 from softbot_models.backbone.lag import stream_at_stamp
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
-from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.input_clock import InputClock
+from softbot_models.pipeline.marker_intake import MarkerIntake
 from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
+from softbot_models.pipeline.predictor_settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
-from softbot_models.recordings.markers import visible
-from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.samples import MAX_LATE
 
-
-@dataclass(frozen=True)
-class PredictorSettings(declare.Settings):
-    """The parameters of backbone_predictor."""
-
-    model: str = declare.model_path()
-    reliability: str = declare.reliability()
-    frame_id: str = declare.text("base_link", "Name of the frame of the published shapes.")
-    max_gap: float = declare.real(
-        MAX_GAP, "Seconds between two stamps after which the model restarts.", above=0, most=60
-    )
-    tension_field: str = declare.text(
-        "", "Path of the tensions in a lab's own message type.", fixed=True
-    )
-    tendon_order: tuple[int | str, ...] = declare.listed(
-        "For each tendon, its index from 0 or its joint name.", numeric=False
-    )
-    tension_scale: tuple[float, ...] = declare.listed("Factors to N: one, or one for each tendon.")
-    tension_offset: tuple[float, ...] = declare.listed("N added after the scale: one, or one each.")
-    use_markers: bool = declare.flag(True, "Correct the state from `markers` when they arrive.")
-    marker_scale: float = declare.real(1.0, "Factor from the markers' unit to m.", above=0)
-    marker_noise: float = declare.real(
-        0.0, "m on each axis; 0 for that of the model's recordings.", True
-    )
-    marker_timeout: float = declare.real(
-        0.5, "Seconds without usable markers until the model runs free.", above=0
-    )
-    merge_window: float = declare.merge_window()
-    receive_time: bool = declare.flag(False, "Ignore header stamps, and use the time of receipt.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _ = self.tension_map
-
-    @cached_property
-    def tension_map(self) -> TensionMap:
-        """How a message becomes tensions."""
-        return TensionMap(
-            self.tension_field, self.tendon_order, self.tension_scale, self.tension_offset
-        )
+__all__ = ["Predictor", "PredictorSettings"]
 
 
 class Predictor:
     """Turns stamped tensions into states. Stamps are in ns."""
 
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
-        self.model, self.settings = model, settings or PredictorSettings()
+        self.model, self._settings = model, settings or PredictorSettings()
+        self._loaded = model.with_payload(self._settings.payload)
+        self._intake = MarkerIntake(model)
         self.tensions = Tally("tension messages")
-        self.markers = Tally("marker messages")
+        self.markers = self._intake.tally
         self.latest: State | None = None
-        self._seen_as: BackboneModel | None = None  # the model, with the markers that arrive
         self._stream: CorrectedStream | None = None
         self._resets = 0
         self._stamp = 0  # of the last tensions that were used
@@ -84,6 +44,19 @@ class Predictor:
         self._heard_at = -math.inf
         self._limits = model.input_limits().T.tolist()
         self._settling = round(model.settling_time * 1e9)
+
+    @property
+    def settings(self) -> PredictorSettings:
+        """The parameters. Setting a payload that the model cannot take raises, and changes none."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: PredictorSettings) -> None:
+        if settings.payload != self._settings.payload:
+            self._loaded = self.model.with_payload(settings.payload)
+            if self._stream is not None:
+                self._stream.carry(settings.payload)
+        self._settings = settings
 
     @property
     def reset_count(self) -> int:
@@ -100,6 +73,7 @@ class Predictor:
         """Start again from rest at the next tensions."""
         if self._stream is not None:
             self._stream = None
+            self._intake.restart()
             self._resets += 1
             self._why_reset = why
 
@@ -109,16 +83,8 @@ class Predictor:
 
     def observe(self, stamp: int, values: Sequence[float]) -> None:
         """Take the markers x1, y1, z1, x2, ... for the next state to use."""
-        if not self.settings.use_markers or self._stream is None:
-            return
-        try:
-            if (seen_as := self._for_markers(len(values) // 3)) is not self._stream.model:
-                self._stream.see_with(seen_as)
-            if (markers := visible(values, self.settings.marker_scale)) is not None:
-                self._stream.observe(stamp, markers)
-            self.markers.accepted += 1
-        except InputError as error:
-            self.markers.refuse(error)
+        if self._settings.use_markers and self._stream is not None:
+            self._intake.add(self._stream, stamp, values, self._settings.marker_scale)
 
     def read_out(self, states: Sequence[State]) -> list[State]:
         """Fill in the shapes of many results of ``push`` at once."""
@@ -132,7 +98,7 @@ class Predictor:
 
         Without ``shaped``, its shape is left for ``read_out``.
         """
-        model, settings = self.model, self.settings
+        model, settings = self._loaded, self._settings
         inputs = np.array(tensions, float)
         in_range = len(tensions) == len(self._limits)
         for index, tension in enumerate(tensions if in_range else ()):
@@ -151,6 +117,7 @@ class Predictor:
         self._stream, self._stamp = stream, stamp
         if model.settled:
             self._pace.update(stamp)
+        self._intake.catch_up(stream, stamp, settings.marker_scale)
         state = stream.advance(stamp, inputs)
         corrected = stream.marker_age <= settings.marker_timeout
         mode = _SETTLING if stamp - stream.start < self._settling else _FREE_RUNNING
@@ -170,8 +137,9 @@ class Predictor:
             inputs,
             state,
             stream.covariance(corrected),
-            stream.load,
+            self._intake.reported(stream.load, settings.marker_timeout),
         )
+        self._intake.history.append(self.latest)
         return self.latest
 
     def health(self, why_silent: str) -> Health:
@@ -184,6 +152,7 @@ class Predictor:
             "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
             "glitches ignored": self._stream.glitches if self._stream else 0,
+            "payload": self._settings.payload,
             "resets": self._resets,
             "last reset because": self._why_reset,
         }
@@ -195,36 +164,34 @@ class Predictor:
             return Health(Level.STALE, why_silent, f"no tensions {since}: {why_silent}", values)
         mode = Mode(latest.mode).name.lower().replace("_", " ")
         values.update({"mode": mode, "in range": latest.in_range})
+        load = latest.load
+        values.update(
+            {
+                "touched": load.touched,
+                "load cause": load.cause.name.lower(),
+                "force": math.hypot(*load.force),
+                "least force": load.least_force,
+            }
+        )
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
         warnings["clock"] = self._clock.warning
         if latest.mode != Mode.CORRECTED and self.settings.use_markers:
             warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
                 self.markers.accepted
             )
+        if load.cause != Cause.NONE:
+            warnings[f"load:{load.cause.name.lower()}"] = load.message
         warnings = {cause: text for cause, text in warnings.items() if text}
         notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
         notes += [_POSES] * self._pace.at_pose
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
-    def _for_markers(self, count: int) -> BackboneModel:
-        """Return the model for this many markers.
-
-        Another count than the model's own is taken as evenly spaced, but only from the start:
-        later it means that a hidden marker was left out, and nobody knows which.
-        """
-        if count == self.model.marker_count or (count and self._seen_as is None):
-            self._seen_as = self.model.for_markers(count)
-        expected = (self._seen_as or self.model).marker_count
-        if self._seen_as is None or count != expected:
-            raise InputError(f"it has {count} markers, not {expected}; send a hidden one as NaN")
-        return self._seen_as
-
     def _stream_for(self, stamp: int) -> CorrectedStream | None:
         """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
         if self._stream is not None:
             ahead = stamp - self._stamp
-            if 0 <= ahead <= self.settings.max_gap * 1e9:
+            if 0 <= ahead <= self._settings.max_gap * 1e9:
                 return self._stream
             if -MAX_LATE <= ahead < 0:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
