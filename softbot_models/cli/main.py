@@ -15,6 +15,7 @@ COMMANDS = {
     "simulate": "run the rod model under a recording's inputs",
     "excite": "write a script of tensions or pulls that shows an arm's dynamics",
     "fit": "fit a backbone model to recordings",
+    "align": "find a moved capture frame, and write the model for it",
     "predict": "run a backbone model under a recording's inputs",
     "evaluate": "score a backbone model on recordings",
     "replay": "run a recording through the predictor and the monitor, without ROS",
