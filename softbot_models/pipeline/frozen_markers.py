@@ -18,6 +18,7 @@ _LOOK = 100_000_000  # ns between two comparisons with the model; a shorter repe
 _DOUBT = 350_000_000  # ns for which a marker that stopped dead is left out without proof
 _RESPONSE = 200_000_000  # ns, beyond the model's lag, in which an arm answers its inputs
 _LEAST_STEP = 2e-4  # m from one message to the next, from which a marker cannot stop dead
+_LEAST_NOISE = 1e-5  # m; a simulated arm comes to rest by far smaller steps
 _LEAST_MOVE = 3e-3  # m, well above what rounding hides
 _LEAST_CHANGE = 0.005  # of an input's range
 
@@ -38,7 +39,7 @@ class FrozenMarkers:
 
     Rounded or simulated markers of an arm at rest repeat too. So a marker is frozen only if the
     estimate has moved away from it, or if the inputs have changed enough to move it. One that
-    stops dead in mid-motion is hidden at once, so that it cannot hold the estimate back.
+    stops dead, out of motion or noise, is hidden at once, so that it cannot hold the estimate back.
 
     Args:
         history: The latest states, oldest first. Its owner keeps it up to date.
@@ -46,8 +47,9 @@ class FrozenMarkers:
 
     def __init__(self, history: deque[State]) -> None:
         self.frozen: list[int] = []  # from 0
+        self.misled = False  # whether one of them was used before it was found; its owner clears it
         self._history = history
-        self._messages: deque[Sequence[float]] = deque([()], maxlen=3)  # the last that differed
+        self._messages: deque[Sequence[float]] = deque([()], maxlen=3)
         self._repeats: dict[int, _Repeat] = {}
         self._looked = 0
 
@@ -70,12 +72,11 @@ class FrozenMarkers:
             return False
         same, before = list(map(eq, values, last)), self._repeats
         self._repeats = repeats = {
-            index: before.get(index) or _Repeat(stamp, self._was_moving(index, markers))
+            index: before.get(index) or _Repeat(stamp, self._stops_dead(index, markers))
             for index, x in enumerate(markers[:, 0].tolist())
             if all(same[3 * index : 3 * index + 3]) and not math.isnan(x)
         }
-        if not all(same):
-            self._messages.append(values)
+        self._messages.append(values)
         lasting = {i: repeat for i, repeat in repeats.items() if stamp - repeat.since >= _LOOK}
         if lasting and abs(stamp - self._looked) >= _LOOK and self._history:
             self._looked = stamp
@@ -86,15 +87,16 @@ class FrozenMarkers:
                 markers[index] = np.nan
         return bool(repeats)
 
-    def _was_moving(self, index: int, markers: Array) -> bool:
-        """Return whether a marker's last two steps were long and went the same way."""
+    def _stops_dead(self, index: int, markers: Array) -> bool:
+        """Return whether a marker's last two steps show motion, or noise, that cannot just end."""
         path = [values[3 * index : 3 * index + 3] for values in self._messages]
         if len(path) < 3 or not len(path[0]):
             return False
-        scale = math.hypot(*markers[index]) / math.hypot(*path[2])
-        first, second = math.dist(path[0], path[1]), math.dist(path[1], path[2])
-        onward = math.dist(path[0], path[2]) > math.hypot(first, second)
-        return onward and scale * min(first, second) > _LEAST_STEP
+        first, second = np.diff(path, axis=0) * math.hypot(*markers[index]) / math.hypot(*path[2])
+        step = min(math.hypot(*first), math.hypot(*second))
+        if step > _LEAST_STEP and first @ second > 0:
+            return True
+        return bool(step > _LEAST_NOISE and first.all() and second.all())
 
     def _judge(
         self, model: BackboneModel, stamp: int, markers: Array, repeats: dict[int, _Repeat]
@@ -122,6 +124,7 @@ class FrozenMarkers:
                 if start.stamp not in moves:
                     moves[start.stamp] = _moves_at_rest(model, start, acting.inputs)
                 repeat.frozen = moves[start.stamp][index] > least
+            self.misled |= bool(repeat.frozen and not hidden)
 
     def _state_at(self, stamp: int) -> State:
         """Return the last state up to a stamp, or else the oldest."""

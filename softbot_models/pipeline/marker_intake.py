@@ -64,6 +64,11 @@ class MarkerIntake:
             else:
                 self._use(stream, *message, scale)
 
+    def was_misled(self) -> bool:
+        """Return, once, whether the stream has used markers that turned out to be frozen."""
+        misled, self._frozen.misled = self._frozen.misled, False
+        return misled
+
     def reported(self, load: Load, timeout: float) -> Load:
         """Return the estimator's load, with a fault of the last ``timeout`` seconds added."""
         if not self._fault or self._stamp - self._fault_at > timeout * 1e9:

@@ -31,7 +31,7 @@ class Predictor:
 
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
         self.model, self._settings = model, settings or PredictorSettings()
-        self._loaded = model.with_payload(self._settings.payload)
+        self._loaded = model.with_payload(self._settings.payload or model.payload)
         self._intake = MarkerIntake(model)
         self.tensions = Tally("tension messages")
         self.markers = self._intake.tally
@@ -114,6 +114,8 @@ class Predictor:
         except InputError as error:
             self.tensions.refuse(error)
             return None
+        if self._intake.was_misled():
+            stream = self._without_markers(stream)
         self._stream, self._stamp = stream, stamp
         if model.settled:
             self._pace.update(stamp)
@@ -186,6 +188,15 @@ class Predictor:
         notes += [_POSES] * self._pace.at_pose
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
+
+    def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
+        """Return a stream that has run the recent tensions again, free of what markers taught it."""
+        first, noise = self._intake.history[0], self._settings.marker_noise
+        fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
+        for state in self._intake.history:
+            fresh.advance(state.stamp, state.inputs)
+        fresh.glitches = stream.glitches
+        return fresh
 
     def _stream_for(self, stamp: int) -> CorrectedStream | None:
         """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
