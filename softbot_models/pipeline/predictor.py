@@ -190,7 +190,7 @@ class Predictor:
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
     def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
-        """Return a stream that has run the recent tensions again, free of what markers taught it."""
+        """Return a stream that has run the recent tensions again, without any markers."""
         first, noise = self._intake.history[0], self._settings.marker_noise
         fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
         for state in self._intake.history:
