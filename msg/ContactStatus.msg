@@ -25,6 +25,12 @@ uint8 REASON_WATCHDOG=16       # nothing has arrived for too long on the wall cl
 uint8 REASON_NO_MASS=17        # neither the model nor a parameter gives the arm's mass
 uint8 REASON_RESTARTING=18     # the predictor keeps restarting
 uint8 REASON_CARRIER_FRAME=19  # the carrier's twist is in an unknown frame
+uint8 REASON_TOUCH=20          # the markers show a force from outside
+uint8 REASON_PAYLOAD=21        # the markers show a mass at the tip that the predictor was not told of
+uint8 REASON_TENDON_FAULT=22   # a tendon does not pull as its input says
+uint8 REASON_MARKERS=23        # the markers are wrong, so a touch would not be seen
+uint8 REASON_UNEXPLAINED=24    # markers and model disagree, and nothing explains it
+uint8 REASON_NO_LOAD=25        # the state's external_load is missing, so a touch may go unreported
 
 std_msgs/Header header   # the stamp and frame of the state that was judged
 uint8 level 3            # OK, WARN, ERROR or STALE

@@ -83,10 +83,12 @@ class LiftedEnergy(ArmEnergy):
         """Return the energy (J) above the model's own rest under these tensions, with a margin.
 
         It is zero at that rest, so neither the model's error nor a learnt force raises an alarm.
+        The rest is without the state's unknown forces, since whatever pushes the arm may let go.
         """
         layout, step = self._readout.layout, self._system.step_any
         rest = states.copy()
         rest[..., layout.rates], rest[..., layout.inputs] = 0.0, inputs
+        rest[..., layout.inputs.stop :] = 0.0
         motion = rest[..., layout.motion]
         for _ in range(_REST_ITERATIONS):
             motion += (step(rest, inputs)[0][..., layout.motion] - motion).dot(self._towards_rest)

@@ -9,6 +9,7 @@ import numpy as np
 
 from softbot_models.backbone.arm_readout import POINTS
 from softbot_models.backbone.energy import FREE_ENERGY_MARGIN, ArmEnergy
+from softbot_models.backbone.rest_batch import RestBatch
 from softbot_models.common import Array
 
 if TYPE_CHECKING:
@@ -46,35 +47,32 @@ class RodEnergy(ArmEnergy):
         weakest = np.minimum(profile.bending_stiffness, profile.twist_stiffness)
         tip = float((width * (arm.length - middles) ** 2 / weakest).sum())
         self.softest = tip / spare if spare > 0.05 else math.inf
-        inputs = arm.input_range[:1]
-        self.free_energy(dynamics.rest(inputs), inputs)  # loads the compiled code
+        self._rests = [RestBatch(dynamics.rod, 0.0)]
+        if arm.friction:
+            self._rests.append(RestBatch(dynamics.rod, arm.friction))
+        inputs = arm.input_range[0]
+        self.free_energy(np.zeros(dynamics.state_size), inputs)  # loads the compiled code
 
     def free_energy(self, states: Array, inputs: Array) -> Array:
         """Return the energy (J) that the arm can release, with a margin; NaN if it finds no rest.
 
         E0 is the energy above the frictionless rest, and E1 that above the rest at which the
         tendons would stick. With friction it is min(E0, LOOSENING (E1 + kinetic energy)), so an arm
-        that friction holds still has none.
+        that friction holds still has none. Both rests are without the state's outside forces,
+        since whatever pushes the arm may let go.
         """
-        dynamics = self._dynamics
-        now = np.array(states, ndmin=2)
-        now[:, dynamics.layout.forces] = 0.0  # whatever pushes the arm may let go
-        rows = inputs.reshape(len(now), -1)
-        rests = [[dynamics.rest_near(*pair) for pair in zip(now, rows, strict=True)]]
-        if dynamics.arm.friction:
-            rests.append([dynamics.settle(x, u[None])[0] for x, u in zip(now, rows, strict=True)])
-        now[:, dynamics.layout.inputs] = rows
-        above = self._above(now, np.array(rests))
-        free = above[0]
-        if dynamics.arm.friction:
-            free = np.minimum(free, LOOSENING * (above[1] + dynamics.rod.kinetic_energy(now)))
+        dynamics, rod = self._dynamics, self._dynamics.rod
+        rows = inputs.reshape(-1, rod.tendon_count)
+        now = states.reshape(len(rows), -1)[:, : rod.layout.size]
+        stack = np.array([now, *(rest(now, rows) for rest in self._rests)])
+        stack[0, :, rod.layout.inputs] = rows
+        # The work of all forces but friction, from the states to each kind of rest.
+        energies = rod.potential_energy(stack)
+        work = energies[0] - energies[1:]
+        if dynamics.learnt is not None:
+            forces, q = dynamics.learnt_force(stack), stack[..., rod.layout.q]
+            work += 0.5 * ((forces[0] + forces[1:]) * (q[1:] - q[0])).sum(axis=-1)
+        free, *stuck = np.maximum(work, 0.0)
+        if stuck:
+            free = np.minimum(free, LOOSENING * (stuck[0] + rod.kinetic_energy(stack[0])))
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
-
-    def _above(self, states: Array, rests: Array) -> Array:
-        """Return the work (kinds, rows) of all forces but friction, from states to their rests."""
-        dynamics, coordinates = self._dynamics, self._dynamics.layout.coordinates
-        both = np.concatenate([states[None], rests])
-        energies, forces = dynamics.rod.potential_energy(both), dynamics.learnt_force(both)
-        travel = (rests - states)[..., coordinates]
-        work = energies[0] - energies[1:] + 0.5 * ((forces[0] + forces[1:]) * travel).sum(axis=-1)
-        return np.where(dynamics.failed(rests), np.nan, np.maximum(work, 0.0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from softbot_models.pipeline.parameters import read_parameters
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.status import Status
 from softbot_models.pipeline.timeline import Timeline
+from softbot_models.pipeline.touches import Touches
 from softbot_models.recordings import ReadOptions, TensionMap
 from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_writer import new_bag
@@ -35,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     add("--params", metavar="FILE.yaml", help="the nodes' parameter file")
     add("--namespace", metavar="NS", help="the nodes', if that file is for several arms")
-    add("-o", "--output", metavar="BAG", help="write the states and statuses as a new bag")
+    add("-o", "--output", metavar="BAG", help="write the nodes' outputs as a new bag")
     add("--expect", type=Path, metavar="BAG", help="compare them with an earlier bag")
     add("--tolerance", type=float, default=1e-6, metavar="M", help="of positions (default: 1e-6)")
     add("--force-tolerance", type=float, default=0.01, metavar="N", help="(default: 0.01)")
@@ -44,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    replay, timeline = _nodes(options), Timeline()
+    replay, timeline, touches = _nodes(options), Timeline(), Touches()
     tolerances = [
         number(name, getattr(options, name), least=0) for name in ("tolerance", "force_tolerance")
     ]
@@ -57,6 +59,8 @@ def run(options: Namespace) -> int:
             audit.add(each.message)
             if isinstance(each.message, Status):
                 timeline.add(each.message)
+            else:
+                touches.add(each.message)
             if bag:
                 write_output(bag, each, arc_lengths)
             if expected:
@@ -94,6 +98,7 @@ def run(options: Namespace) -> int:
         "peak_bound_force": timeline.peak,
         "changes": timeline.changes,
         "timeline": timeline.entries,
+        "touches": touches.entries(timeline.origin),
         "prediction_error": error,
         "published_error": replay.tip_error.published_summary(),
         "expect": expected and {"mismatches": expected.count, "first": expected.mismatches},
@@ -132,6 +137,17 @@ def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     return replace(flags, tensions=tensions, markers=markers, need_tensions=with_arm)
 
 
+def _touch_row(touch: dict[str, Any]) -> tuple[str, ...]:
+    force, place = math.hypot(*touch["force"]), touch["arc_length"]
+    parts = ", ".join(f"{part:.3f}" for part in touch["force"])
+    return (
+        f"{touch['start']:9.3f} s to {touch['end']:.3f} s",
+        touch["cause"],
+        f"{force:.3f} N ({parts})" if math.isfinite(force) else "force not known",
+        f"at {place:.3f} m" if math.isfinite(place) else "",
+    )
+
+
 def _print(summary: dict[str, Any]) -> None:
     rows = [
         (
@@ -145,6 +161,8 @@ def _print(summary: dict[str, Any]) -> None:
     print(output.table(rows))
     if summary["changes"] > len(rows):
         print(f"... and {summary['changes'] - len(rows)} more changes")
+    if summary["touches"]:
+        print("\nTouches:", output.table([_touch_row(t) for t in summary["touches"]]), sep="\n")
     levels = ", ".join(f"{count} {name}" for name, count in summary["levels"].items())
     print(
         f"\n{summary['states']} states; {levels}; the bound reached"

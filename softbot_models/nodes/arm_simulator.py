@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from geometry_msgs.msg import PoseArray
 
-from softbot_models.msg import TendonTensions
+from softbot_models.msg import Push, TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
@@ -23,6 +23,7 @@ class ArmSimulator(Shell[SimulatorSettings]):
         self._commands = self.follow(
             TendonTensions, "tension_commands", lambda message: self._arm.command(message.tensions)
         )
+        self.follow(Push, "push", self._on_push)
         self.create_timer(1 / self.settings.rate, self.guarded(self._step))
 
     def configure(self, settings: SimulatorSettings) -> None:
@@ -30,6 +31,10 @@ class ArmSimulator(Shell[SimulatorSettings]):
 
     def health(self) -> Health:
         return self._arm.health(self._commands.why_silent)
+
+    def _on_push(self, message: Push) -> None:
+        force = message.force
+        self._arm.push((force.x, force.y, force.z), message.arc_length, message.duration)
 
     def _step(self) -> None:
         for stamp, tensions, markers in self._arm.advance(self.now()):

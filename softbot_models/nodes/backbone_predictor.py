@@ -8,18 +8,19 @@ from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseStamped
 from std_srvs.srv import Trigger
-from visualization_msgs.msg import Marker, MarkerArray
+from visualization_msgs.msg import MarkerArray
 
 from softbot_models.backbone import load_model
 from softbot_models.common import InputError
-from softbot_models.msg import BackboneState, TendonTensions
+from softbot_models.msg import BackboneState, ExternalLoad, TendonTensions
 from softbot_models.nodes import conversions
+from softbot_models.nodes.drawing import drawing
 from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.reset_notice import ResetAnnouncer
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
+from softbot_models.pipeline.load_stream import LOADS, LoadSchedule
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
-from softbot_models.pipeline.state import State
 from softbot_models.recordings.messages import TENSION_FIELDS, header_stamp, marker_values
 from softbot_models.recordings.samples import MARKERS, TENSIONS
 
@@ -34,6 +35,8 @@ class BackbonePredictor(Shell[PredictorSettings]):
         model = load_model(self.settings.model)
         self._predictor = Predictor(model, self.settings)
         self._message = BackboneState(arc_lengths=conversions.doubles(model.readout.arc_lengths))
+        self._load, self._loads = ExternalLoad(), self.publisher(ExternalLoad, LOADS)
+        self._load_schedule, self._every_load = LoadSchedule(), self.simulated_time
         self._states = self.publisher(BackboneState, "backbone_state")
         self._tips = self.publisher(PoseStamped, "tip_pose", 100)
         self._drawings = self.publisher(MarkerArray, "backbone_markers", 5)
@@ -53,6 +56,7 @@ class BackbonePredictor(Shell[PredictorSettings]):
         self._predictor.settings = settings
 
     def tick(self) -> None:
+        self._every_load = self.simulated_time
         self._inlet.tick()
 
     def health(self) -> Health:
@@ -88,6 +92,8 @@ class BackbonePredictor(Shell[PredictorSettings]):
         state = self._predictor.push(stamp, values)
         if state is None:
             return
+        if self._load_schedule.sends(state) or self._every_load:
+            self._loads.publish(conversions.fill_load(self._load, state))
         self._states.publish(conversions.fill_state(self._message, state))
         if self._tips.get_subscription_count():
             tip = [*state.positions[-1].tolist(), *state.orientations[-1:].ravel().tolist()]
@@ -96,22 +102,9 @@ class BackbonePredictor(Shell[PredictorSettings]):
         if time.monotonic() - self._drawn_at >= _DRAW_PERIOD:
             self._drawn_at = time.monotonic()
             if self._drawings.get_subscription_count():
-                self._drawings.publish(_drawing(state))
+                self._drawings.publish(drawing(state))
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> None:
         self._predictor.reset()
         self._reset_announcer.announce(self._predictor.reset_count)
         response.message = "the model starts again from rest at the next tensions"
-
-
-def _drawing(state: State) -> MarkerArray:
-    """Return the backbone as a line: blue, or orange outside the model's range."""
-    line = Marker(ns="backbone", type=Marker.LINE_STRIP, action=Marker.ADD)
-    line.points = [conversions.point(row) for row in state.positions.tolist()]
-    if len(line.points) == 1:
-        line.type = Marker.SPHERE_LIST
-    line.scale.x = line.scale.y = line.scale.z = 0.006
-    color = line.color
-    color.r, color.g, color.b = (0.1, 0.5, 0.9) if state.in_range else (1.0, 0.5, 0.0)
-    color.a = 1.0
-    return MarkerArray(markers=[conversions.stamped(line, state.stamp, state.frame_id)])

@@ -14,13 +14,15 @@ from std_srvs.srv import Trigger
 from softbot_models.backbone import load_model
 from softbot_models.contact import Impact
 from softbot_models.contact.alarm import Level
-from softbot_models.msg import BackboneState, ContactStatus
+from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
 from softbot_models.nodes import conversions
 from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.reset_notice import ResetListener
 from softbot_models.nodes.shell import Shell
+from softbot_models.pipeline.arm_measure import Measure
 from softbot_models.pipeline.health import Health
-from softbot_models.pipeline.monitor import Measure, Monitor
+from softbot_models.pipeline.load_stream import LOADS, LoadInbox
+from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.replay_clock import ReplayClock
 from softbot_models.pipeline.status import Reason, Status
@@ -30,6 +32,7 @@ from softbot_models.srv import EvaluateImpact
 
 _REPEAT = 0.1  # s between STALE statuses while nothing arrives
 _CLOCK_PATIENCE = 0.25  # s on the wall clock
+_LOAD_PATIENCE = 0.02  # s on the wall clock, in real time, for a load that is due
 _JUDGE = "judge"  # the stream that is judged: states, or twists if the arm is left out
 
 
@@ -47,6 +50,9 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._judged = 0  # the last stamp
         self._resets = ResetListener(self, self._monitor.restarts.requested)
         self._reset_count = 0
+        self._inbox = LoadInbox()
+        # Of two messages that wait, the executor serves that of the older subscription first.
+        self._loads = self.follow(ExternalLoad, LOADS, self._on_load)
         self._states = self.follow(BackboneState, "backbone_state", self._on_state)
         self._twists = self.follow(TwistStamped, TWIST, self._on_twist)
         self._poses = self.follow(PoseStamped, PLATE, self._on_pose, depth=200)
@@ -88,11 +94,17 @@ class ContactMonitor(Shell[MonitorSettings]):
             self._resets.catch_up()
         measures: list[Measure | None] = [None]
         if len(states) > 1:
+            self._loads.catch_up()
             self._twists.catch_up()
             self._poses.catch_up()
             measures = self._monitor.measure(states, trusted=False)
         for state, measure in zip(states, measures, strict=True):
             self._add(_JUDGE, state.stamp, (state, measure))
+
+    def _on_load(self, message: ExternalLoad) -> None:
+        self._inbox.add(header_stamp(message), conversions.read_load(message))
+        if self._waiting:
+            self._drain()
 
     def _on_twist(self, message: TwistStamped) -> None:
         stamp = header_stamp(message) or self.now()
@@ -115,10 +127,15 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._drain()
 
     def _drain(self) -> None:
-        """Judge what has arrived. Under simulated time, give /clock a moment to catch up."""
+        """Judge what has arrived. Give a state's load, and a simulated clock, a moment to come."""
         monitor, simulated = self._monitor, self.simulated_time
         while self._waiting:
             arrived, topic, stamp, values = self._waiting[0]
+            state = values[0] if topic == _JUDGE else None
+            if state and self._loads.has_publisher and self._inbox.awaits(state, simulated):
+                patience = _CLOCK_PATIENCE if simulated else _LOAD_PATIENCE
+                if time.monotonic() - arrived < patience:
+                    return
             now, rewound = self.now(), False
             if simulated and topic == _JUDGE:
                 self._replay_clock.update(now, wall := time.monotonic())
@@ -134,7 +151,8 @@ class ContactMonitor(Shell[MonitorSettings]):
             self._waiting.popleft()
             if topic == _JUDGE:
                 self._judged = stamp
-                self._publish(monitor.judge(stamp, values[0], now, values[1], rewound))
+                state = state and self._inbox.joined(state)
+                self._publish(monitor.judge(stamp, state, now, values[1], rewound))
             else:
                 monitor.surroundings.add(topic, stamp, *values)
 

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion
 
+from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.common import Array
-from softbot_models.msg import BackboneState, TendonTensions
+from softbot_models.msg import BackboneState, ExternalLoad, TendonTensions
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.messages import header_stamp
+
+_LOAD_NUMBERS = ("arc_length", "arc_length_deviation", "least_force", "payload", "disagreement")
+_CAUSES = {cause.value: cause for cause in Cause}
 
 
 def doubles(values: Array) -> array[float]:
@@ -63,6 +67,35 @@ def fill_state(message: BackboneState, state: State) -> BackboneState:
     message.state = doubles(state.state)
     message.tip_covariance = doubles(state.tip_covariance)
     return stamped(message, state.stamp, state.frame_id)
+
+
+def fill_load(message: ExternalLoad, state: State) -> ExternalLoad:
+    """Write a state's load into a message."""
+    load, force, place = state.load, message.force, message.point
+    message.watched, message.touched = bool(load.watched), bool(load.touched)
+    message.cause, message.tendon, message.message = int(load.cause), int(load.tendon), load.message
+    force.x, force.y, force.z = load.force.tolist()
+    place.x, place.y, place.z = load.point.tolist()
+    message.force_covariance[:] = load.force_covariance.ravel()
+    for name in _LOAD_NUMBERS:
+        setattr(message, name, float(getattr(load, name)))
+    return stamped(message, state.stamp, state.frame_id)
+
+
+def read_load(message: ExternalLoad) -> Load:
+    """Return a message as a load. A cause that this release lacks becomes the unknown one."""
+    force, place = message.force, message.point
+    return Load(
+        message.watched,
+        message.touched,
+        _CAUSES.get(message.cause, Cause.UNKNOWN),
+        message.tendon,
+        np.array([force.x, force.y, force.z]),
+        np.reshape(message.force_covariance, (3, 3)),
+        point=np.array([place.x, place.y, place.z]),
+        message=message.message,
+        **{name: getattr(message, name) for name in _LOAD_NUMBERS},
+    )
 
 
 def read_state(message: BackboneState) -> State:

@@ -10,7 +10,8 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Alarm, Level
-from softbot_models.contact.forces import NO_ARM, ArmMotion, Forces
+from softbot_models.contact.forces import NO_ARM, Forces
+from softbot_models.pipeline.arm_measure import ArmMeasure, Measure, Unusable
 from softbot_models.pipeline.frames import UnknownFrame
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor_settings import MonitorSettings
@@ -19,10 +20,8 @@ from softbot_models.pipeline.restarts import Restarts
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.surroundings import Surroundings
+from softbot_models.pipeline.touch_alarm import TouchAlarm
 from softbot_models.recordings.samples import MAX_LATE
-
-#: A state's free energy and its tip's compliance.
-Measure = tuple[float, Array | None]
 
 _PAST_PLATE = 0.01  # of the arm's length
 _TEXTS = {
@@ -39,14 +38,6 @@ _TEXTS = {
 }
 
 
-class _Unusable(Exception):
-    """A sample that cannot be judged."""
-
-    def __init__(self, reason: Reason, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
-
-
 class Monitor:
     """Judges each state, or each carrier twist if the arm is left out."""
 
@@ -55,9 +46,8 @@ class Monitor:
         self.surroundings = Surroundings()
         self.restarts = Restarts(model)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
-        self._energy = model.energy
-        self._points = model.readout.point_count
-        self._alarm, self._pace = Alarm(), Pace(model)
+        self._arm = ArmMeasure(model)
+        self._alarm, self._touch, self._pace = Alarm(), TouchAlarm(), Pace(model)
         self._held = False
         self._last: int | None = None  # the stamp of the last sample that was on time
         self._expired = False
@@ -88,20 +78,10 @@ class Monitor:
 
         Unless they are ``trusted``, as a predictor's own are, a bad one leaves all to ``judge``.
         """
-        if self._energy is None or not self.settings.include_arm or not states:
-            return [None] * len(states)
-        try:
-            for state in () if trusted else states:
-                self._check_state(state)
-        except _Unusable:
+        if not (self._arm.knows_energy and self.settings.include_arm):
             return [None] * len(states)
         with np.errstate(all="ignore"):
-            free = self._energy.free_energy(
-                np.array([state.state for state in states]),
-                np.array([state.inputs for state in states]),
-            )
-            compliance = self._energy.compliance(np.array([state.positions for state in states]))
-        return list(zip(free.tolist(), compliance, strict=True))
+            return self._arm.many(states, trusted)
 
     def judge(
         self,
@@ -125,10 +105,11 @@ class Monitor:
             statuses += self.expire(stamp)
             if self._last is not None and stamp < self._last - MAX_LATE:
                 self._alarm.clear()
+                self._touch.clear()
             self._last, self._expired = stamp, False
             self._pace.update(stamp)
             self.status = self._verdict(stamp, frame, state, measure)
-        except _Unusable as problem:
+        except Unusable as problem:
             self.status = self._stale(stamp, frame, problem.reason, str(problem))
         if state is not None and (cause := self.restarts.repeated):
             self.status = self._stale(stamp, frame, Reason.RESTARTING, cause)
@@ -183,10 +164,10 @@ class Monitor:
     def _check_age(self, stamp: int, now: int) -> None:
         age = (now - stamp) / 1e9
         if age > self.settings.timeout:
-            raise _Unusable(Reason.OLD_INPUT, f"the input is {age:.3g} s old")
+            raise Unusable(Reason.OLD_INPUT, f"the input is {age:.3g} s old")
         if -age > self.settings.timeout:
             text = f"the input is stamped {-age:.3g} s ahead of the clock"
-            raise _Unusable(Reason.FUTURE_INPUT, text)
+            raise Unusable(Reason.FUTURE_INPUT, text)
 
     def _verdict(
         self, stamp: int, frame: str, state: State | None, measure: Measure | None
@@ -197,12 +178,14 @@ class Monitor:
             twist = self.surroundings.twist(stamp, settings.timeout, base)
         except UnknownFrame as problem:
             hint = "" if frame else "; the monitor's parameter frame_id names the base frame"
-            raise _Unusable(Reason.CARRIER_FRAME, f"{problem}{hint}") from None
+            raise Unusable(Reason.CARRIER_FRAME, f"{problem}{hint}") from None
         if twist is None and (settings.carrier_mass or settings.carrier_inertia or state is None):
             text = "the carrier's twist is missing, old or not finite"
-            raise _Unusable(Reason.NO_CARRIER, text)
+            raise Unusable(Reason.NO_CARRIER, text)
+        if state is None and not settings.carrier_mass:
+            raise Unusable(Reason.NO_MASS, "the arm is left out, and carrier_mass is not set")
         with np.errstate(all="ignore"):
-            arm = self._arm(state, measure)
+            arm = self._arm.motion(state, measure, settings.arm_mass) if state else NO_ARM
             try:
                 plate, misplaced = (
                     self.surroundings.plate(stamp, settings, arm.positions[0], base),
@@ -212,7 +195,7 @@ class Monitor:
                 plate, misplaced = None, str(problem)
             forces = settings.scene.forces(arm, twist, plate)
         if not math.isfinite(forces.bound_force + forces.kinetic_energy + forces.free_energy):
-            raise _Unusable(Reason.INVALID_INPUT, "the state's numbers are too large to judge")
+            raise Unusable(Reason.INVALID_INPUT, "the state's numbers are too large to judge")
         force = forces.series_force if settings.scene.follow_series else forces.bound_force
         level = self._alarm.update(
             stamp,
@@ -222,10 +205,14 @@ class Monitor:
             settings.release_time,
         )
         reason = (Reason.NONE, Reason.NEAR_LIMIT, Reason.OVER_LIMIT)[level]
-        self._held = settings.hold_error and (self._held or force >= forces.force_limit)
+        finding = self._touch.update(stamp, state.load, settings) if state else None
+        error = force >= forces.force_limit or bool(finding and finding.level == Level.ERROR)
+        self._held = settings.hold_error and (self._held or error)
         restarted = self.restarts.unknown_motion if state else ""
         if self._held or restarted:
             forces = forces._replace(speed_scale=0.0)
+        elif finding:
+            forces = forces._replace(speed_scale=min(forces.speed_scale, finding.speed_scale))
         if self._held:
             level, reason = Level.ERROR, reason if level == Level.ERROR else Reason.HELD
         elif level != Level.ERROR and (restarted or misplaced):
@@ -234,59 +221,22 @@ class Monitor:
             level, reason = Level.WARN, Reason.OUT_OF_RANGE
         elif level == Level.OK and forces.distance < -_PAST_PLATE * min(arm.length, 1.0):
             level, reason = Level.WARN, Reason.PAST_PLATE
+        texts = [_TEXTS[reason]]
+        if finding:
+            texts = [finding.message, *texts * (level != Level.OK)]
+            # After a restart the markers disagree because of it, so that stays the reason.
+            if finding.level > level or (finding.level == level and reason != Reason.RESTARTED):
+                level, reason = finding.level, finding.reason
         missing = self._missing(state, twist)
         left_out = f"the bound leaves out {', '.join(missing)}" if missing else ""
-        message = "; ".join(filter(None, (_TEXTS[reason], restarted, misplaced, left_out)))
+        message = "; ".join(filter(None, (*texts, restarted, misplaced, left_out)))
         return Status(stamp, frame, level, reason, message, forces)
-
-    def _arm(self, state: State | None, measure: Measure | None) -> ArmMotion:
-        if state is None:
-            if not self.settings.carrier_mass:
-                raise _Unusable(Reason.NO_MASS, "the arm is left out, and carrier_mass is not set")
-            return NO_ARM
-        if measure is None:
-            self._check_state(state)
-        energy, motion = self._energy, (state.positions, state.velocities)
-        if energy is None:
-            if not self.settings.arm_mass:
-                text = "the model was fitted from data alone and knows no mass; set arm_mass"
-                raise _Unusable(Reason.NO_MASS, text)
-            # Where the mass sits is not known, so all of it moves with the fastest marker.
-            masses = np.zeros(self._points)
-            masses[(state.velocities**2).sum(axis=1).argmax()] = self.settings.arm_mass
-            return ArmMotion(masses, *motion, 0.0, None, math.inf, math.inf)
-        free, compliance = measure or (
-            float(energy.free_energy(state.state, state.inputs)),
-            energy.compliance(state.positions),
-        )
-        if math.isnan(free):
-            text = "the model finds no rest from this state, so the stored energy is not known"
-            raise _Unusable(Reason.INVALID_INPUT, text)
-        return ArmMotion(energy.masses, *motion, free, compliance, energy.softest, energy.length)
-
-    def _check_state(self, state: State) -> None:
-        model = self.model
-        if state.model_id != model.id:
-            text = f"the state is of model '{state.model_id[:40]}', and the monitor has {model.id}"
-            raise _Unusable(Reason.WRONG_MODEL, text + "; give both nodes the same model")
-        for name, shape in (
-            ("positions", (self._points, 3)),
-            ("velocities", (self._points, 3)),
-            ("inputs", (model.input_count,)),
-            ("state", (model.system.state_size,)),
-        ):
-            values = getattr(state, name)
-            if values.shape != shape:
-                text = f"the state has {values.size} values of {name}, not {math.prod(shape)}"
-                raise _Unusable(Reason.INVALID_INPUT, text)
-            if not np.vdot(values, values) < 1e40:
-                raise _Unusable(Reason.INVALID_INPUT, f"the state's field {name} is not finite")
 
     def _missing(self, state: State | None, twist: Array | None) -> list[str]:
         settings, missing = self.settings, []
         if state is None:
             missing.append("the arm")
-        elif self._energy is None:
+        elif not self._arm.knows_energy:
             missing.append("the energy stored in the arm, which this model does not know")
         if state is not None and self._pace.at_pose:
             missing.append("the motion between settled poses")

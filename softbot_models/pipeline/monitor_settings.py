@@ -52,6 +52,10 @@ class MonitorSettings(declare.Settings):
     timeout: float = real(0.5, "Seconds by which an input may be old or ahead.", above=0, most=3600)
     watchdog: float = real(1.0, "Seconds on the wall clock without any input.", above=0, most=3600)
     merge_window: float = declare.merge_window()
+    touch_limit: float = real(1.0, "N of outside force from which a touch is ERROR.", least=1e-6)
+    disagreement_limit: float = real(
+        0.05, "The same in m RMS of the markers, for a model that knows no forces.", least=1e-6
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

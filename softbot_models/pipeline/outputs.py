@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, load_model
+from softbot_models.backbone.estimation.load import Load
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.files import shipped
+from softbot_models.pipeline.load_stream import LOADS
 from softbot_models.pipeline.replay import Output
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
@@ -24,6 +26,7 @@ from softbot_models.recordings.messages import header_stamp
 
 STATES, STATUSES = "backbone_state", "contact_status"
 _TYPES = {STATES: "softbot_models/msg/BackboneState", STATUSES: "softbot_models/msg/ContactStatus"}
+_LOAD_TYPE = "softbot_models/msg/ExternalLoad"
 _MAX_LISTED = 10
 _SHIPPED_MODELS = ("resource/reference_arm.npz", "resource/reference_arm_format_1.npz")
 
@@ -34,6 +37,8 @@ def write_output(bag: BagWriter, output: Output, arc_lengths: Array) -> None:
     fields = message._asdict()
     if isinstance(message, State):
         topic = STATES
+        _write_load(bag, output.clock, message)
+        del fields["load"]
         fields = {k: v.ravel() if isinstance(v, np.ndarray) else v for k, v in fields.items()}
         fields["arc_lengths"] = arc_lengths
     else:
@@ -44,11 +49,22 @@ def write_output(bag: BagWriter, output: Output, arc_lengths: Array) -> None:
     )
 
 
+def _write_load(bag: BagWriter, clock: int, state: State) -> None:
+    load = state.load
+    fields = {
+        **load._asdict(),
+        "force": bag.make("geometry_msgs/msg/Vector3", *load.force.tolist()),
+        "force_covariance": load.force_covariance.ravel(),
+        "point": bag.make("geometry_msgs/msg/Point", *load.point.tolist()),
+    }
+    bag.write(LOADS, _LOAD_TYPE, clock, state.stamp, state.frame_id, **fields)
+
+
 class Expectation:
     """Compares outputs, in order, with a bag from a replay or from live nodes.
 
     What only a live monitor says is left out: its watchdog, its wait for a first input, repeats of
-    a STALE status, and the one after the end.
+    a STALE status, and the one after the end. Loads are compared where the bag has them.
     """
 
     def __init__(
@@ -60,6 +76,8 @@ class Expectation:
         self._streams = {
             topic: stack.enter_context(closing(_read(path, topic))) for topic in _TYPES
         }
+        self._loads = stack.enter_context(closing(_read(path, LOADS)))
+        self._next_load = next(self._loads, None)
         self._last_stale: tuple[int, int] | None = None
 
     def check(self, message: State | Status) -> None:
@@ -83,6 +101,8 @@ class Expectation:
             problem = self._status_problem(message, expected)
         if problem:
             self._note(f"{topic} at {message.stamp / 1e9:.9f}: {problem}")
+        if isinstance(message, State):
+            self._check_load(message)
 
     def finish(self) -> None:
         """Count what the bag has beyond the outputs."""
@@ -92,6 +112,27 @@ class Expectation:
             )
             if left:
                 self._note(f"{topic}: the expected bag has {left} more messages")
+        if self._next_load is not None:
+            stamp = header_stamp(self._next_load) / 1e9
+            self._note(f"{LOADS} at {stamp:.9f}: the replay has no state of this stamp")
+
+    def _check_load(self, state: State) -> None:
+        if self._next_load is None or header_stamp(self._next_load) != state.stamp:
+            return
+        expected, self._next_load = self._next_load, next(self._loads, None)
+        if problem := self._load_problem(state.load, expected):
+            self._note(f"{LOADS} at {state.stamp / 1e9:.9f}: {problem}")
+
+    def _load_problem(self, load: Load, expected: Any) -> str:
+        for name in ("watched", "touched", "cause", "tendon"):
+            if (ours := getattr(load, name)) != (theirs := getattr(expected, name)):
+                return f"{name} is {int(ours)}, but expected {int(theirs)} ({expected.message})"
+        force = [expected.force.x, expected.force.y, expected.force.z]
+        if not all(map(_close, load.force.tolist(), force, [self._force_tolerance] * 3)):
+            return f"the force is {load.force.round(6).tolist()} N, but expected {force}"
+        if load.touched and not _close(load.arc_length, expected.arc_length, self._tolerance):
+            return f"it acts at {load.arc_length:.6g} m, but expected {expected.arc_length:.6g}"
+        return ""
 
     def _state_problem(self, state: State, expected: Any) -> str:
         if expected.positions.size != state.positions.size:
@@ -111,10 +152,7 @@ class Expectation:
             )
         for name in ("bound_force", "series_force", "force_limit"):
             ours, theirs = getattr(status.forces, name), getattr(expected, name)
-            if not (
-                abs(ours - theirs) <= self._force_tolerance
-                or (math.isnan(ours) and math.isnan(theirs))
-            ):
+            if not _close(ours, theirs, self._force_tolerance):
                 return f"{name} is {ours:.6g} N, but expected {theirs:.6g}"
         return ""
 
@@ -138,6 +176,10 @@ def shipped_model_of(path: Path) -> BackboneModel:
     )
 
 
+def _close(ours: float, theirs: float, tolerance: float) -> bool:
+    return abs(ours - theirs) <= tolerance or (math.isnan(ours) and math.isnan(theirs))
+
+
 def _stale_key(level: int, stamp: int, reason: int) -> tuple[int, int] | None:
     return (stamp, reason) if level == Level.STALE else None
 
@@ -148,7 +190,7 @@ def _read(path: Path, role: str) -> Generator[Any, None, None]:
             raise refusal(
                 bag, f"--expect needs {STATES} or {STATUSES}, as `softbot replay -o` writes them"
             )
-        topic = choose(bag, role, "a bag of one arm", "", _TYPES[role].__eq__)
+        topic = choose(bag, role, "a bag of one arm", "", _TYPES.get(role, _LOAD_TYPE).__eq__)
         last = None
         for _, _, message in bag.messages([topic] if topic else []):
             if role == STATUSES:

@@ -11,10 +11,12 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
-from softbot_models.rod import Arm, Rod, Simulator
+from softbot_models.rod import Arm, Rod, Simulator, Wrench
 from softbot_models.rod.dynamics import stages_for
+from softbot_models.values import number
 
 _MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
+_MAX_PUSH_TIME = 60.0  # s
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class SimulatedArm:
     def __init__(self, arm: Arm, settings: SimulatorSettings) -> None:
         self.settings = settings
         self.commands = Tally("tension commands")
+        self.pushes = Tally("pushes")
+        self._push_steps = 0  # for which the push still acts
         rod = Rod(arm)
         self._limits = arm.input_range
         self._commanded = self._held = np.clip(0.0, *self._limits)
@@ -67,6 +71,25 @@ class SimulatedArm:
             self._commanded = np.clip(values, *self._limits)
             self._clipped = bool((self._commanded != values).any())
 
+    def push(self, force: Sequence[float], arc_length: float, duration: float) -> None:
+        """Let a force act from the next step on, in place of the last one.
+
+        Args:
+            force: (3,) in N in the base frame.
+            arc_length: Where it acts, in m.
+            duration: In s of simulated motion; 0 ends a push.
+        """
+        try:
+            place = number("arc_length", arc_length, least=0, most=self._simulator.rod.length)
+            seconds = number("duration", duration, least=0, most=_MAX_PUSH_TIME)
+            wrench = Wrench(place, force)
+        except InputError as error:
+            self.pushes.refuse(error)
+            return
+        self.pushes.accepted += 1
+        self._push_steps = -(-round(seconds * 1e9) // self._period)
+        self._simulator.push([wrench] if self._push_steps else [])
+
     def advance(self, now: int) -> Iterator[tuple[int, Array, Array]]:
         """Yield a stamp, the inputs from then on, and the markers, for each step up to now."""
         if self._stamp is None or abs(now - self._stamp) > _MAX_BACKLOG + self._period:
@@ -78,7 +101,13 @@ class SimulatedArm:
                 self._simulator.advance(self._held, self._period / 1e9)
             except InputError as error:
                 self._failure, self._held = str(error), self._commanded
+                if self._push_steps:
+                    self.pushes.refuse("the simulation does not converge under it")
+                    self._end_push()
                 return
+            if self._push_steps == 1:
+                self._end_push()
+            self._push_steps = max(self._push_steps - 1, 0)
             rod, q = self._simulator.rod, self._simulator.q
             markers = rod.points(self._stations, q, self._held, self._offsets)
             self._failure, self._held = "", self._commanded
@@ -87,11 +116,12 @@ class SimulatedArm:
 
     def health(self, why_silent: str) -> Health:
         """Return the diagnostics."""
-        values = {**self.commands.values(), "times that it fell behind": self._skips}
+        values = {**self.commands.values(), **self.pushes.values(), "pushed": self._push_steps > 0}
+        values["times that it fell behind"] = self._skips
         values["markers"] = self._marker_note
         if self._failure or self._stamp is None:
             return Health(Level.ERROR, "stopped", self._failure or "waiting for the clock", values)
-        if complaint := self.commands.complaint():
+        if complaint := self.commands.complaint() or self.pushes.complaint():
             return Health(Level.WARN, "dropped", complaint, values)
         if self._clipped:
             return Health(
@@ -99,3 +129,7 @@ class SimulatedArm:
             )
         idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
         return Health(Level.OK, idle, "simulating" + idle, values)
+
+    def _end_push(self) -> None:
+        self._push_steps = 0
+        self._simulator.push([])

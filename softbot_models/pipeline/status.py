@@ -30,6 +30,12 @@ class Reason(IntEnum):
     NO_MASS = 17
     RESTARTING = 18
     CARRIER_FRAME = 19
+    TOUCH = 20
+    PAYLOAD = 21
+    TENDON_FAULT = 22
+    MARKERS = 23
+    UNEXPLAINED = 24
+    NO_LOAD = 25
 
 
 class Status(NamedTuple):

@@ -19,7 +19,7 @@ class Timeline:
         self.counts = dict.fromkeys(Level, 0)
         self.peak = 0.0
         self._verdict: tuple[int, int] | None = None
-        self._start = 0
+        self.origin = 0  # ns, the first stamp
 
     def add(self, status: Status) -> None:
         """Take the next status."""
@@ -27,13 +27,13 @@ class Timeline:
         bound = status.forces.bound_force
         self.peak = bound if bound > self.peak else self.peak
         if self._verdict != (status.level, status.reason):
-            self._start = self._start if self.changes else status.stamp
+            self.origin = self.origin if self.changes else status.stamp
             self._verdict = (status.level, status.reason)
             self.changes += 1
             if self.changes <= MAX_ENTRIES:
                 self.entries.append(
                     {
-                        "time": (status.stamp - self._start) / 1e9,
+                        "time": (status.stamp - self.origin) / 1e9,
                         "stamp": status.stamp,
                         "level": status.level.name,
                         "reason": status.reason.name,

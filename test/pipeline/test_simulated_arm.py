@@ -41,3 +41,29 @@ def test_simulate_takes_the_arm_files_markers_or_the_flags(softbot, flags, expec
     write_csv([Episode.from_rows([0, 0.01], np.zeros((2, 6)))], "in.csv")
     assert softbot("simulate", "in.csv", "--arm", FILE, "-o", "out.csv", *flags)[0] == 0
     assert read_recording("out.csv")[0].markers[1] == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_a_push_bends_the_arm_until_it_times_out_or_is_ended():
+    def sideways(*pushes):
+        arm, path = SimulatedArm(load_arm(), SimulatorSettings()), []
+        for step in range(30):
+            for push in pushes:
+                if push[0] == step:
+                    arm.push(*push[1:])
+            path += [markers[-1, 1] for _, _, markers in arm.advance(step * STEP)]
+        return np.array(path), arm.health("")
+
+    force = (0, 0.1, 0)
+    timed, lasting = (sideways((5, force, 0.4, seconds))[0] for seconds in (0.1, 60))
+    assert abs(timed[4]) < 1e-9 and timed[14] == lasting[14] > 0.005 and timed[15] < lasting[15]
+    assert sideways((5, force, 0.4, 60), (15, force, 0.4, 0))[0] == pytest.approx(timed)
+    for bad in [
+        (force, 9, 1),
+        (force, 0.4, np.inf),
+        ((np.nan, 0, 0), 0.4, 1),
+        ((0, 1e30, 0), 0.4, 1),
+    ]:
+        path, health = sideways((5, *bad))
+        assert (
+            len(path) == 30 and np.abs(path).max() < 1e-9 and "dropped 1 pushes" in health.message
+        )
