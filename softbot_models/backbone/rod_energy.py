@@ -47,9 +47,8 @@ class RodEnergy(ArmEnergy):
         weakest = np.minimum(profile.bending_stiffness, profile.twist_stiffness)
         tip = float((width * (arm.length - middles) ** 2 / weakest).sum())
         self.softest = tip / spare if spare > 0.05 else math.inf
-        self._rests = [RestBatch(dynamics.rod, 0.0)]
-        if arm.friction:
-            self._rests.append(RestBatch(dynamics.rod, arm.friction))
+        self._sliding = RestBatch(dynamics.rod, 0.0)
+        self._sticking = RestBatch(dynamics.rod, arm.friction) if arm.friction else None
         inputs = arm.input_range[0]
         self.free_energy(np.zeros(dynamics.state_size), inputs)  # loads the compiled code
 
@@ -61,18 +60,26 @@ class RodEnergy(ArmEnergy):
         that friction holds still has none. Both rests are without the state's outside forces,
         since whatever pushes the arm may let go.
         """
-        dynamics, rod = self._dynamics, self._dynamics.rod
+        rod = self._dynamics.rod
         rows = inputs.reshape(-1, rod.tendon_count)
         now = states.reshape(len(rows), -1)[:, : rod.layout.size]
-        stack = np.array([now, *(rest(now, rows) for rest in self._rests)])
-        stack[0, :, rod.layout.inputs] = rows
-        # The work of all forces but friction, from the states to each kind of rest.
-        energies = rod.potential_energy(stack)
-        work = energies[0] - energies[1:]
-        if dynamics.learnt is not None:
-            forces, q = dynamics.learnt_force(stack), stack[..., rod.layout.q]
-            work += 0.5 * ((forces[0] + forces[1:]) * (q[1:] - q[0])).sum(axis=-1)
-        free, *stuck = np.maximum(work, 0.0)
-        if stuck:
-            free = np.minimum(free, LOOSENING * (stuck[0] + rod.kinetic_energy(stack[0])))
+        free = self._above(self._sliding, now, rows)
+        if self._sticking:
+            kinetic = rod.kinetic_energy(now)
+            slow = LOOSENING * kinetic < free  # elsewhere E0 is the lesser, whatever E1 is
+            if slow.any():
+                stuck = self._above(self._sticking, now[slow], rows[slow])
+                free[slow] = np.minimum(free[slow], LOOSENING * (stuck + kinetic[slow]))
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
+
+    def _above(self, rests: RestBatch, states: Array, inputs: Array) -> Array:
+        """Return the work (rows,) of all forces but friction, from states to their rests."""
+        dynamics, layout = self._dynamics, self._dynamics.rod.layout
+        both = np.array([states, rests(states, inputs)])
+        both[0, :, layout.inputs] = inputs
+        before, after = dynamics.rod.potential_energy(both)
+        work = before - after
+        if dynamics.learnt is not None:
+            forces, q = dynamics.learnt_force(both), both[..., layout.q]
+            work += 0.5 * ((forces[0] + forces[1]) * (q[1] - q[0])).sum(axis=-1)
+        return np.maximum(work, 0.0)

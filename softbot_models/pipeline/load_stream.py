@@ -72,19 +72,30 @@ class LoadInbox:
 
     def joined(self, state: State) -> State:
         """Return the next state with its load. One that is overdue never reads as all clear."""
-        count = 0
-        for index, (stamp, _) in enumerate(self._waiting, 1):
-            if 0 <= state.stamp - stamp < _SAME_PASS:
-                count = index
-            if 0 <= stamp - state.stamp < _SAME_PASS:
-                break
-        for _ in range(count):
+        for _ in range(self._count_up_to(state)):
             self._stamp, self._last = self._waiting.popleft()
         load = self._last
         if self._stamp != state.stamp and self._needed(state):
             reported = load.touched or load.cause
             load = load._replace(message=f"{load.message}; {_OVERDUE}") if reported else LOST
         return state if load is state.load else state._replace(load=load)
+
+    def _count_up_to(self, state: State) -> int:
+        """Return how many of the waiting loads were sent before a state."""
+        count, before = 0, self._stamp
+        rewound = state.stamp < before
+        for index, (stamp, _) in enumerate(self._waiting, 1):
+            if rewound and stamp >= before:  # left over from the last pass
+                before = stamp
+                continue
+            if 0 <= state.stamp - stamp < _SAME_PASS:
+                if stamp < before <= state.stamp and not self._needed(state):  # of the next pass
+                    break
+                count = index
+            if 0 <= stamp - state.stamp < _SAME_PASS:
+                break
+            before, rewound = stamp, False
+        return count
 
     def _needed(self, state: State) -> bool:
         last = self._last

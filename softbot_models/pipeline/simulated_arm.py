@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from softbot_models.rod.dynamics import stages_for
 from softbot_models.values import number
 
 _MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
-_MAX_PUSH_TIME = 60.0  # s
+_MAX_PUSH, _MAX_PUSH_TIME = 1000.0, 60.0  # N, s
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class SimulatedArm:
             place = number("arc_length", arc_length, least=0, most=self._simulator.rod.length)
             seconds = number("duration", duration, least=0, most=_MAX_PUSH_TIME)
             wrench = Wrench(place, force)
+            number("the force", math.hypot(*wrench.force), most=_MAX_PUSH)
         except InputError as error:
             self.pushes.refuse(error)
             return

@@ -24,7 +24,8 @@ SLACK = [0.0, 0.0, 0.0]
 
 
 def touch(newtons, cause=Cause.TOUCH, **more):
-    return Load(True, True, cause, force=np.array([0, newtons, 0.0]), message="what it saw", **more)
+    force = np.full(3, np.nan) if math.isnan(newtons) else np.array([0, newtons, 0.0])
+    return Load(True, True, cause, force=force, message="what it saw", **more)
 
 
 def states_of(model, loads, step=STEP, **changes):
@@ -108,7 +109,7 @@ def test_known_and_weighed_payloads_count_and_a_bad_one_is_refused(model):
 def test_a_row_without_a_rest_does_not_spoil_its_batch(model):
     states, inputs = (
         model.system.rest(np.zeros((3, 3))),
-        np.array([[9, 0, 0], [1e9] * 3, [0, 4, 0]]),
+        np.array([[9, 0, 0], [math.nan] * 3, [0, 4, 0]]),
     )
     free = model.energy.free_energy(states, inputs)
     alone = [model.energy.free_energy(states[row], inputs[row]) for row in (0, 2)]

@@ -1,0 +1,66 @@
+"""A touch's way from the simulator to the monitor's status, over real DDS."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy", reason="ROS 2 is not installed")
+
+from support import STEP
+from visualization_msgs.msg import Marker
+
+from softbot_models.backbone.estimation.load import Cause, Load
+from softbot_models.contact.alarm import Level
+from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
+from softbot_models.nodes import conversions
+from softbot_models.nodes.drawing import drawing
+from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.state import Mode
+from softbot_models.pipeline.status import Reason
+from softbot_models.recordings.messages import header_stamp
+
+pytestmark = pytest.mark.ros
+SNAPPED = Load(True, True, Cause.TENDON, 1, message="check tendon 2")
+
+
+def test_the_messages_constants_are_the_codes():
+    assert all(getattr(ExternalLoad, f"CAUSE_{cause.name}") == cause for cause in Cause)
+    assert all(getattr(ContactStatus, f"REASON_{reason.name}") == reason for reason in Reason)
+
+
+def test_a_load_survives_its_message_and_is_drawn_while_it_acts(model):
+    rest = Predictor(model).push(STEP, [0, 0, 0])
+    force, place = np.array([0, 0.25, 0]), np.array([0, 0, 0.3])
+    load = Load(True, True, Cause.TOUCH, -1, force, np.eye(3), 0.3, 0.01, place, 2, 3, 4, "there")
+    pushed = rest._replace(load=load)
+    read = conversions.read_load(conversions.fill_load(ExternalLoad(), pushed))
+    assert all(map(np.array_equal, read, load))
+    arrow = drawing(pushed).markers[1]
+    assert arrow.action == Marker.ADD
+    assert [(p.y, p.z) for p in arrow.points] == [(-0.1, 0.3), (0, 0.3)]
+    assert drawing(rest).markers[1].action == Marker.DELETE
+
+
+@pytest.mark.slow
+def test_a_load_that_does_not_come_never_leaves_the_monitor_ok(graph, model):
+    graph.start("contact_monitor", timeout=60, watchdog=60, release_time=0)
+    statuses = graph.listen(ContactStatus, "contact_status")
+    states = graph.publisher(BackboneState, "backbone_state")
+    loads = graph.publisher(ExternalLoad, "external_load")
+    state = Predictor(model).push(graph.now(), [0, 0, 0])._replace(mode=Mode.CORRECTED)
+
+    def verdict(load):
+        nonlocal state
+        state = state._replace(stamp=state.stamp + STEP)
+        if load:
+            loads.publish(conversions.fill_load(ExternalLoad(), state._replace(load=load)))
+            graph.meet()
+        states.publish(conversions.fill_state(BackboneState(), state))
+        graph.until(lambda: statuses and header_stamp(statuses[-1]) == state.stamp)
+        return statuses[-1].level, statuses[-1].reason
+
+    assert verdict(None) == (Level.WARN, Reason.NO_LOAD)
+    assert verdict(Load(watched=True)) == (Level.OK, Reason.NONE)
+    assert verdict(None) == (Level.WARN, Reason.NO_LOAD)
+    assert verdict(SNAPPED) == verdict(None) == (Level.ERROR, Reason.TENDON_FAULT)
+    assert "check tendon 2" in statuses[-1].message
+    assert verdict(Load(watched=True)) == (Level.OK, Reason.NONE)
