@@ -1,4 +1,7 @@
-"""Predictor and monitor at 1 kHz for 600 s, or the seconds given, with calls and bad messages."""
+"""Predictor and monitor at 1 kHz for 600 s, or the seconds given, with calls and bad messages.
+
+Markers come at 100 Hz, unless a second argument is `free`.
+"""
 
 import math
 import sys
@@ -7,12 +10,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import rclpy
 from common import resident_megabytes, show
+from geometry_msgs.msg import PoseArray
 from ros_support import Graph
 
+from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
-from softbot_models.nodes.conversions import tensions_message
+from softbot_models.nodes.conversions import markers_message, tensions_message
 from softbot_models.recordings.messages import header_stamp
 from softbot_models.srv import EvaluateImpact, PredictDeflection
 
@@ -25,7 +31,15 @@ CALLS = {
 }
 
 
-def soak(graph, seconds):
+def tensions_at(seconds):
+    return [15 + 12 * math.sin(seconds + i) for i in (0, 2, 4)]
+
+
+def soak(graph, seconds, with_markers):
+    times = np.arange(100 * seconds) / 100
+    model = load_model().with_even_markers(5)
+    markers = model.predict(times, np.array([tensions_at(each + 0.005) for each in times]))
+    markers += np.random.default_rng(0).normal(0, 1e-4, markers.shape)
     nodes = {name: graph.start(name) for name in ("backbone_predictor", "contact_monitor")}
     graph.start("deflection_server")
     counts, memory, ages = Counter(), {}, []
@@ -42,6 +56,9 @@ def soak(graph, seconds):
         while taken := statuses.handle.take_message(ContactStatus, False):
             if taken[0].level != ContactStatus.STALE:
                 counts["statuses"] += 1
+                counts["statuses without their load"] += (
+                    taken[0].reason == ContactStatus.REASON_NO_LOAD
+                )
                 ages.append((graph.now() - header_stamp(taken[0])) / 1e6)
             elif 0 < counts["statuses"] < 1000 * seconds:
                 counts["STALE statuses"] += 1
@@ -51,6 +68,7 @@ def soak(graph, seconds):
         for kind, name in zip((EvaluateImpact, PredictDeflection), CALLS, strict=True)
     ]
     publisher = graph.publisher(TendonTensions, "tendon_tensions")
+    capture = graph.publisher(PoseArray, "markers")
     graph.until(lambda: all(client.service_is_ready() for client in clients))
     graph.spin(2)
     start = time.monotonic()
@@ -58,9 +76,9 @@ def soak(graph, seconds):
         if index % 10 == 0:
             poll()
         time.sleep(max(start + index / 1000 - time.monotonic(), 0))
-        publisher.publish(
-            tensions_message(graph.now(), [15 + 12 * math.sin(index / 1000 + i) for i in (0, 2, 4)])
-        )
+        publisher.publish(tensions_message(now := graph.now(), tensions_at(index / 1000)))
+        if with_markers and index % 10 == 0:
+            capture.publish(markers_message(now, "base_link", markers[index // 10]))
         counts["valid sent"] += 1
         if index % 100 == 50:
             publisher.publish(tensions_message(graph.now(), BAD[index // 100 % len(BAD)]))
@@ -84,11 +102,12 @@ def soak(graph, seconds):
     return (
         counts["valid sent"] == counts["states"] == counts["statuses"]
         and counts["calls"] == counts["answers"]
+        and not counts["statuses without their load"]
     )
 
 
 if __name__ == "__main__":
     rclpy.init(args=[])
     with tempfile.TemporaryDirectory() as folder, Graph(Path(folder)) as made:
-        whole = soak(made, int(sys.argv[1]) if sys.argv[1:] else 600)
+        whole = soak(made, int(sys.argv[1]) if sys.argv[1:] else 600, sys.argv[2:] != ["free"])
     sys.exit(0 if whole else "messages were lost")

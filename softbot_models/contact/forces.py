@@ -121,12 +121,14 @@ class Scene:
 
     def _series_squared(self, tip: Array, kinetic: float, compliance: Array | None) -> float:
         """Return m v^2 k along the tip's motion, where m is 2 E / v^2 unless it is given."""
-        speed_squared = float(tip.dot(tip))
+        x, y, z = tip.tolist()
+        speed_squared = x * x + y * y + z * z
         give = 1 / self.stiffness
         if self.arm_stiffness:
             give += 1 / self.arm_stiffness
         elif compliance is not None and speed_squared > 0:
-            give += max(float(compliance.dot(tip).dot(tip)) / speed_squared, 0.0)
+            u, v, w = compliance.dot(tip).tolist()
+            give += max((u * x + v * y + w * z) / speed_squared, 0.0)
         return (self.series_mass * speed_squared if self.series_mass else 2 * kinetic) / give
 
 
