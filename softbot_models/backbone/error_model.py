@@ -28,6 +28,14 @@ class ErrorModel:
     tip_floor: float  # m on each axis, of the tip's error that no correction removes
 
 
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """How far the estimated forces must move the markers at rest, in m RMS, to be a touch."""
+
+    sudden: float  # as they are
+    lasting: float  # smoothed
+
+
 def jump_share(excess: float, surprises: int) -> tuple[float, int]:
     """Return how much of an innovation is a jump, and how many large ones have come in a row.
 

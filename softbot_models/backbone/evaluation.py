@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.correction import CorrectedStream
+from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs, pose_rows
 from softbot_models.common import Array, InputError
@@ -85,8 +85,15 @@ def evaluate(
     return Evaluation(summary, *max(runs, key=lambda run: len(run[0])))
 
 
-def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Array, Array]:
-    """Return the model's grid of times, each step's inputs, and the corrected states."""
+def corrected_states(
+    model: BackboneModel,
+    episode: Episode,
+    each: Callable[[CorrectedStream], object] = lambda stream: None,
+) -> tuple[Array, Array, Array]:
+    """Return the model's grid of times, each step's inputs, and the corrected states.
+
+    ``each`` is called with the stream after every step.
+    """
     steps = int(episode.duration / model.time_step + 1e-6)
     inputs = grid_inputs(
         *model.held_inputs(episode.times, episode.inputs), model.time_step, steps + 1
@@ -103,6 +110,7 @@ def corrected_states(model: BackboneModel, episode: Episode) -> tuple[Array, Arr
             with contextlib.suppress(InputError):
                 stream.observe(int(stamps[rows[-1]]), episode.markers[rows[-1]])
         states.append(stream.advance(index * period, inputs[index]))
+        each(stream)
     return episode.times[0] + model.time_step * np.arange(steps + 1), inputs, np.array(states)
 
 

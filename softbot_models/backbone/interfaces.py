@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.force_port import ForcePort
 from softbot_models.backbone.layout import StateLayout
 from softbot_models.backbone.rest_search import nearest_inputs
 from softbot_models.common import Array, InputError
@@ -86,7 +88,7 @@ class Readout(ABC):
 
     @abstractmethod
     def can_reach(self, markers: Array, capture: Capture) -> bool:
-        """Return whether the arm is known to be long enough for these markers (markers, 3)."""
+        """Return whether the arm may be long enough for these markers (markers, 3)."""
 
 
 class Dynamics(ABC):
@@ -130,6 +132,15 @@ class Dynamics(ABC):
     def displaced(self, state: Array, change: Array) -> Array:
         """Return a state plus a change, such as a filter makes. No tendon slips by it."""
         return state + change
+
+    def error_transition(self, state: Array, inputs: Array) -> Array | None:
+        """Return A of the model's error near a state, or None if the error model's own holds."""
+        return None
+
+    def force_port(self, readout: Readout, errors: ErrorModel) -> ForcePort:
+        """Return where the state holds outside loads. By default it ends in the markers' errors."""
+        moves = errors.inject[readout.layout.coordinates] / np.sqrt(readout.point_count)
+        return ForcePort(slice(-moves.shape[1], None), moves)
 
     def with_payload(self, mass: float) -> Dynamics:
         """Return the dynamics with a further mass (kg) at the tip, or raise an InputError."""

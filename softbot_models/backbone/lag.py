@@ -10,7 +10,7 @@ from collections import deque
 
 import numpy as np
 
-from softbot_models.backbone.correction import CorrectedStream
+from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
@@ -45,7 +45,7 @@ class DelayedStream(CorrectedStream):
         due = max(stamp - self._lag, self.start)
         while self._waiting and self._waiting[0][0] <= due:
             super().advance(*self._waiting.popleft())
-        if self.stamp < due or self._redo_from is not None:
+        if self.stamp < due or self._buffer.redo_from is not None:
             super().advance(due, self._inputs_at(due, *self._waiting[0]))
         return self.state
 
@@ -80,8 +80,8 @@ class ExtrapolatedStream(CorrectedStream):
 
     def covariance(self, corrected: bool) -> Array:
         free = self.model.tip_covariance  # what the model's error can grow to within the lag
-        own = self.tip_covariance + min(self._lead / 0.1, 1.0) * free if corrected else free
-        return own + self._added_covariance
+        grown = corrected * min(self._lead / 0.1, 1.0) * free
+        return super().covariance(corrected) + grown + self._added_covariance
 
     def advance(self, stamp: int, inputs: Array) -> Array:
         state = super().advance(stamp, inputs)
@@ -137,7 +137,7 @@ class ExtrapolatedStream(CorrectedStream):
         predicted = self.model.markers(self._within(runs, time)).reshape(count + 1, -1)
         innovation = self._newest_markers[1] - predicted[0]
         seen = np.isfinite(innovation)
-        noise = math.sqrt(self._variance + np.trace(self.model.tip_covariance))
+        noise = math.sqrt(self._noise**2 + np.trace(self.model.tip_covariance))
         jacobian, innovation = (
             (predicted[1:] - predicted[0]).T[seen] / noise,
             innovation[seen] / noise,

@@ -9,6 +9,8 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.energy import ArmEnergy, LiftedEnergy
+from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.force_port import ForcePort, ModalPort
 from softbot_models.backbone.interfaces import Dynamics, Readout, StoredArray
 from softbot_models.backbone.readout import MarkerReadout, RodReadout
 from softbot_models.common import Array, InputError
@@ -53,6 +55,12 @@ class LiftedDynamics(LiftedSystem, Dynamics):
 
     def energy(self, readout: Readout) -> ArmEnergy | None:
         return LiftedEnergy(self, readout) if isinstance(readout, RodReadout) else None
+
+    def force_port(self, readout: Readout, errors: ErrorModel) -> ForcePort:
+        if not isinstance(readout, RodReadout):
+            return super().force_port(readout, errors)
+        count = len(errors.transition) - readout.layout.motion.stop
+        return ModalPort(count, readout.rod, readout.strains)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         lift = self.lift

@@ -11,7 +11,7 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.energy import ArmEnergy
-from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.error_model import ErrorModel, Thresholds
 from softbot_models.backbone.interfaces import Dynamics, Readout
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model_contents import contents, digest
@@ -52,6 +52,7 @@ class BackboneModel:
     errors: ErrorModel | None = None
     #: Whether it was fitted on poses at rest. It then takes slow samples for such poses.
     settled: bool = False
+    thresholds: Thresholds | None = None  # of a touch; without them, cautious ones are taken
 
     def __post_init__(self) -> None:
         instance("settled", self.settled, bool)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from softbot_models.backbone.error_model import ErrorModel
@@ -27,7 +27,9 @@ def contents(model: BackboneModel) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and the arrays that describe a model, in the oldest format that can."""
     dynamics, dynamics_arrays = model.system.contents()
     arm = model.arm and model.arm.to_dict()
-    added = {"dynamics": model.system.kind, "settled": model.settled}
+    added: dict[str, Any] = {"dynamics": model.system.kind, "settled": model.settled}
+    if model.thresholds:
+        added["thresholds"] = asdict(model.thresholds)
     first = added == FORMAT_1_IMPLIES and (not arm or arm["format_version"] == 1)
     header = {
         "format": FORMAT,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.error_model import ErrorModel, Thresholds
 from softbot_models.backbone.interfaces import Dynamics
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
@@ -98,6 +98,12 @@ def _kind(name: object) -> type[Dynamics]:
     )
 
 
+def _thresholds(given: dict[str, Any] | None) -> Thresholds | None:
+    if given is None:
+        return None
+    return Thresholds(*(number(name, given[name], above=0) for name in ("sudden", "lasting")))
+
+
 def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
     used: dict[str, Array] = {}
 
@@ -141,6 +147,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             {**header["report"]},
             errors,
             instance("settled", added["settled"], bool),
+            _thresholds(added.get("thresholds")),
         )
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"its header is incomplete or damaged ({error!r})") from None

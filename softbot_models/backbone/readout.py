@@ -247,4 +247,4 @@ class MarkerReadout(Readout):
         return capture
 
     def can_reach(self, markers: Array, capture: Capture) -> bool:
-        return False
+        return True

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.force_port import NewtonPort
 from softbot_models.backbone.interfaces import Dynamics, Readout, StoredArray
 from softbot_models.backbone.layout import StateLayout
 from softbot_models.backbone.pull_search import nearest_pulls
@@ -25,6 +27,7 @@ DOUBT = -1  # the state's last value: the number of steps for which it is out of
 _MAX_SETTLING = 60.0  # s, for a rod with next to no damping
 _MAX_COORDINATES = 300
 _MAX_LOAD_POINTS = 20
+_ERROR_PROBE = 1e-4
 _INPUT_PROBE = 1e-5  # of the inputs' range
 _NUMBERS = ("shapes", "substeps", "force_fade", "load_points")
 _Kind = TypeVar("_Kind", bound="RodStates")
@@ -183,6 +186,17 @@ class RodStates(Dynamics):
         """Where the outside forces act, in m."""
         return np.linspace(0, self.arm.length, self.load_points + 1)[1:]
 
+    def force_port(self, readout: Readout, errors: ErrorModel) -> NewtonPort:
+        return NewtonPort(self.layout.forces, self.rod, self._basis, self.load_arc_lengths)
+
+    def error_transition(self, state: Array, inputs: Array) -> Array:
+        """Of the motion and the forces, without friction: a stuck tendon may slip at any time."""
+        smooth = self.frictionless
+        rows, probes = smooth._error_probes
+        starts = np.delete(state, self.layout.tensions) + probes
+        after = np.nan_to_num(smooth._nearby_steps(starts, inputs))
+        return (after[1:] - after[0]).T[rows] / probes.sum(axis=1)[1:]
+
     def with_payload(self: _Kind, mass: float) -> _Kind:
         arm = replace(self.arm, payload=self.arm.payload - self.payload + mass)
         return replace(self, arm=arm, payload=mass)
@@ -223,6 +237,18 @@ class RodStates(Dynamics):
     def _basis(self) -> Array:
         given = self.unknown_forces
         return np.zeros((self.rod.size, 0)) if given is None else np.array(given, dtype=float)
+
+    def _nearby_steps(self, states: Array, inputs: Array) -> Array:
+        """Return the step of states that are close together, smoothly enough to be differenced."""
+        return self.step_many(states, np.tile(inputs, (len(states), 1)))[0]
+
+    @cached_property
+    def _error_probes(self) -> tuple[Array, Array]:
+        """The state's rows that err; and no change of the state, followed by one of each row."""
+        layout, rows = self.layout, np.r_[self.layout.motion, self.layout.forces]
+        sizes = np.full(self.state_size, _ERROR_PROBE)
+        sizes[layout.rates] /= self.time_step
+        return rows, np.vstack([0 * sizes, np.diag(sizes)[rows]])
 
     @cached_property
     def _load_rows(self) -> Array:

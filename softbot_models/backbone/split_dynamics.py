@@ -24,6 +24,7 @@ from softbot_models.rod.mechanics import SPARE_NODES
 from softbot_models.values import instance, integer, number
 
 _TOLERANCE = 2e-5  # rad, to which the tendons are balanced
+_PASSES = 3
 _PROBE = 1e-6
 _UNLIMITED = 1e6
 
@@ -133,9 +134,23 @@ class SplitDynamics(RodStates):
         dynamics._single  # noqa: B018 - checks the operator, and loads the compiled code
         return dynamics
 
+    def _nearby_steps(self, states: Array, inputs: Array) -> Array:
+        both = np.empty((len(states), 2, self.state_size))
+        both[:, 0] = states
+        self._run_one_pass(np.tile(inputs, (len(states), 1, 1)).astype(float), both)
+        return both[:, 1]
+
     @cached_property
     def _run(self) -> Callable[[Array, Array], bool]:
-        """The kernel, for C-ordered floats: inputs (batch, steps, m) and the states to fill."""
+        return self._kernel(_PASSES)
+
+    @cached_property
+    def _run_one_pass(self) -> Callable[[Array, Array], bool]:
+        """Whether a step takes a further pass is a jump, which would spoil finite differences."""
+        return self._kernel(1)
+
+    def _kernel(self, passes: int) -> Callable[[Array, Array], bool]:
+        """Return the kernel, for C-ordered floats: inputs (batch, steps, m) and the states to fill."""
         rod, step = self.rod, self.time_step / self.substeps
         n, m = rod.size, self.passive.varying
         try:
@@ -148,6 +163,7 @@ class SplitDynamics(RodStates):
             *map(np.ascontiguousarray, (*matrices, self._basis.T, self._load_rows, restoring)),
             step=step,
             substeps=self.substeps,
+            passes=passes,
             first_force=self.layout.forces.start,
             implicit=self.implicit,
             radian=radian,

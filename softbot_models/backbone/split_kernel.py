@@ -41,7 +41,6 @@ DIVERGED = -1.0  # stands for that count in a state that is no longer any use
 MIDDLE, RATES, FORCE, MOVE, UPDATE, SPARE, ZERO = range(7)
 _ITERATIONS = 12
 _SURPRISE = 0.015  # rad by which a step may miss its expected move, or the forces are found anew
-_PASSES = 3
 _MAX_TURN = 3.0  # rad in one step, beyond which it has diverged
 _SATURATION = 1.0  # rad in one step, to which the rates in the observables are limited
 
@@ -62,6 +61,7 @@ class Port(NamedTuple):
     restoring: Array  # (n, n)': the part of the impedance that is not inertia
     step: float  # s
     substeps: int
+    passes: int  # the most times that a step's forces are found
     first_force: int  # its place in the state
     implicit: bool  # whether the tendons' stiffness is solved for
     radian: float  # the size of a change of q that turns the backbone by up to 1 rad
@@ -230,7 +230,7 @@ def _step(
     _add_image(free, port.free, state[: 2 * size])
     for i in range(size):
         rates[i] = v[i] + expected[i]
-    for _ in range(_PASSES):
+    for _ in range(port.passes):
         _find_forces(grid, body, pose, port, room, state, inputs)
         _balance(grid, tendons, pull, port, room, q, inputs)
         miss = 0.0

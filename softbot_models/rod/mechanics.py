@@ -256,11 +256,15 @@ class Rod:
         shapes[about_x, 0::2] = shapes[about_y, 1::2] = planar
         return np.repeat(np.maximum(inertias[::-1], 1e-300) ** -0.5, 2), shapes
 
+    def taut(self) -> Array:
+        """Return the state of the straight rod, with every tendon just taut."""
+        inputs = (1e-9 - self.tendons.drives[:, 1]) / self.tendons.drives[:, 2]
+        return self.layout.still(np.zeros(self.size), inputs)
+
     @property
     def lowest_rate(self) -> float:
         """The straight arm's first natural rate (rad/s), where weight or taut tendons raise it."""
-        taut = (1e-9 - self.tendons.drives[:, 1]) / self.tendons.drives[:, 2]
-        mass, _, stiffness, _ = self.terms(self.layout.still(np.zeros(self.size), taut))
+        mass, _, stiffness, _ = self.terms(self.taut())
         about_x = np.ix_(*[np.flatnonzero(self.mesh.axis == 0)] * 2)
         inertias = scipy.linalg.eigvals(mass[about_x], stiffness[about_x]).real
         return float(max(np.abs(inertias).max() ** -0.5, self.modes()[0][0]))

@@ -1,4 +1,4 @@
-"""The error model of an arm: unknown forces on its lowest modes, which come and go."""
+"""The error model of an arm: unknown forces, which come and go."""
 
 from __future__ import annotations
 
@@ -9,22 +9,24 @@ import numpy as np
 import scipy.linalg
 
 from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.estimation.pose import uncertain_poses
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
-from softbot_models.backbone.interfaces import Dynamics
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.pose_correction import uncertain_poses
 from softbot_models.backbone.rod_states import RodStates
 from softbot_models.backbone.sampling import pose_rows
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
 from softbot_models.values import instance
 
-_LEVELS = 10.0 ** np.arange(-5.0, -0.4, 0.5)  # rad by which the unknown forces bend the arm
-_SUDDEN = 1.0  # of the forces' spread, that is new in each step
-_TUNING_STEPS = 1000
+_LEVELS = 10.0 ** np.arange(-3.0, -1.4, 0.5)  # rad by which the forces change the bend in a step
+_LOAD_POINTS = 5
+_FADE_TIME = 10.0  # s
+_START = 0.003  # rad, by which the arm may be off its rest at the start, without a surprise
+_TUNING_STEPS = 800
 _TUNING_POSES = 24
-_LEAST_NOISE = 2e-4  # of the arm's length
+_LEAST_NOISE = 4e-4  # of the arm's length
+_PROBE = 1e-6
 
 #: Gives the model for a level of the forces (rad) and a noise of the markers (m).
 _Tuned = Callable[[float, float], BackboneModel]
@@ -41,22 +43,26 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
     """
     assert model.arm is not None
     length = model.arm.length
-    fade = float(np.exp(-model.time_step / np.clip(model.settling_time / 3, 0.5, 3.0)))
-    system, rows, transition = _with_forces(model, episodes, fade)
-    count = len(rows) - model.readout.layout.motion.stop
-    by_mode = 1 / (1 + np.arange(count) // 2)
-    sudden = _SUDDEN * np.pad(transition[:-count, -count:], ((0, count), (0, 0))) * by_mode
-    lasting = np.eye(len(rows))[:, -count:] * by_mode * np.sqrt(1 - fade**2)
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    usual = inputs[np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
+    system, units = _with_forces(
+        instance("the dynamics", model.system, RodStates), usual, model.settled
+    )
+    rows, count = np.r_[system.layout.motion, system.layout.forces], len(units)
+    transition = system.error_transition(system.rest(usual[None])[0], usual)
+    lasting = np.eye(len(rows))[:, -count:] * units
+    sudden = np.pad(transition[:-count].dot(lasting), ((0, count), (0, 0)))
     process = sudden @ sudden.T + lasting @ lasting.T
-    stationary = scipy.linalg.solve_discrete_lyapunov(transition, process)
+    swings = system.rod.modes()[1][:, :4] * [1, 1, 0.3, 0.3] * _START / np.sqrt(length)
+    start = scipy.linalg.block_diag(swings, system.rod.lowest_rate * swings, np.zeros((count, 0)))
     seen = 3 * model.marker_count
 
     def tuned(level: float, noise: float) -> BackboneModel:
         errors = ErrorModel(
             np.eye(system.state_size)[:, rows],
             transition,
-            level**2 * process,
-            4 * level**2 * stationary,
+            (0.01 if model.settled else 1) * level**2 * process,
+            start @ start.T + 4 * level**2 * lasting @ lasting.T,
             np.zeros((len(rows), seen)),
             np.zeros((seen, seen)),
             0.0,
@@ -71,27 +77,25 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
     return _tuned_on_motion(tuned, episodes, length, model.time_step)
 
 
-def _with_forces(
-    model: BackboneModel, episodes: Sequence[Episode], fade: float
-) -> tuple[Dynamics, Array, Array]:
-    """Return the dynamics with forces, the rows of the state that err, and their transition.
+def _with_forces(system: RodStates, inputs: Array, settled: bool) -> tuple[RodStates, Array]:
+    """Return the dynamics with forces, and how much of each bends the arm by about 1 rad.
 
-    It is linearised without friction, at the recorded inputs that are nearest to their mean.
-    A unit of each force bends the arm by about 1 rad, along one mode of the passive rod.
+    In motion they are errors of the tendons' tensions and forces along the rod, all in N. What
+    poses at rest lack is rather the rod's own misfit, so there they act along its lowest modes.
     """
-    system = instance("the model's dynamics", model.system, RodStates)
-    inputs = np.vstack([episode.inputs for episode in episodes])
-    usual = inputs[None, np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
-    rod = system.frictionless.rod
-    stiffness = rod.linearized(system.frictionless.rest(usual)[0, : rod.layout.size])[2]
-    modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)] / np.sqrt(rod.length)
-    system = replace(system, unknown_forces=stiffness @ modes, force_fade=fade)
-    smooth = system.frictionless
-    kept = np.r_[smooth.layout.motion, smooth.layout.forces]
-    transition = smooth.jacobians(smooth.rest(usual), usual)[0][np.ix_(kept, kept)]
-    motion = transition[smooth.layout.motion, smooth.layout.motion]
-    motion *= min(1.0, 0.999 / np.abs(np.linalg.eigvals(motion)).max())  # errors must fade
-    return system, np.r_[system.layout.motion, system.layout.forces], transition
+    smooth, fade = system.frictionless, float(np.exp(-system.time_step / _FADE_TIME))
+    rod, rest = smooth.rod, smooth.rest(inputs[None])[0]
+    stiffness, q = rod.linearized(rest[: rod.layout.size])[2], rest[smooth.layout.coordinates]
+    if settled:
+        modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)] / np.sqrt(rod.length)
+        units = 1 / (1 + np.arange(modes.shape[1]) // 2)
+        return replace(system, unknown_forces=stiffness @ modes, force_fade=fade), units
+    pulls = -(rod.extensions(_PROBE * np.eye(rod.size)) - rod.extensions(0 * q)) / _PROBE
+    tip = rod.stations([rod.length]).jacobians(q)[0][0]
+    newton = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, tip.T), 2)
+    tensions = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, pulls), axis=0)
+    system = replace(system, unknown_forces=pulls, force_fade=fade, load_points=_LOAD_POINTS)
+    return system, np.append(0.5 * tensions, np.full(3 * _LOAD_POINTS, newton))
 
 
 def _tuned_on_motion(

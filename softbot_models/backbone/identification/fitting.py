@@ -24,6 +24,7 @@ from softbot_models.backbone.identification.preparation import (
 )
 from softbot_models.backbone.identification.split.procedure import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
+from softbot_models.backbone.identification.thresholds import with_thresholds
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
@@ -95,6 +96,7 @@ def fit_model(
         _check(model, episodes)
         progress("tuning the correction", 0.85)
         model = with_residuals(model, episodes)
+    model = with_thresholds(model, episodes)
     report = {
         **model.report,
         "seed": seed,

@@ -5,7 +5,7 @@ import pytest
 from support import SECOND, tip_rms
 
 from softbot_models.backbone import load_model, save_model
-from softbot_models.backbone.correction import CorrectedStream
+from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.preparation import (
     looks_settled,

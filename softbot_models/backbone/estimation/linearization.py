@@ -1,0 +1,44 @@
+"""The model's error near one state, as the filter needs it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array
+
+_PROBE = 1e-6
+
+
+class Linearization(NamedTuple):
+    """Jacobians with respect to the error e."""
+
+    step: int  # at which they were taken
+    transition: Array  # A in e[k+1] = A e[k]
+    markers: Array  # of the markers at the end of the step
+    marker_rates: Array  # of their velocities
+    tip: Array
+
+
+def linearized(
+    model: BackboneModel, errors: ErrorModel, step: int, state: Array, inputs: Array
+) -> Linearization:
+    """Return the Jacobians at a state and its inputs, by finite differences."""
+    readout = model.readout
+    size, layout = readout.size, readout.layout
+    probes = state[:size] + _PROBE * np.eye(size + 1, size, -1)
+    seen = np.hstack([model.markers(probes).reshape(size + 1, -1), readout.tip(probes)])
+    jacobian = (seen[1:] - seen[0]).T / _PROBE
+    points = jacobian.dot(errors.inject[:size])
+    rates = jacobian[:-3, layout.coordinates].dot(errors.inject[layout.rates])
+    transition = model.system.error_transition(state, inputs)
+    return Linearization(
+        step,
+        errors.transition if transition is None else transition,
+        points[:-3],
+        rates,
+        points[-3:],
+    )

@@ -1,0 +1,214 @@
+"""A stream that markers correct, at any rate and delay."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.estimation.delay_buffer import DelayBuffer, Sighting, Step
+from softbot_models.backbone.estimation.kalman import Belief, KalmanFilter
+from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
+from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
+from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
+from softbot_models.backbone.stream import Stream, checked_stamp
+from softbot_models.common import Array, InputError
+from softbot_models.values import number
+
+MAX_DELAY = 0.5  # s by which markers may trail the inputs
+_BLIND = 1.0  # s without markers, after which nothing is known of outside forces
+_FORGET = 5.0  # s without markers, after which the filter starts anew
+_MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
+_DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
+_AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
+_EYE = np.eye(3)
+
+
+class Estimate(NamedTuple):
+    """What the markers so far have shown."""
+
+    belief: Belief
+    watch: Watch
+
+
+class CorrectedStream(Stream):
+    """Without markers it gives exactly the states of a ``Stream``.
+
+    Args:
+        model: The model to run.
+        stamp: Time of the first inputs, in ns.
+        inputs: (inputs,) in N, or in the unit that the model was fitted on.
+        marker_noise: In m on each axis; 0 takes that of the model's recordings.
+    """
+
+    def __init__(
+        self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
+    ) -> None:
+        super().__init__(model, stamp, inputs)
+        self.glitches = 0
+        self.estimate: Estimate | None = None
+        self._buffer = self._new_buffer()
+        self._counted = 0  # the last step whose glitches were counted
+        self._pose_markers: tuple[int, Array] | None = None  # the newest, for a settled model
+        self._pose: CorrectedPose | None = None  # until the next step
+        self._free_pose = self.state  # that pose from inputs alone
+        self._lag = round(model.capture.lag * 1e9)
+        self._tip_covariance: tuple[Array | None, Array] = None, _EYE
+        noise = number("marker_noise", marker_noise, least=0)
+        self._noise = noise or (model.errors.marker_noise if model.errors else 0.0)
+        self._parts: tuple[KalmanFilter, LoadWatcher] | None = None
+
+    def observe(self, stamp: int, markers: Array) -> None:
+        """Take markers for the next ``push`` to use.
+
+        Args:
+            stamp: When they were seen, in ns on the capture system's clock.
+            markers: (markers, 3) in m in the capture frame, base to tip; NaN where hidden.
+        """
+        stamp, markers = checked_stamp(stamp), _checked_markers(markers, self.model.marker_count)
+        if self.model.errors is None:
+            raise InputError("this model has no error model to correct it with")
+        index, rest = divmod(stamp - self._lag - self._origin + self._period - 1, self._period)
+        late = (self._buffer.index - index) * self.model.time_step
+        if self.model.settled and late <= MAX_DELAY:
+            self._pose_markers = stamp, markers
+            if late < -4 * MAX_DELAY:
+                return
+        if late > MAX_DELAY or late < -4 * MAX_DELAY:
+            side = "behind" if late > 0 else "ahead of"
+            raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
+        if index > 0:
+            self._buffer.add_sighting(index, Sighting((rest + 1) / self._period, markers))
+
+    def see_with(self, model: BackboneModel) -> None:
+        """From now on, take the markers of another ``for_markers`` form of the same model."""
+        self._replace_model(model.with_payload(self.model.payload))
+        self._buffer.sightings.clear()
+        self._buffer.redo_from = self._pose_markers = self.estimate = None
+        for step in self._buffer.steps:
+            step.memory = None
+
+    def carry(self, payload: float) -> None:
+        """From now on, count a known payload (kg) at the tip, or raise an InputError."""
+        self._replace_model(self.model.with_payload(payload))
+        self._on_grid = self._on_grid.copy()
+        for step in self._buffer.steps:
+            step.state = step.state.copy()
+        for state in (self._on_grid, *(step.state for step in self._buffer.steps)):
+            state[self.model.readout.layout.payload] = payload
+
+    def advance(self, stamp: int, inputs: Array) -> Array:
+        if self._buffer.redo_from is not None and (steps := self._buffer.stale_steps()):
+            self._on_grid, self.estimate = steps[0].state, steps[0].memory
+            for step in steps:
+                step.state, step.memory = self._on_grid, self.estimate
+                self._take(step)
+        return super().advance(stamp, inputs)
+
+    @property
+    def load(self) -> Load:
+        """What acts on the arm from outside, as the last markers showed it."""
+        if self.estimate is None or self._since(self.estimate.belief.offered) > _BLIND:
+            return _AT_POSE if self._pose else NO_MARKERS
+        return self.estimate.watch.load
+
+    @property
+    def marker_age(self) -> float:
+        """Seconds since the last markers that were used; infinite if there were none."""
+        if self.estimate is None:
+            return 0.0 if self._pose else math.inf
+        return self._since(self.estimate.belief.accepted)
+
+    def covariance(self, corrected: bool) -> Array:
+        """Return the covariance (m^2) of the tip's error, for a corrected state or a free run.
+
+        It is wide while markers and model disagree without an explanation.
+        """
+        own = self.tip_covariance if corrected else self.model.tip_covariance
+        if self.estimate is not None and (load := self.load).cause in _DOUBTFUL:
+            return own + load.disagreement**2 * _EYE
+        return own
+
+    @property
+    def tip_covariance(self) -> Array:
+        """The covariance (m^2) of the corrected tip's error."""
+        belief, errors = self.estimate and self.estimate.belief, self.model.errors
+        if not (belief and belief.linear and errors):
+            return self._pose.tip_covariance if self._pose else self.model.tip_covariance
+        if self._tip_covariance[0] is not belief.covariance:
+            spread = belief.linear.tip.dot(belief.covariance).dot(belief.linear.tip.T)
+            floor = max(errors.tip_floor**2, _MISFIT_AT_TIP * belief.tuning.misfit)
+            self._tip_covariance = belief.covariance, 0.5 * (spread + spread.T) + floor * _EYE
+        return self._tip_covariance[1]
+
+    def _since(self, index: int | None) -> float:
+        return math.inf if index is None else (self._buffer.index - index) * self.model.time_step
+
+    def _new_buffer(self) -> DelayBuffer[Estimate | None]:
+        return DelayBuffer(round(MAX_DELAY / self.model.time_step) + 1)
+
+    def _replace_model(self, model: BackboneModel) -> None:
+        self.model, self._parts = model, None
+
+    def _settle(self, stamp: int, inputs: Array) -> None:
+        """Each pose is corrected by its own markers alone, so the filter starts anew."""
+        self.state = (self._free_pose if self._pose else self.state).copy()
+        self.state[self.model.readout.layout.forces] = 0.0
+        super()._settle(stamp, inputs)
+        self._buffer, self._counted = self._new_buffer(), 0
+        self.estimate, self._pose, self._free_pose = None, None, self.state
+        if self._pose_markers and abs(self._pose_markers[0] - stamp) <= POSE_WINDOW * 1e9:
+            markers, noise = self._pose_markers[1], max(self._noise, 1e-6)
+            self._pose = corrected_pose(self.model, self.state, inputs, markers, noise)
+        if self._pose:
+            self._on_grid = self._pose.state
+            self.glitches += self._pose.glitches
+
+    def _step(self, mean: Array) -> None:
+        self._pose = None
+        self._take(self._buffer.add_step(mean, self._on_grid, self.estimate))
+
+    def _take(self, step: Step[Estimate | None]) -> None:
+        """Take a step of the model, of the filter and of the watch for outside loads."""
+        model = self.model
+        self._on_grid, self.within_reach = model.system.step(step.state, step.inputs)
+        estimate, sighting = step.memory, self._buffer.sightings.get(step.index)
+        if model.errors is None or (estimate is None and sighting is None):
+            return
+        if self._parts is None:
+            port = model.system.force_port(model.readout, model.errors)
+            self._parts = KalmanFilter(model, model.errors, self._noise), LoadWatcher(model, port)
+        kalman, watcher = self._parts
+        belief, watch = estimate or (kalman.start(step.index), Watch())
+        unseen = (step.index - (belief.accepted or belief.started)) * model.time_step
+        if unseen > _BLIND:
+            belief = kalman.fade_forces(belief, self._on_grid, 1)
+        if sighting is not None:
+            if watch.peak and watcher.agile(watch):
+                belief = belief._replace(tuning=belief.tuning.agile(), streak=0)
+                if watch.loud is None:
+                    belief = kalman.fade_forces(belief, self._on_grid, step.index - watch.step)
+            self._on_grid, belief = kalman.update(belief, step, self._on_grid, sighting)
+            if unseen > _BLIND and belief.accepted == step.index:  # it must warm up again
+                belief = belief._replace(started=step.index)
+            self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid))
+            if step.index > self._counted:
+                self.glitches, self._counted = self.glitches + len(belief.dropped), step.index
+        elif (step.index - belief.offered) * model.time_step > _FORGET:
+            self.estimate = None
+        else:
+            belief = kalman.predict(belief, step, self._on_grid)._replace(streak=0)
+            self.estimate = Estimate(belief, watch)
+
+
+def _checked_markers(markers: Array, count: int) -> Array:
+    """Return a flat copy, with all of a marker NaN where a part of it is not finite."""
+    try:
+        points = np.array(markers, dtype=float).reshape(count, 3)
+    except (TypeError, ValueError):
+        raise InputError(f"markers must be {count} rows of x, y, z; a hidden one is NaN") from None
+    if not abs(points.sum()) < np.inf:
+        points[~np.isfinite(points).all(axis=1)] = np.nan
+    return points.ravel()
