@@ -125,6 +125,9 @@ class FrozenMarkers:
                     moves[start.stamp] = _moves_at_rest(model, start, acting.inputs)
                 repeat.frozen = moves[start.stamp][index] > least
             self.misled |= bool(repeat.frozen and not hidden)
+        if not others_move and any(repeat.frozen for repeat in repeats.values()):
+            for repeat in self._repeats.values():  # the whole message is stale
+                repeat.frozen = True
 
     def _state_at(self, stamp: int) -> State:
         """Return the last state up to a stamp, or else the oldest."""

@@ -47,10 +47,12 @@ def test_an_arm_at_rest_where_the_model_is_not_is_not_frozen(arm, model):
 @pytest.mark.parametrize("frozen", [slice(None), slice(-1, None)])
 def test_markers_that_froze_at_rest_are_found_once_the_inputs_move_the_arm(model, frozen):
     markers = model.predict(TIMES, PULL)
+    true_tip = markers[200, -1].copy()
     markers[:, frozen] = markers[0, frozen]
     states = follow(Predictor(model), PULL, markers)
     assert not messages(states[:100])
-    assert sum("repeat" in state.load.message for state in states[200:]) == 200
+    assert all("repeat" in state.load.message for state in states[200:])
+    assert states[200].positions[-1] == pytest.approx(true_tip, abs=1e-3)
 
 
 def test_a_driver_that_sends_each_frame_three_times_is_not_frozen(model, run):
