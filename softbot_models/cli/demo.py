@@ -8,25 +8,25 @@ import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softbot_models.cli import arguments, output
+from softbot_models.cli import arguments
+from softbot_models.cli.demo_picture import draw
 from softbot_models.contact.alarm import Level
 from softbot_models.files import shipped
 from softbot_models.nodes.processes import keep_traffic_local, running
 from softbot_models.nodes.runner import Stop, ros
-from softbot_models.pipeline.demo_scene import EXAMPLE, DemoScene, demo_scene
+from softbot_models.pipeline.demo_scene import EXAMPLE, DemoScene, demo_push, demo_scene
 from softbot_models.recordings import read_recording
 from softbot_models.rod import load_arm
 from softbot_models.values import number
 
 if TYPE_CHECKING:
-    from softbot_models.nodes.demo import Demo, Frame
+    from softbot_models.nodes.demo import Demo, Frame, Touch
 
 _NODES = ("arm_simulator", "backbone_predictor", "contact_monitor", "deflection_server")
 _START_TIME = 180.0  # s that the nodes get to come up; on a first run they compile
@@ -40,7 +40,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="ARM.yaml",
         help=f"an arm file, or {EXAMPLE} (default: the reference arm)",
     )
-    parser.add_argument("--duration", type=float, default=12.0, metavar="S", help="(default: 12)")
+    parser.add_argument(
+        "--duration",
+        type=float,
+        default=12.0,
+        metavar="S",
+        help="of the script, which a push follows (default: 12)",
+    )
     parser.add_argument(
         "-o", "--output", default="softbot_demo.png", metavar="FILE.png", help="the picture"
     )
@@ -70,27 +76,52 @@ def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
 
         demo = Demo(namespace, lambda: bool(stop or ended()))
         problem = _perform(demo, scene, duration)
+        frames, touch = list(demo.frames), None
+        if not problem:
+            print("The predictor now uses the markers, and the arm is pushed", flush=True)
+            touch = demo.touch(demo_push(load_arm(scene.arm) if scene.arm else load_arm()))
         if ended():
             problem = f"{ended()[0]} ended early"
         demo.destroy_node()
     if stop:
         return 0
-    if problem:
-        print(f"softbot demo: {problem}", file=sys.stderr)
+    if problem or touch is None:
+        print(f"softbot demo: {problem or 'the predictor does not answer'}", file=sys.stderr)
         return 1
-    errors = np.array([frame.tip_error for frame in demo.frames])
-    levels = [
-        Level(level).name for level, _ in groupby(frame.status.level for frame in demo.frames)
-    ]
+    errors = np.array([frame.tip_error for frame in frames])
+    levels = [Level(level).name for level, _ in groupby(frame.status.level for frame in frames)]
     print(f"Tip error: {1e3 * np.sqrt(np.mean(errors**2)):.2f} mm RMS over {len(errors)} states")
     print(f"Contact levels: {' > '.join(levels)}")
-    _draw(demo.frames, picture)
+    found = _report(touch)
+    draw(frames, touch, picture)
     print(f"Picture: {picture}")
     cleared = "ERROR" in levels and "OK" in levels[levels.index("ERROR") :]
     if scene.raises_alarm and not cleared and duration >= _ALARM_TIME:
         print("softbot demo: the alarm was not raised and cleared", file=sys.stderr)
         return 1
+    if scene.raises_alarm and not found:
+        print("softbot demo: the push was not found", file=sys.stderr)
+        return 1
     return 0
+
+
+def _report(touch: Touch) -> bool:
+    """Print the push beside what was found of it, and return whether it was."""
+    push = touch.push
+    print(f"Push: {math.hypot(*push.force):g} N at {push.arc_length:.3f} m")
+    found = [(stamp, load) for stamp, load in touch.loads if load.touched and stamp > touch.stamp]
+    if not found:
+        print("Touch: none was found")
+        return False
+    during = [load for stamp, load in found if stamp <= touch.end] or [found[0][1]]
+    typical = during[len(during) // 2]
+    level = max({frame.status.level for frame in touch.frames} - {Level.STALE}, default=Level.STALE)
+    print(
+        f"Touch: found after {(found[0][0] - touch.stamp) / 1e6:.0f} ms; halfway through,"
+        f" {math.hypot(*typical.force):.3f} N at {typical.arc_length:.3f} m;"
+        f" the contact level reached {Level(level).name}"
+    )
+    return True
 
 
 def _perform(demo: Demo, scene: DemoScene, duration: float) -> str:
@@ -130,28 +161,3 @@ def _compare_deflection(demo: Demo) -> str:
         f" {-1e3 * demo.frames[-1].true[-1, 0]:.2f} mm"
     )
     return ""
-
-
-def _draw(frames: Sequence[Frame], path: str) -> None:
-    picture = output.figure(10, 4.2)
-    axes = picture.subplot_mosaic([["shape", "error"], ["shape", "force"]])
-    for index in np.linspace(0, len(frames) - 1, 12).astype(int):
-        frame = frames[index]
-        (line,) = axes["shape"].plot(frame.predicted[:, 2], frame.predicted[:, 0], "C0")
-        (dots,) = axes["shape"].plot(frame.true[:, 2], frame.true[:, 0], "k.")
-    axes["shape"].legend([line, dots], ["predicted from inputs", "true, from the simulator"])
-    axes["shape"].set(xlabel="z (m)", ylabel="x (m)", aspect="equal")
-    times = [(frame.stamp - frames[0].stamp) / 1e9 for frame in frames]
-    axes["error"].plot(times, [1e3 * frame.tip_error for frame in frames])
-    axes["error"].set(ylabel="tip error (mm)")
-    force = axes["force"]
-    force.plot(times, [frame.status.bound_force for frame in frames], label="bound")
-    force.plot(times, [frame.status.series_force for frame in frames], label="series estimate")
-    force.axhline(frames[-1].status.force_limit, color="C3", linestyle="--", label="limit")
-    for level, color in ((Level.WARN, "C1"), (Level.ERROR, "C3")):
-        where = [frame.status.level == level for frame in frames]
-        band = force.get_xaxis_transform()
-        force.fill_between(times, 0, 1, where=where, color=color, alpha=0.15, transform=band)
-    force.set(xlabel="time (s)", ylabel="impact force (N)")
-    force.legend(loc="upper right", fontsize="small")
-    output.save_figure(picture, path)

@@ -15,13 +15,15 @@ from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.common import InputError
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
-from softbot_models.rod import Arm, load_arm, simulate
+from softbot_models.rod import Arm, Wrench, load_arm, simulate
 
 EXAMPLE = "two_sections"
 _SCRIPT_TIME = 12.0  # s
 _TIME_STEP = 0.01  # s
 _SHAPES = 4  # one fewer than the simulator's
 _TUNING_STEPS = 150
+_PUSH_PLACE = 0.8  # of the arm's length
+_PUSH_BEND = 0.1  # of that distance, by which the push would bend the bare backbone
 _TIP_SPREAD = 2e-4  # of the arm's length, on each axis: assumed, as no data is held out
 
 
@@ -60,6 +62,14 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
         model = str(folder / "model.npz")
         save_model(_drawing_model(description, run), model)
     return DemoScene(str(path), model, script, raises_alarm)
+
+
+def demo_push(arm: Arm) -> Wrench:
+    """Return a push along the base's y axis that suits an arm: F = deflection / compliance."""
+    place = _PUSH_PLACE * arm.length
+    middles = place * (np.arange(50) + 0.5) / 50
+    compliance = place * np.mean((place - middles) ** 2 / arm.profile(middles).bending_stiffness)
+    return Wrench(place, (0.0, float(f"{_PUSH_BEND * place / compliance:.2g}"), 0.0))
 
 
 def _rehearsed(arm: Arm, script: str) -> Episode:

@@ -1,22 +1,28 @@
 """A touch's way from the simulator to the monitor's status, over real DDS."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
-from support import STEP
-from visualization_msgs.msg import Marker
+from geometry_msgs.msg import PoseArray, Vector3
+from ros_support import PATIENCE, clock_message
+from rosgraph_msgs.msg import Clock
+from support import SECOND, STEP
+from visualization_msgs.msg import Marker, MarkerArray
 
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.contact.alarm import Level
-from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
+from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad, Push
 from softbot_models.nodes import conversions
 from softbot_models.nodes.drawing import drawing
+from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.pipeline.state import Mode
 from softbot_models.pipeline.status import Reason
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages import header_stamp, marker_values
 
 pytestmark = pytest.mark.ros
 SNAPPED = Load(True, True, Cause.TENDON, 1, message="check tendon 2")
@@ -64,3 +70,43 @@ def test_a_load_that_does_not_come_never_leaves_the_monitor_ok(graph, model):
     assert verdict(SNAPPED) == verdict(None) == (Level.ERROR, Reason.TENDON_FAULT)
     assert "check tendon 2" in statuses[-1].message
     assert verdict(Load(watched=True)) == (Level.OK, Reason.NONE)
+
+
+@pytest.mark.slow
+def test_a_push_on_the_simulator_is_found_drawn_and_judged_as_offline(graph, model):
+    clock = {"use_sim_time": True}
+    graph.start("arm_simulator", **clock, marker_noise=1e-4)
+    graph.start("backbone_predictor", **clock, merge_window=5)
+    graph.start("contact_monitor", **clock, watchdog=PATIENCE)
+    markers, loads = graph.listen(PoseArray, "markers"), graph.listen(ExternalLoad, "external_load")
+    statuses = graph.listen(ContactStatus, "contact_status")
+    drawings = graph.listen(MarkerArray, "backbone_markers")
+    graph.until(lambda: graph.node.count_publishers(f"{graph.namespace}/external_load"))
+    ticks, pushes = graph.publisher(Clock, "/clock"), graph.publisher(Push, "push")
+    stamps = itertools.count(SECOND, STEP)
+
+    def run(count):
+        goal = len(loads) + count
+        graph.until(lambda: len(loads) >= goal, lambda: ticks.publish(clock_message(next(stamps))))
+
+    run(100)
+    assert loads[-1].watched and not any(load.touched for load in loads)
+    pushes.publish(Push(force=Vector3(y=0.15), arc_length=0.3, duration=60.0))
+    run(150)
+    load = loads[-1]
+    assert (load.touched, load.cause) == (True, Cause.TOUCH)
+    assert load.force.y == pytest.approx(0.15, rel=0.2)
+    assert load.arc_length == pytest.approx(0.3, abs=0.03)
+    graph.until(lambda: header_stamp(statuses[-1]) >= header_stamp(load))
+    assert drawings[-1].markers[1].action == Marker.ADD
+
+    judged = {header_stamp(status): status for status in statuses if status.level != Level.STALE}
+    predictor, monitor, offline = Predictor(model), Monitor(model), {}
+    for seen in markers:
+        stamp = header_stamp(seen)
+        predictor.observe(stamp, marker_values(seen))
+        offline[stamp] = monitor.judge(stamp, predictor.push(stamp, [0, 0, 0]), stamp)[-1]
+    for each in loads[-20:-5]:
+        live, expected = judged[header_stamp(each)], offline[header_stamp(each)]
+        assert (live.level, live.reason) == (expected.level, Reason.TOUCH)
+        assert live.speed_scale == pytest.approx(expected.forces.speed_scale, abs=0.02)

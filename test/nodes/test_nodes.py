@@ -355,6 +355,8 @@ def test_the_demo_raises_and_clears_an_alarm_and_leaves_a_picture(ros_context, t
     # The demo runs in real time, so a busy machine rightly puts STALE in between.
     assert re.search(r"Contact levels: .*ERROR.* > OK", done.stdout)
     assert "lowers its tip by 31.9" in done.stdout
+    pushed, found = re.findall(r"([\d.]+) N at ([\d.]+) m", done.stdout)
+    assert list(map(float, found)) == pytest.approx(list(map(float, pushed)), rel=0.25)
     assert (tmp_path / "softbot_demo.png").stat().st_size > 10_000
 
 

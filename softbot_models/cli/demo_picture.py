@@ -1,0 +1,57 @@
+"""The picture that `softbot demo` leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from softbot_models.cli import output
+from softbot_models.contact.alarm import Level
+
+if TYPE_CHECKING:
+    from softbot_models.nodes.demo import Frame, Touch
+
+
+def draw(frames: Sequence[Frame], touch: Touch, path: str) -> None:
+    """Draw the shapes, the tip's error and the impact force of the script, and then the push."""
+    picture = output.figure(10, 5.6)
+    axes = picture.subplot_mosaic([["shape", name] for name in ("error", "force", "touch")])
+    for index in np.linspace(0, len(frames) - 1, 12).astype(int):
+        frame = frames[index]
+        (line,) = axes["shape"].plot(frame.predicted[:, 2], frame.predicted[:, 0], "C0")
+        (dots,) = axes["shape"].plot(frame.true[:, 2], frame.true[:, 0], "k.")
+    axes["shape"].legend([line, dots], ["predicted from inputs", "true, from the simulator"])
+    axes["shape"].set(xlabel="z (m)", ylabel="x (m)", aspect="equal")
+    times = [(frame.stamp - frames[0].stamp) / 1e9 for frame in frames]
+    axes["error"].plot(times, [1e3 * frame.tip_error for frame in frames])
+    axes["error"].set(ylabel="tip error (mm)")
+    force = axes["force"]
+    force.plot(times, [frame.status.bound_force for frame in frames], label="bound")
+    force.plot(times, [frame.status.series_force for frame in frames], label="series estimate")
+    force.axhline(frames[-1].status.force_limit, color="C3", linestyle="--", label="limit")
+    _shade_levels(force, frames, frames[0].stamp)
+    force.set(xlabel="time (s)", ylabel="impact force (N)")
+    force.legend(loc="upper right", fontsize="small")
+    _draw_touch(axes["touch"], touch)
+    output.save_figure(picture, path)
+
+
+def _draw_touch(axis: Any, touch: Touch) -> None:
+    size, end = math.hypot(*touch.push.force), (touch.end - touch.stamp) / 1e9
+    times = [(stamp - touch.stamp) / 1e9 for stamp, _ in touch.loads]
+    found = [math.hypot(*load.force) if load.touched else 0.0 for _, load in touch.loads]
+    axis.plot([0, 0, end, end], [0, size, size, 0], "k--", label="push")
+    axis.plot(times, found, label="found from markers")
+    _shade_levels(axis, touch.frames, touch.stamp)
+    axis.set(xlabel="time from the push (s)", ylabel="outside force (N)")
+    axis.legend(loc="upper right", fontsize="small")
+
+
+def _shade_levels(axis: Any, frames: Sequence[Frame], origin: int) -> None:
+    times, band = [(frame.stamp - origin) / 1e9 for frame in frames], axis.get_xaxis_transform()
+    for level, color in ((Level.WARN, "C1"), (Level.ERROR, "C3")):
+        where = [frame.status.level == level for frame in frames]
+        axis.fill_between(times, 0, 1, where=where, color=color, alpha=0.15, transform=band)
