@@ -15,7 +15,7 @@ from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.common import InputError
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
-from softbot_models.rod import Arm, Wrench, load_arm, simulate
+from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, simulate
 
 EXAMPLE = "two_sections"
 _SCRIPT_TIME = 12.0  # s
@@ -23,7 +23,7 @@ _TIME_STEP = 0.01  # s
 _SHAPES = 4  # one fewer than the simulator's
 _TUNING_STEPS = 150
 _PUSH_PLACE = 0.8  # of the arm's length
-_PUSH_BEND = 0.1  # of that distance, by which the push would bend the bare backbone
+_PUSH_BEND = 0.05  # of that distance, by which the push would bend the arm
 _TIP_SPREAD = 2e-4  # of the arm's length, on each axis: assumed, as no data is held out
 
 
@@ -65,11 +65,15 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
 
 
 def demo_push(arm: Arm) -> Wrench:
-    """Return a push along the base's y axis that suits an arm: F = deflection / compliance."""
-    place = _PUSH_PLACE * arm.length
-    middles = place * (np.arange(50) + 0.5) / 50
-    compliance = place * np.mean((place - middles) ** 2 / arm.profile(middles).bending_stiffness)
-    return Wrench(place, (0.0, float(f"{_PUSH_BEND * place / compliance:.2g}"), 0.0))
+    """Return a push along the base's y axis that suits an arm: F = deflection / (j' K^-1 j)."""
+    rod, place = Rod(arm), _PUSH_PLACE * arm.length
+    # Pulled in a little, motors hold the arm as they do at the end of a script.
+    inputs = np.clip(np.full(rod.tendon_count, 1e-4), *arm.input_range)
+    q = equilibrium(rod, inputs)
+    sideways = rod.stations([place]).jacobians(q)[0][0, 1]
+    stiffness = rod.linearized(rod.without_friction(q, inputs))[2]
+    force = _PUSH_BEND * place / abs(sideways @ np.linalg.solve(stiffness, sideways))
+    return Wrench(place, (0.0, float(f"{force:.2g}"), 0.0))
 
 
 def _rehearsed(arm: Arm, script: str) -> Episode:

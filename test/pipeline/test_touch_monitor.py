@@ -76,14 +76,16 @@ def test_a_light_touch_does_not_hide_a_fast_arm(model):
     assert "what it saw" in status.message
 
 
-@pytest.mark.parametrize("file", ["reference_arm.npz", "reference_arm_format_1.npz"])
-def test_the_energy_that_a_push_has_stored_counts(file):
+@pytest.mark.parametrize(
+    ("file", "force"), [("reference_arm.npz", 3.0), ("reference_arm_format_1.npz", 0.2)]
+)
+def test_the_energy_that_a_push_has_stored_counts(file, force):
     model = load_model(shipped(f"resource/{file}"))
     inputs, layout = np.zeros(3), model.readout.layout
     rest = model.system.rest(inputs[None])[0]
     state = rest.copy()
     for _ in range(600):
-        state[layout.inputs.stop] = 0.2  # the first unknown force
+        state[layout.inputs.stop] = force  # the first unknown one: in N on a tendon, or in rad
         state = model.system.step(state, inputs)[0]
     moved = np.linalg.norm(model.readout.tip(state) - model.readout.tip(rest))
     spring = 0.5 * 3 * model.arm.bending_stiffness / model.arm.length**3 * moved**2
