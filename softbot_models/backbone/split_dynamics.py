@@ -150,7 +150,7 @@ class SplitDynamics(RodStates):
         return self._kernel(1)
 
     def _kernel(self, passes: int) -> Callable[[Array, Array], bool]:
-        """Return the kernel, for C-ordered floats: inputs (batch, steps, m) and the states to fill."""
+        """Return the kernel, which takes inputs and states only as floats in C order."""
         rod, step = self.rod, self.time_step / self.substeps
         n, m = rod.size, self.passive.varying
         try:

@@ -19,6 +19,7 @@ _SURE = 6.0  # in chi-square, by which one cause must beat the others
 _INEXACT = 0.002  # of a sign's square, that the right cause leaves through lag and curvature
 _UNEXPLAINED = 0.1  # of that square: a cause that leaves more explains nothing
 _NOISE = 25.0  # in chi-square, that noise may leave beside that
+_INEXACT_WEIGHT = 0.04  # of that square, that a payload may leave
 _LEAST_PAYLOAD_TIME = 0.7  # s
 _PROBE = 1e-6
 
@@ -32,7 +33,7 @@ class Evidence(NamedTuple):
     left: Array  # the least of those over what is allowed, and the sum of the weights
     tip_velocity: Array  # m/s
     smoothed: Array  # (2, signs): the sign, and that of 1 kg at the tip
-    weighing: Array  # (2, 2): their weighted products
+    weighing: Array  # (3, 3): weighted products of those and of the second's rate
 
 
 def explain(
@@ -72,7 +73,7 @@ def explain(
         np.zeros(2),
         tip_velocity,
         np.zeros((2, len(sign))),
-        np.zeros((2, 2)),
+        np.zeros((3, 3)),
     )
 
     def summed(old: Array, new: Array, time: float) -> Array:
@@ -86,6 +87,7 @@ def explain(
     pull = signs.rod.body.gravity - (tip_velocity - before.tip_velocity) / elapsed
     now, share = np.array([sign, pull @ of_forces[-1]]), -math.expm1(-elapsed / _SMOOTHING)
     smoothed = before.smoothed + share * (now - before.smoothed)
+    regressors = np.vstack([smoothed, now[1] - smoothed[1]])  # the rate takes up the filter's lag
     evidence = Evidence(
         before.age + elapsed,
         places,
@@ -97,7 +99,7 @@ def explain(
         ),
         tip_velocity,
         smoothed,
-        summed(before.weighing, scale * smoothed @ weight @ smoothed.T, _MASS_TIME),
+        summed(before.weighing, scale * regressors @ weight @ regressors.T, _MASS_TIME),
     )
     force, spacing = chances @ forces, signs.arc_lengths[0]
     scatter = (forces - force).T * chances @ (forces - force)
@@ -135,11 +137,12 @@ def _tendon_misses(signs: RodSigns, q: Array, sign: Array, weight: Array, square
 
 def _named(load: Load, evidence: Evidence, length: float) -> Load:
     size = f"{np.linalg.norm(load.force):.3g} N at {load.arc_length:.3g} m"
-    (square, product), (_, unit) = evidence.weighing
-    weighs = product > 0 and product**2 > (1 - 0.02) * square * unit
-    if weighs and evidence.age > _LEAST_PAYLOAD_TIME and load.arc_length > 0.85 * length:
-        text = f"the tip carries {1e3 * product / unit:.3g} g more; set `payload` if that is meant"
-        return load._replace(cause=Cause.PAYLOAD, payload=product / unit, message=text)
+    if evidence.age > _LEAST_PAYLOAD_TIME and load.arc_length > 0.85 * length:
+        square, products = evidence.weighing[0, 0], evidence.weighing[0, 1:]
+        mass, lag = weights = np.linalg.lstsq(evidence.weighing[1:, 1:], products, rcond=1e-9)[0]
+        if abs(lag) < mass and weights @ products > (1 - _INEXACT_WEIGHT) * square:
+            text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
+            return load._replace(cause=Cause.PAYLOAD, payload=float(mass), message=text)
     if evidence.left[0] > evidence.left[1] and evidence.age > _PLACE_TIME:
         text = (
             "no single force or tendon explains the markers; check their frame, order and clock,"

@@ -17,7 +17,6 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
 _CURVED = 0.003  # of the markers' uncertainty, as variance, that linearising them gets wrong
-_FRESH_STEPS = 10  # for which a linearisation and a gain are kept, while all is calm
 _SETTLED = 10  # ordinary steps in a row with all markers, after which the gain hardly changes
 _ORDINARY = 2.0  # mean squared standard deviations, over which an innovation needs a new gain
 _FORCEFUL = 12.0  # the same, over which it may be a sudden force; less only widens the tuning
@@ -33,7 +32,6 @@ _NO_SHAPE = "the markers fit no shape of the arm; check their frame, unit, order
 class Gain(NamedTuple):
     """How the markers of one step were weighed."""
 
-    step: int
     fraction: float
     inverse: Array  # of the innovation's covariance
     matrix: Array
@@ -80,7 +78,7 @@ class KalmanFilter:
         """Return the belief after a step, which took the model to the state ``after``."""
         linear = belief.linear
         calm = belief.surprise is None and not belief.tuning.shaken
-        fresh = (_FRESH_STEPS if calm else 1) * (1 + self._model.system.relative_cost // 5)
+        fresh = (linear.lifetime if linear and calm else 1) + self._model.system.relative_cost // 5
         if linear is None or step.index - linear.step >= fresh:
             linear = linearized(self._model, self._errors, step.index, after, step.inputs)
         covariance = linear.transition.dot(belief.covariance).dot(linear.transition.T)
@@ -138,7 +136,8 @@ class KalmanFilter:
         """Return whether a settled gain can be used again, which saves most of a step's cost."""
         return (
             belief.streak >= _SETTLED
-            and index - gain.step < _FRESH_STEPS
+            and belief.linear is not None
+            and index - belief.linear.step < belief.linear.lifetime
             and abs(fraction - gain.fraction) < 0.1
             and len(innovation) == len(gain.inverse)
             and gain.inverse.dot(innovation).dot(innovation) < _ORDINARY * len(innovation)
@@ -176,7 +175,7 @@ class KalmanFilter:
             tuning = tuning.noisier()  # under a great load the model's own shape is off too
         if gated is None:
             return None, belief._replace(tuning=tuning)
-        gain, used = self._gain(index, fraction, gated, spread, total), innovation[gated.rows]
+        gain, used = self._gain(fraction, gated, spread, total), innovation[gated.rows]
         if not errors.jump_size:
             tuning = tuning.updated(used, gated.inverse, variance)
         if factor:
@@ -264,13 +263,13 @@ class KalmanFilter:
             covariance = transition.dot(covariance).dot(transition.T) + self._errors.process_noise
         return covariance
 
-    def _gain(self, index: int, fraction: float, gated: Gated, spread: Array, total: Array) -> Gain:
+    def _gain(self, fraction: float, gated: Gated, spread: Array, total: Array) -> Gain:
         rows, size = gated.rows, self._errors.jump_size
         if not size:
-            return Gain(index, fraction, gated.inverse, gated.inverse.dot(spread[rows]).T, 0.0)
+            return Gain(fraction, gated.inverse, gated.inverse.dot(spread[rows]).T, 0.0)
         total = total[rows][:, rows]
         matrix = np.linalg.solve(total, spread[rows]).T
-        return Gain(index, fraction, gated.inverse, matrix, size**2 * total.trace())
+        return Gain(fraction, gated.inverse, matrix, size**2 * total.trace())
 
     def _moved(
         self, state: Array, gain: Gain, rows: Array | slice, innovation: Array, jumps: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,15 @@ _HOLD = 0.15  # s for which it must stay under that
 _AFTERMATH = 0.7  # s for which the filter stays agile after a touch
 _NOISIER = 3.0  # factor of the sudden threshold meanwhile
 _LEFT_OVER = 0.1  # of a touch, that the filter may still show when it has ended
-_SMOOTH = 0.04  # of the inputs' range in one step. More shakes modes that the model lacks.
+_SMOOTH = 0.05  # of the inputs' range in one step. More shakes modes that the model lacks.
+_FAST = 0.09  # rad of bending in one step, which counts as much
 _JOLT_TIME = 0.6  # s
 _CERTAIN = 1.3  # limits, from which one sample is enough to start a touch
 _PATIENCE = (0.05, 0.5)  # s of wrong markers until they are reported: all, or a few of them
 _INEXACT = (1e-4, 0.004)  # the error of a marker's move: of the length, and of the moves' size
 _MAX_NOISE = 100.0  # factor of the markers' variance, up to which the thresholds follow it
 _SMOOTHING = 0.15  # s
+_NO_FORCE = np.zeros(3)
 _STARTING = Load(message="the markers have only just begun, so a touch would not be seen yet")
 
 
@@ -48,7 +51,7 @@ class Watch(NamedTuple):
     scale: Scale | None = None
     smoothed: Array | None = None  # the markers' moves
     sizes: tuple[float, float] = (0.0, 0.0)  # m RMS, of those moves as they are and smoothed
-    inputs: Array | None = None
+    inputs: Sequence[float] = ()
     jolt: float = 0.0  # their greatest recent change in one step, as a share of their range
     rising: bool = False  # whether the last sign was over the limit
     loud: int | None = None  # the last step at which a touch showed; None without a touch
@@ -76,29 +79,31 @@ class LoadWatcher:
     def __init__(self, model: BackboneModel, port: ForcePort) -> None:
         self._model, self._port, self._step = model, port, model.time_step
         self._thresholds = model.thresholds or cautious(model)
-        self._inputs, self._spans = (
-            model.readout.layout.inputs,
-            np.ptp(model.input_limits(), axis=0),
-        )
+        self._inputs = model.readout.layout.inputs
+        self._span = float(np.ptp(model.input_limits(), axis=0).mean()) + 1e-12
+        self._rates = model.readout.layout.rates
         if port.physics:
+            self._fast = (_FAST / self._step) ** 2 / port.physics.rod.length
             self._markers = port.physics.rod.stations(model.capture.arc_lengths)
 
     def update(self, watch: Watch, belief: Belief, state: Array) -> Watch:
         """Return the verdict after markers were offered to the filter, which then held this."""
         index, scale = belief.offered, watch.scale
-        if scale is None or (belief.linear and belief.linear.step > watch.step):
-            scale = self._scale(belief, state, watch.jolt)
         elapsed = min(max(index - watch.step, 1) * self._step, 0.1)
+        inputs, jolt = state[self._inputs].tolist(), watch.jolt * math.exp(-elapsed / _JOLT_TIME)
+        if watch.inputs:
+            change = math.dist(inputs, watch.inputs) / self._span
+            jolt = max(jolt, change * self._step / elapsed)
+        if scale is None or (belief.linear and belief.linear.step > watch.step):
+            if self._port.physics and not (watch.peak or belief.tuning.shaken):
+                rates = state[self._rates]
+                jolt = max(jolt, _SMOOTH * rates.dot(rates) / self._fast)
+            scale = self._scale(belief, state, jolt)
         moves = scale.moves.dot(state[self._port.rows])
         warm = (index - belief.started) * self._step >= WARM_UP
         smoothed = watch.smoothed if warm and watch.smoothed is not None else 0 * moves
         smoothed = smoothed + elapsed / _SMOOTHING * (moves - smoothed)
         sizes = math.sqrt(moves.dot(moves)), math.sqrt(smoothed.dot(smoothed))
-        inputs = state[self._inputs]
-        jolt = watch.jolt * math.exp(-elapsed / _JOLT_TIME)
-        if watch.inputs is not None and len(inputs):
-            change = np.abs((inputs - watch.inputs) / self._spans).max() * self._step / elapsed
-            jolt = max(jolt, change)
         excess = self._excess(watch, belief, sizes, jolt)
         if sizes[1] > 3 * sizes[0] and watch.loud is not None:  # the touch is over; forget it
             smoothed = 0.5 * smoothed
@@ -136,13 +141,13 @@ class LoadWatcher:
         return self._with_faults(now, watch, belief)
 
     def agile(self, watch: Watch) -> bool:
-        """Return whether the forces are to follow the markers closely: in a touch, and just after."""
+        """Return whether the forces must follow the markers closely: in a touch, and after."""
         return watch.peak > 0 and (watch.step - watch.last) * self._step < _AFTERMATH
 
     def _excess(
         self, watch: Watch, belief: Belief, sizes: tuple[float, float], jolt: float
     ) -> float:
-        """Return the moves over their thresholds, which are higher while a touch disturbs the filter."""
+        """Return the moves over their thresholds, which are higher around a touch."""
         sudden, lasting = self._thresholds.sudden, self._thresholds.lasting
         if watch.peak:
             sudden = sudden * _NOISIER + _LEFT_OVER * 2 * watch.peak
@@ -151,7 +156,7 @@ class LoadWatcher:
         return max(size / sudden, sizes[1] / lasting) / self._leniency(belief, jolt)
 
     def _leniency(self, belief: Belief, jolt: float) -> float:
-        """Return the factor of the thresholds for noisy markers, and after a step of the inputs."""
+        """Return the factor of the thresholds for noisy markers, and after a jolt."""
         plain = self._port.physics is None or belief.tuning.shaken
         noise = 1.0 if plain else min(belief.tuning.noise, _MAX_NOISE) ** 0.4
         return noise * max(jolt / _SMOOTH, 1.0)
@@ -167,12 +172,12 @@ class LoadWatcher:
             at_tip = self._model.capture.arc_lengths[-1] == physics.rod.length
             tip = levers[-1] if at_tip else physics.tip.jacobians(q)[0][0]
             of_tip = of_signs.dot(physics.of_force.dot(tip.T))
-            across = math.sqrt(max(np.linalg.eigvalsh(of_tip.T.dot(of_tip))[1], 1e-300))
+            across = math.sqrt(0.5 * np.vdot(of_tip, of_tip) + 1e-300)  # two directions show
             least = self._thresholds.lasting * self._leniency(belief, jolt) / across
         moves = of_signs.dot(signs)
         load = Load(
             watched=True,
-            force=np.zeros(3) if physics else Load().force,
+            force=_NO_FORCE if physics else _STARTING.force,
             least_force=least,
             disagreement=float(np.linalg.norm(moves.dot(state[self._port.rows]))),
             message="the markers agree with the model",

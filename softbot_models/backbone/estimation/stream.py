@@ -206,9 +206,10 @@ class CorrectedStream(Stream):
 def _checked_markers(markers: Array, count: int) -> Array:
     """Return a flat copy, with all of a marker NaN where a part of it is not finite."""
     try:
-        points = np.array(markers, dtype=float).reshape(count, 3)
+        points = np.array(markers, dtype=float, order="C").reshape(count, 3)
     except (TypeError, ValueError):
         raise InputError(f"markers must be {count} rows of x, y, z; a hidden one is NaN") from None
-    if not abs(points.sum()) < np.inf:
-        points[~np.isfinite(points).all(axis=1)] = np.nan
-    return points.ravel()
+    flat = points.ravel()
+    if not flat.dot(flat) < np.inf:
+        points[~(np.abs(points) < 1e100).all(axis=1)] = np.nan
+    return flat

@@ -17,7 +17,7 @@ from softbot_models.recordings import Episode
 _MAX_STEPS = 12_000
 _ENOUGH = 20.0  # s; fewer show too little of what the model misses, and get a wider margin
 _LEAST = np.array([0.005, 0.002])  # of the length
-# Of a threshold over the greatest value seen. With friction, rare slips are far from the usual ones.
+# Of a threshold over the greatest value seen. With friction, rare slips go far beyond the rest.
 _MARGINS = (1.6, 2.8)
 
 
