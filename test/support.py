@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from softbot_models.backbone.evaluation import corrected_states
+from softbot_models.recordings import read_recording
 from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, Wrench, equilibrium
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,6 +62,46 @@ def free_run_error(model, episode):
     return tip_rms(
         model.predict(episode.times, episode.inputs, episode.marker_times), episode.markers
     )
+
+
+def loads_seen(model, episode):
+    """Return what the corrected stream says of outside loads after each step, and its states."""
+    loads = []
+    return loads, corrected_states(model, episode, lambda stream: loads.append(stream.load))[2]
+
+
+def spans_of(flags):
+    """Return the first and the after-last index of each run of true values."""
+    return np.flatnonzero(np.diff(np.r_[0, flags, 0])).reshape(-1, 2)
+
+
+def push_scores(model, folder):
+    """Return each found push's delay (s), error across the rod (share) and place (m); and the rest.
+
+    The rest is the number of touches that no push explains.
+    """
+    loads, states = loads_seen(model, read_recording(folder / "touched.csv")[0])
+    truth = np.loadtxt(folder / "touched_truth.csv", delimiter=",", skiprows=1)
+    touches, scores = spans_of([load.touched for load in loads]), []
+    for first, end in spans_of(truth[:, 2:].any(axis=1)):
+        for start, stop in touches[(touches[:, 0] >= first) & (touches[:, 0] < end)][:1]:
+            place, *force = truth[(first + end) // 2, 1:]
+            along = model.readout.frames(states[first:end], np.array([place]))[:, 0, :, 2].mean(0)
+            across = np.eye(3) - np.outer(along, along) / along.dot(along)
+            found = np.nanmedian([[one.arc_length, *one.force] for one in loads[start:stop]], 0)
+            error = np.linalg.norm(across @ (found[1:] - force)) / np.linalg.norm(across @ force)
+            scores.append((truth[start, 0] - truth[first - 1, 0], error, abs(found[0] - place)))
+    return np.array(scores), len(touches) - len(scores)
+
+
+def with_faults(markers, rng):
+    """Return markers with 0.2 mm of noise, of which some glitch and some are hidden for a while."""
+    markers = rng.normal(markers, 2e-4)
+    glitches = rng.random(markers.shape[:2]) < 0.003
+    markers[glitches] += rng.normal(0, 0.02, (glitches.sum(), 3))
+    for first in rng.integers(len(markers), size=len(markers) // 150):
+        markers[first : first + rng.integers(1, 40), rng.integers(markers.shape[1])] = np.nan
+    return markers
 
 
 def sorosim_errors(folder, name):

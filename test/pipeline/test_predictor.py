@@ -103,7 +103,8 @@ def test_markers_in_another_unit_or_frame_are_not_used_and_diagnostics_say_so(mo
 def test_when_markers_stop_the_model_runs_free_and_says_so(model, run):
     predictor, states, _ = follow(model, run.inputs, run.markers[:300])
     assert states[299].mode == Mode.CORRECTED and states[-1].mode == Mode.FREE_RUNNING
-    assert np.trace(states[299].tip_covariance) < np.trace(states[-1].tip_covariance)
+    assert np.trace(states[299].tip_covariance) < 3e-4**2
+    assert np.array_equal(states[-1].tip_covariance, model.tip_covariance)
     assert "markers have stopped" in predictor.health("").message
 
 

@@ -81,8 +81,6 @@ def tip_errors(states, run):
 def test_a_fault_is_reported_within_a_second_and_ends_by_itself(five, run, fault, first, through):
     if (fault, through) == ("clock ahead", replayed):
         pytest.skip("the merger holds early markers back until their stamp")
-    if (fault, first) == ("turned", 0) and five.system.kind == "lifted":
-        pytest.xfail("a turn about a straight arm is taken for a touch as the arm begins to bend")
     states, statuses, healths = through(five, samples(run, fault, first))
     during, errors = slice(first + 100, first + LASTS), tip_errors(states, run)
     assert errors[during].max() < 2e-3

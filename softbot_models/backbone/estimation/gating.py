@@ -103,3 +103,11 @@ def likeliest(
         if gated and gated.cost + _FORCE_COST < least:
             best, best_factor, least = gated, float(factor), gated.cost + _FORCE_COST
     return best, best_factor
+
+
+def alike(innovation: Array, earlier: Array | None) -> bool:
+    """Return whether two innovations point the same way."""
+    if earlier is None or len(earlier) != len(innovation):
+        return False
+    now, before = np.nan_to_num(innovation), np.nan_to_num(earlier)
+    return bool(now.dot(before) > 0.6 * np.linalg.norm(now) * np.linalg.norm(before))

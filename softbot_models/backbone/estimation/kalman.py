@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.backbone.error_model import ErrorModel, jump_share
+from softbot_models.backbone.estimation.belief import Belief, Gain
 from softbot_models.backbone.estimation.delay_buffer import Sighting, Step
-from softbot_models.backbone.estimation.gating import ALL, Gated, gate, likeliest
+from softbot_models.backbone.estimation.gating import ALL, Gated, alike, gate, likeliest
 from softbot_models.backbone.estimation.linearization import Linearization, linearized
-from softbot_models.backbone.estimation.marker_faults import evenly_stretched, find_fault
+from softbot_models.backbone.estimation.marker_faults import Finding, evenly_stretched, find_fault
 from softbot_models.backbone.estimation.tuning import Tuning
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -21,40 +21,13 @@ _SETTLED = 10  # ordinary steps in a row with all markers, after which the gain 
 _ORDINARY = 2.0  # mean squared standard deviations, over which an innovation needs a new gain
 _FORCEFUL = 12.0  # the same, over which it may be a sudden force; less only widens the tuning
 _FAR = 8.0  # tolerances, from which a miss is searched for the markers' usual faults
-_RIGID = (0.04, 0.08)  # of a miss that a moved frame leaves: at first, and then. A bend leaves 0.1.
+_RIGID = 0.05  # of a miss, that a moved frame leaves. Of a bend it leaves about a tenth.
+_PROBATION = 0.4  # s for which markers of a moved frame must fit again before they are used
 _LONGEST_ONSET = 12  # steps before a surprise, in which a sudden force may have begun
 _FADE_TIME = 0.2  # s
 _LEFT_OVER = 0.1  # of the squared miss after a large correction, that a second one cannot mend
 _NO_MORE_JUMPS = 100  # a count of jumps after which large innovations are taken for motion
 _NO_SHAPE = "the markers fit no shape of the arm; check their frame, unit, order and clock"
-
-
-class Gain(NamedTuple):
-    """How the markers of one step were weighed."""
-
-    fraction: float
-    inverse: Array  # of the innovation's covariance
-    matrix: Array
-    jump_square: float  # m^2, of an innovation that is half taken for a jump of the recording
-
-
-class Belief(NamedTuple):
-    """All that the filter carries from step to step. It is never changed, so it can be rewound."""
-
-    covariance: Array
-    linear: Linearization | None  # None if it must be taken anew
-    tuning: Tuning
-    started: int  # the step of the first markers
-    offered: int  # of the last ones
-    accepted: int | None = None  # of the last ones that were used
-    explained: int | None = None  # of the last ones that the model or a force explained
-    surprise: Array | None = None  # the last ones' innovation, if it was out of the ordinary
-    streak: int = 0  # ordinary steps in a row with all markers
-    gain: Gain | None = None  # the last one that was computed
-    jumps: int = 0  # large innovations in a row, for a recording that jumps
-    dropped: tuple[int, ...] = ()  # the last markers' glitches
-    fault: str = ""  # what was wrong with the last markers
-    miss: float = 0.0  # m RMS, by which they missed the model, if set aside or put down to a force
 
 
 class KalmanFilter:
@@ -99,18 +72,22 @@ class KalmanFilter:
             index = step.index
             return after, Belief(*belief[:4], index, index, index, None, belief.streak, gain, jumps)
 
-        known = belief.fault != "" and belief.accepted != belief.offered
+        earlier = belief.fault if belief.accepted != belief.offered else ""
         belief = self.predict(belief, step, after)._replace(offered=step.index, fault="", miss=0.0)
         measured = sighting.markers.reshape(-1, 3)
         seen = innovation[np.isfinite(innovation)]
         miss = math.sqrt(3 * seen.dot(seen) / len(seen)) if len(seen) else 0.0
-        rigid = 0.0 if belief.tuning.shaken else _RIGID[known]
-        found = miss > _FAR * self._tolerance and find_fault(
-            predicted, measured, self._tolerance, rigid
-        )
-        if found:
-            if found.markers is None:
-                return after, belief._replace(streak=0, dropped=(), fault=found.text, miss=miss)
+        far, found = miss > _FAR * self._tolerance, None
+        if step.index < belief.barred:  # a turned frame hardly shows while the arm is straight
+            found = Finding(earlier)
+        elif far:
+            rigid = 0.0 if belief.tuning.shaken else _RIGID
+            found = find_fault(predicted, measured, self._tolerance, rigid)
+        if found and found.markers is None:
+            if far and earlier not in ("", _NO_SHAPE):
+                belief = belief._replace(barred=step.index + round(_PROBATION / model.time_step))
+            return after, belief._replace(streak=0, dropped=(), fault=found.text, miss=miss)
+        if found and found.markers is not None:
             measured, belief = found.markers, belief._replace(fault=found.text)
         corrected, belief = self._corrected(belief, step, after, fraction, predicted, measured)
         if corrected is not None:
@@ -167,7 +144,7 @@ class KalmanFilter:
         if doubted and self._possible(predicted, measured):
             sudden = self._sudden(belief, index)
             seen, curved = self._with_noise(jacobian.dot(sudden).dot(jacobian.T), 0.0)
-            growing = shaken or _alike(innovation, belief.surprise)
+            growing = shaken or alike(innovation, belief.surprise)
             gated, factor = likeliest(innovation, allowed, seen, errors.glitch, gated, growing)
             covariance, total = covariance + factor * sudden, total + factor * seen
             spread, variance = jacobian.dot(covariance), variance + factor * curved
@@ -279,11 +256,3 @@ class KalmanFilter:
             share, jumps = jump_share(innovation.dot(innovation) / gain.jump_square, jumps)
             change += share * (self._errors.jump[:, rows].dot(innovation) - change)
         return self._model.system.displaced(state, self._errors.inject.dot(change)), jumps
-
-
-def _alike(innovation: Array, earlier: Array | None) -> bool:
-    """Return whether two innovations point the same way."""
-    if earlier is None or len(earlier) != len(innovation):
-        return False
-    now, before = np.nan_to_num(innovation), np.nan_to_num(earlier)
-    return bool(now.dot(before) > 0.6 * np.linalg.norm(now) * np.linalg.norm(before))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.estimation.belief import Belief
 from softbot_models.backbone.estimation.delay_buffer import DelayBuffer, Sighting, Step
-from softbot_models.backbone.estimation.kalman import Belief, KalmanFilter
+from softbot_models.backbone.estimation.kalman import KalmanFilter
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
@@ -195,7 +196,10 @@ class CorrectedStream(Stream):
                 belief = belief._replace(started=step.index)
             self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid))
             if step.index > self._counted:
-                self.glitches, self._counted = self.glitches + len(belief.dropped), step.index
+                self.glitches += len(belief.dropped) or (
+                    belief.accepted != step.index and bool(belief.fault)
+                )
+                self._counted = step.index
         elif (step.index - belief.offered) * model.time_step > _FORGET:
             self.estimate = None
         else:

@@ -1,0 +1,100 @@
+"""How well markers show a touch, a payload and a tendon's fault.
+
+Name some of the parts to run only those. MODELS names a folder that keeps the fitted models.
+"""
+
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from common import DATA, run_softbot, show
+from support import loads_seen, push_scores, spans_of, with_faults
+
+from softbot_models.backbone import load_model
+from softbot_models.backbone.estimation.load import Cause
+from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.files import shipped
+from softbot_models.recordings import Episode, read_recording
+from softbot_models.rod import load_arm, simulate
+
+FOLDER = Path(os.environ.get("MODELS") or tempfile.mkdtemp())
+RUBBING = load_arm(DATA / "rubbing_arm/true_arm.yaml")
+STRAIGHT = (replace(RUBBING.sections[0], rest_curvature=(0, 0)),)
+#: The arms that were recorded. The lab arm is the rubbing one, straight and without friction.
+TRUE = {
+    "lab_arm": replace(RUBBING, friction=0.0, sections=STRAIGHT),
+    "rubbing_arm": RUBBING,
+    "two_sections": load_arm(DATA / "two_sections/true_arm.yaml"),
+}
+
+
+@cache
+def fitted(name):
+    path, drawing = FOLDER / f"{name}.npz", DATA / name / "arm.yaml"
+    drawing = shipped("config/reference_arm.yaml") if name == "lab_arm" else drawing
+    if not path.exists():
+        flags = ["--arm", drawing] * drawing.exists()
+        run_softbot("fit", DATA / name / "train.csv", "-o", path, *flags)
+    return load_model(path)
+
+
+def loads_of(name, script, rng, acting=None, true=None, spoil=None):
+    model, acting = fitted(name), script.inputs if acting is None else acting
+    markers = simulate(true or TRUE[name], script.times, acting, model.capture.arc_lengths)
+    markers = spoil(markers, rng) if spoil else rng.normal(markers, 2e-4)
+    return loads_seen(model, Episode.from_rows(script.times, script.inputs, markers))[0]
+
+
+def pushes():
+    rows = [("", "found", "made up", "delay", "force error", "place")]
+    for name in ("lab_arm", "rubbing_arm"):
+        scores, invented = push_scores(fitted(name), DATA / name)
+        delay, error, place = np.median(scores, axis=0)
+        figures = f"{1e3 * delay:.0f} ms", f"{100 * error:.1f} %", f"{1e3 * place:.1f} mm"
+        rows.append((name, len(scores), invented, *figures))
+    show("Pushes: medians", rows)
+
+
+def false_touches():
+    rows = [("", "false touches", "least force")]
+    for name in TRUE:
+        script = excitation(fitted(name).arm, 600, seed=11)
+        loads = loads_of(name, script, np.random.default_rng(0), spoil=with_faults)
+        least = np.nanmedian([load.least_force for load in loads])
+        rows.append((name, len(spans_of([x.cause > 0 for x in loads])), f"{1e3 * least:.0f} mN"))
+    show("Ten minutes of ordinary motion, with glitches and hidden markers", rows)
+
+
+def trunk():
+    loads = loads_seen(fitted("trunk"), read_recording(DATA / "trunk/test.csv")[0])[0]
+    print(f"trunk: {100 * np.mean([load.cause > 0 for load in loads]):.1f} % of samples flagged")
+
+
+def faults():
+    rows, rng = [("", "payload, greatest error at 2 s", "tendons named")], np.random.default_rng(0)
+    for name in ("lab_arm", "rubbing_arm"):
+        true, errors, named = TRUE[name], [], []
+        for case, mass in enumerate(np.linspace(0.005, 0.03, 6)):
+            loaded = replace(true, payload=true.payload + mass)
+            loads = loads_of(name, excitation(true, 2, seed=case), rng, true=loaded)
+            errors.append(abs(loads[-1].payload - mass))
+        for case in range(48):
+            script, tendon = excitation(true, 3.5, 2, 33, seed=100 + case), case % 3
+            acting = script.inputs.copy()
+            if case % 2:
+                acting[200:, tendon] = 0.0
+            else:
+                script.inputs[200:, tendon] = script.inputs[200, tendon]
+            said = [(x.cause, x.tendon) for x in loads_of(name, script, rng, acting) if x.touched]
+            named.append(2 * said.count((Cause.TENDON, tendon)) > len(said))
+        rows.append((name, f"{1e3 * np.max(errors):.2f} g", f"{sum(named)} of {len(named)}"))
+    show("Payloads of 5 to 30 g; snapped tendons and frozen load cells", rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("pushes", "false_touches", "trunk", "faults"):
+        globals()[part]()

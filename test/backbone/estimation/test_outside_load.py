@@ -1,0 +1,102 @@
+"""Touches, payloads and tendons' faults, as the corrected stream names them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import loads_seen, push_scores, smooth_tensions, spans_of, with_faults
+
+from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone.estimation.load import Cause
+from softbot_models.backbone.identification import fit_model
+from softbot_models.files import shipped
+from softbot_models.recordings import Episode, read_recording
+from softbot_models.rod import Rod, Simulator, Wrench, simulate
+
+TIMES, PLACES = np.arange(350) / 100, np.linspace(0.1, 0.5, 5)
+TENSIONS = smooth_tensions(TIMES, seed=4)
+
+
+def seen(markers, inputs=TENSIONS):
+    return Episode.from_rows(TIMES, inputs, np.random.default_rng(0).normal(markers, 2e-4))
+
+
+@pytest.fixture(scope="module")
+def five(model):
+    return model.for_markers(5)
+
+
+@pytest.fixture(scope="module")
+def pushed(arm):
+    """A push of 0.2 N at 0.35 m, from 1.5 s to 2.5 s."""
+    simulator, markers = Simulator(Rod(arm), TENSIONS[0]), []
+    stations = simulator.rod.stations(PLACES)
+    for time, tensions in zip(TIMES, TENSIONS, strict=True):
+        markers.append(stations.positions(simulator.q))
+        simulator.push([Wrench(0.35, (0, 0.2, 0))] * bool(1.5 <= time < 2.5))
+        simulator.advance(tensions, 0.01)
+    return seen(np.array(markers))
+
+
+def test_a_push_is_found_once_with_its_force_and_place(five, pushed):
+    loads = loads_seen(five, pushed)[0]
+    ((start, end),) = spans_of([load.touched for load in loads])
+    assert 150 < start <= 155 and 250 < end < 290
+    load = loads[220]
+    assert load.cause == Cause.TOUCH and load.force[1] == pytest.approx(0.2, rel=0.15)
+    assert load.arc_length == pytest.approx(0.35, abs=0.02)
+    assert load.point == pytest.approx(pushed.markers[220, 2:4].mean(axis=0), abs=0.02)
+    assert loads[100].watched and 0.002 < loads[100].least_force < 0.03 and not loads[0].watched
+
+
+def test_a_released_model_finds_it_with_cautious_thresholds(five, pushed):
+    released = load_model(shipped("resource/reference_arm_format_1.npz")).for_markers(5)
+    loads = loads_seen(released, pushed)[0]
+    assert released.thresholds is None and len(spans_of([load.touched for load in loads])) == 1
+    assert loads[220].force[1] == pytest.approx(0.2, rel=0.4)
+    assert loads[100].least_force > loads_seen(five, pushed)[0][100].least_force
+
+
+def test_a_model_keeps_its_thresholds_in_its_file(model, tmp_path):
+    save_model(model, tmp_path / "model.npz")
+    assert vars(load_model(tmp_path / "model.npz").thresholds) == vars(model.thresholds)
+
+
+def test_glitches_and_hidden_markers_are_no_touch(model, run):
+    markers = with_faults(run.markers, np.random.default_rng(0))
+    assert not any(load.cause for load in loads_seen(model, run.with_markers(markers))[0])
+
+
+@pytest.mark.parametrize("mass", [0.005, 0.03])
+def test_a_payload_is_weighed_and_is_no_load_once_it_is_known(five, arm, mass):
+    episode = seen(simulate(replace(arm, payload=mass), TIMES, TENSIONS, PLACES))
+    load = loads_seen(five, episode)[0][200]
+    assert load.cause == Cause.PAYLOAD and load.payload == pytest.approx(mass, abs=1e-3)
+    assert not any(each.touched for each in loads_seen(five.with_payload(mass), episode)[0])
+
+
+@pytest.mark.parametrize("tendon", range(3))
+@pytest.mark.parametrize("snaps", [True, False])
+def test_a_snapped_tendon_or_a_frozen_load_cell_is_named(five, arm, tendon, snaps):
+    acting, read = TENSIONS.copy(), TENSIONS.copy()
+    (acting if snaps else read)[150:, tendon] = 0 if snaps else read[150, tendon]
+    loads = loads_seen(five, seen(simulate(arm, TIMES, acting, PLACES), read))[0]
+    named = [(load.cause, load.tendon) == (Cause.TENDON, tendon) for load in loads if load.touched]
+    assert np.mean(named) > 0.7 and not any(load.touched for load in loads[:150])
+
+
+@pytest.mark.parametrize("name", ["snap", "shove"])
+def test_the_tip_follows_the_markers_through_an_incident(five, shared, name):
+    (episode,) = read_recording(shared / f"incidents/{name}.csv")
+    loads, states = loads_seen(five, episode)
+    assert 300 < [load.touched for load in loads].index(True) <= 303
+    errors = five.readout.tip(states) - episode.markers[: len(states), -1]
+    assert np.linalg.norm(errors[310:], axis=1).max() < 0.01
+
+
+@pytest.mark.slow
+def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
+    model = fit_model(read_recording(shared / "lab_arm/train.csv"), arm)
+    scores, invented = push_scores(model, shared / "lab_arm")
+    assert len(scores) >= 13 and not invented
+    assert np.all(np.median(scores, axis=0) <= (0.0601, 0.1, 0.015))
