@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.split import Split
@@ -59,3 +60,29 @@ class PassiveOperator:
             linear.T,
             -(known[:, :n] / 2 + known[:, n:-1] / step).T,
         )
+
+    def with_inertia(self, rod: Rod, added: Array) -> PassiveOperator:
+        """Return the operator of the same forces on a rod with a further inertia (n, n)."""
+        n, amplitudes = rod.size, np.linalg.inv(self.modes)
+        pairs = (self.varying - int((rod.mesh.axis == 2).sum())) // 2
+        modes, varying = mean_modes(rod, amplitudes.T @ amplitudes + added, pairs)
+        old, generator = amplitudes @ modes, self.generator.copy()
+        forces = generator[1 + n : -n, :-n] @ scipy.linalg.block_diag(1.0, old, old)
+        generator[1 + n : -n, :-n] = old.T @ forces
+        return PassiveOperator(modes, generator, varying)
+
+
+def mean_modes(rod: Rod, inertia: Array, pairs: int) -> tuple[Array, int]:
+    """Return modes of unit mass, and how many of the first ones have an inertia that varies.
+
+    Twist has inertia only where the rod is bent. So the operator gives it the first mode's
+    frequency, and the change of inertia takes the excess away.
+    """
+    stiffness, twist = rod.elastic_stiffness, rod.mesh.axis == 2
+    nominal = stiffness * np.outer(twist, twist) / rod.lowest_rate**2
+    bending = inertia * np.outer(~twist, ~twist)
+    masses, modes = scipy.linalg.eigh(bending + nominal, stiffness)
+    modes = (modes / np.sqrt(masses))[:, ::-1]
+    twists = np.linalg.norm(modes[twist], axis=0) > np.linalg.norm(modes[~twist], axis=0)
+    varying = twists | (np.cumsum(~twists) <= 2 * pairs)
+    return modes[:, np.argsort(~varying, kind="stable")], int(varying.sum())

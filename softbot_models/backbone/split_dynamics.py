@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +64,11 @@ class SplitDynamics(RodStates):
 
     def readout(self, arm: Arm | None, capture: Capture) -> StrainReadout:
         return StrainReadout(Rod(self.arm, shapes=self.shapes), self.layout)
+
+    def with_payload(self, mass: float) -> SplitDynamics:
+        loaded = super().with_payload(mass)
+        masses = [each.rod.terms(each.rod.taut()).mass for each in (loaded, self)]
+        return replace(loaded, passive=self.passive.with_inertia(loaded.rod, masses[0] - masses[1]))
 
     def as_rod(self) -> RodDynamics:
         """Return the rod that this model stands for, with the steps that a fit would give it."""

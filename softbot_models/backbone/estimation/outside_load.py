@@ -78,7 +78,10 @@ class LoadWatcher:
 
     def __init__(self, model: BackboneModel, port: ForcePort) -> None:
         self._model, self._port, self._step = model, port, model.time_step
-        self._thresholds = model.thresholds or cautious(model)
+        learnt = model.thresholds or cautious(model)
+        # Motion does not fix the scale of the arm's mass, so a payload's effect is less certain.
+        factor = 1 + 3 * model.payload / port.physics.rod.arm.mass if port.physics else 1.0
+        self._thresholds = Thresholds(factor * learnt.sudden, factor * learnt.lasting)
         self._inputs = model.readout.layout.inputs
         self._span = float(np.ptp(model.input_limits(), axis=0).mean()) + 1e-12
         self._rates = model.readout.layout.rates

@@ -196,9 +196,8 @@ class CorrectedStream(Stream):
                 belief = belief._replace(started=step.index)
             self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid))
             if step.index > self._counted:
-                self.glitches += len(belief.dropped) or (
-                    belief.accepted != step.index and bool(belief.fault)
-                )
+                refused = bool(belief.fault) and belief.accepted != step.index
+                self.glitches += len(belief.dropped) + refused
                 self._counted = step.index
         elif (step.index - belief.offered) * model.time_step > _FORGET:
             self.estimate = None

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 
-from softbot_models.backbone.passive_operator import PassiveOperator
+from softbot_models.backbone.passive_operator import PassiveOperator, mean_modes
 from softbot_models.common import Array
 from softbot_models.koopman import Monomials, fit_generator
 from softbot_models.rod import Rod
@@ -32,7 +31,7 @@ def fit_known_term(
     slack = np.full(rod.tendon_count, -1e3) / bare.tendons.drives[:, 2]
     chosen = shapes[rng.integers(len(shapes), size=_POINTS * size)]
     terms = [bare.terms(bare.layout.still(q, slack)) for q in chosen[:100]]
-    modes, varying = _modes(rod, np.mean([each.mass for each in terms], axis=0), pairs)
+    modes, varying = mean_modes(rod, np.mean([each.mass for each in terms], axis=0), pairs)
     damping = modes.T @ terms[0].damping @ modes
 
     def field(states: Array, forces: Array) -> Array:
@@ -48,19 +47,3 @@ def fit_known_term(
     # The damping and the port are exactly linear. What the fit has there beside them is scatter.
     generator[1 + size : -size, 1 + size :] = np.hstack([-damping, np.eye(size)])
     return PassiveOperator(modes, generator, varying)
-
-
-def _modes(rod: Rod, inertia: Array, pairs: int) -> tuple[Array, int]:
-    """Return modes of unit mass, and how many of the first ones have an inertia that varies.
-
-    Twist has inertia only where the rod is bent. So the operator gives it the first mode's
-    frequency, and the change of inertia takes the excess away.
-    """
-    stiffness, twist = rod.elastic_stiffness, rod.mesh.axis == 2
-    nominal = stiffness * np.outer(twist, twist) / rod.lowest_rate**2
-    bending = inertia * np.outer(~twist, ~twist)
-    masses, modes = scipy.linalg.eigh(bending + nominal, stiffness)
-    modes = (modes / np.sqrt(masses))[:, ::-1]
-    twists = np.linalg.norm(modes[twist], axis=0) > np.linalg.norm(modes[~twist], axis=0)
-    varying = twists | (np.cumsum(~twists) <= 2 * pairs)
-    return modes[:, np.argsort(~varying, kind="stable")], int(varying.sum())
