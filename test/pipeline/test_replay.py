@@ -45,7 +45,8 @@ def test_with_an_expected_bag_only_a_mismatch_fails(softbot, tmp_path):
         "replay", EXAMPLE, "--expect", "then", *parameters(tmp_path, force_limit="1e5")
     )
     assert status == 1 and "force_limit is 100000 N, but expected 100" in out
-    status, out, _ = softbot("replay", EXAMPLE, "--expect", "then", "--tension-scale", 1.001)
+    scaled = ["--tension-scale", 1.001, "--force-tolerance", 10]
+    status, out, _ = softbot("replay", EXAMPLE, "--expect", "then", *scaled)
     assert status == 1 and "mm from the expected one" in out
     assert (
         softbot("replay", EXAMPLE, *parameters(tmp_path, "contact_monitor", force_limit=500))[0]
