@@ -98,7 +98,7 @@ def _kind(name: object) -> type[Dynamics]:
     )
 
 
-def _thresholds(given: dict[str, Any] | None) -> Thresholds | None:
+def _thresholds(given: Any) -> Thresholds | None:
     if given is None:
         return None
     return Thresholds(*(number(name, given[name], above=0) for name in ("sudden", "lasting")))

@@ -29,7 +29,7 @@ class PassiveOperator:
     generator: Array
     varying: int
 
-    def matrices(self, rod: Rod, step: float) -> tuple[Array, ...]:
+    def matrices(self, rod: Rod, step: float) -> dict[str, Array]:
         """Return the arrays of a ``split_kernel.Port`` but those of the loads, for a step in s."""
         n, m, modes = rod.size, self.varying, self.modes
         if modes.shape != (n, n) or self.generator.shape != (1 + 3 * n,) * 2 or not 0 < m <= n:
@@ -49,17 +49,17 @@ class PassiveOperator:
         warp = 1 / (1 + np.abs(self.generator[rates, a].diagonal()[:m]) * step**2 / 12)
         mesh = rod.mesh
         integral = mesh.at_points(mesh.integral(mesh.points))
-        return (
-            np.vstack(free).T,
-            amplitudes.T @ held,
-            (modes @ quickening).T,
-            quickening[:m] / step,
-            amplitudes.T[:, :m] * warp,
-            (mesh.shapes(mesh.points) @ modes[:, :m]).swapaxes(1, 2),
-            np.array([integral, np.sqrt(rod.masses)[:, None] * integral]),
-            linear.T,
-            -(known[:, :n] / 2 + known[:, n:-1] / step).T,
-        )
+        return {
+            "free": np.vstack(free).T,
+            "impedance": amplitudes.T @ held,
+            "rates": (modes @ quickening).T,
+            "accelerations": quickening[:m] / step,
+            "forces": amplitudes.T[:, :m] * warp,
+            "shapes": (mesh.shapes(mesh.points) @ modes[:, :m]).swapaxes(1, 2),
+            "integrals": np.array([integral, np.sqrt(rod.masses)[:, None] * integral]),
+            "linear": linear.T,
+            "restoring": -(known[:, :n] / 2 + known[:, n:-1] / step).T,
+        }
 
     def with_inertia(self, rod: Rod, added: Array) -> PassiveOperator:
         """Return the operator of the same forces on a rod with a further inertia (n, n)."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -160,12 +160,13 @@ class SplitDynamics(RodStates):
         n, m = rod.size, self.passive.varying
         try:
             with np.errstate(all="raise", under="ignore"):
-                *matrices, restoring = self.passive.matrices(rod, step)
+                matrices = self.passive.matrices(rod, step)
         except (np.linalg.LinAlgError, FloatingPointError):
             raise InputError("the known operator is singular or not stable") from None
         radian = rod.length**-0.5
+        arrays: dict[str, Any] = {**matrices, "unknown": self._basis.T, "loads": self._load_rows}
         port = split_kernel.Port(
-            *map(np.ascontiguousarray, (*matrices, self._basis.T, self._load_rows, restoring)),
+            **{name: cast(Any, np.ascontiguousarray(value)) for name, value in arrays.items()},
             step=step,
             substeps=self.substeps,
             passes=passes,
@@ -189,7 +190,7 @@ class SplitDynamics(RodStates):
         """What takes one step, and the inputs, the state and the next state that it works on."""
         run, held, states = self._run, np.zeros(self.input_size), np.zeros((2, self.state_size))
         batch = held[None, None], states[None]
-        return lambda: run(*batch), held, *states
+        return lambda: run(*batch), held, states[0], states[1]
 
     def _resume(self, states: Array, inputs: Array) -> None:
         """Go on with a run from its rest, wherever it has diverged."""

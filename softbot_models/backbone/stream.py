@@ -31,6 +31,7 @@ class Stream:
     """
 
     stamp: int
+    _grid: int  # the stamp of the last whole step
     _impulse: Array | None  # of the inputs since the grid's last point
     _held: Array
     _on_grid: Array

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import scipy.linalg
@@ -17,7 +18,6 @@ from softbot_models.backbone.rod_states import RodStates
 from softbot_models.backbone.sampling import pose_rows
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
-from softbot_models.values import instance
 
 _LEVELS = 10.0 ** np.arange(-3.0, -1.4, 0.5)  # rad by which the forces change the bend in a step
 _LOAD_POINTS = 5
@@ -45,9 +45,7 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
     length = model.arm.length
     inputs = np.vstack([episode.inputs for episode in episodes])
     usual = inputs[np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
-    system, units = _with_forces(
-        instance("the dynamics", model.system, RodStates), usual, model.settled
-    )
+    system, units = _with_forces(cast(RodStates, model.system), usual, model.settled)
     rows, count = np.r_[system.layout.motion, system.layout.forces], len(units)
     transition = system.error_transition(system.rest(usual[None])[0], usual)
     lasting = np.eye(len(rows))[:, -count:] * units

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,6 @@ from softbot_models.backbone.split_dynamics import SplitDynamics
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm
-from softbot_models.values import instance
 
 _PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3)
 _AS_GOOD = 1.05  # a cheaper setting within this factor of the best held-out error is taken
@@ -62,11 +61,11 @@ def fit_split(
     progress("fitting the known term", 0.0)
     episodes, step = rod.episodes, rod.model.time_step
     recorded = _held_inputs(episodes, step)
-    exact = instance("the calibrated rod", rod.model.system, RodStates)
+    exact = cast(RodStates, rod.model.system)
     shapes = exact.rest(recorded[:: len(recorded) // 200 + 1])[:, exact.layout.coordinates]
 
     def built(model: BackboneModel, terms: Terms) -> SplitDynamics:
-        own = instance("the calibrated rod", model.system, RodStates)
+        own = cast(RodStates, model.system)
         return SplitDynamics(
             *(own.arm, step, own.shapes, terms.substeps, own.learnt),
             passive=fit_known_term(own.rod, shapes, terms.pairs, rng),
