@@ -65,7 +65,7 @@ class Shell(Node, Generic[S]):
         return Health(level, "", complaint or "serving", self.requests.values())
 
     def configure(self, settings: S) -> None:
-        """Pass on settings that changed at run time."""
+        """Pass on settings that changed at run time, or raise an InputError to refuse them."""
 
     def tick(self) -> None:
         """Do what has to be done when nothing arrives."""
@@ -172,10 +172,10 @@ class Shell(Node, Generic[S]):
             unset = [name for name in self.settings.names() if values.get(name, "") is None]
             if unset:
                 raise InputError(f"{unset[0]} cannot be unset; an empty string empties a list")
-            self.settings = self.settings.changed(values)
+            self.configure(settings := self.settings.changed(values))
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.configure(self.settings)
+        self.settings = settings
         return SetParametersResult(successful=True)
 
     def _fault(self, error: Exception) -> None:

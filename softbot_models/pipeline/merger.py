@@ -6,33 +6,37 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from softbot_models.recordings.samples import MAX_LATE
+from softbot_models.recordings.samples import MARKERS, MAX_LATE
 
 _KEPT = 20_000
 _RESYNC = 1_000_000_000  # ns for which the topics may be in different passes of a loop
 
 
 class _Queue:
-    """One topic's waiting items, each with its place: the pass of a loop, and the stamp."""
+    """One topic's waiting items, each with its place: the pass of a loop, and the stamp.
+
+    Each also has ``elapsed`` as of its arrival, and the count of items that all topics had then.
+    """
 
     def __init__(self) -> None:
-        self.items: deque[tuple[tuple[int, int], int, Any]] = deque(maxlen=_KEPT)
+        self.items: deque[tuple[tuple[int, int], int, int, Any]] = deque(maxlen=_KEPT)
         self.newest = (0, -1)
         self.elapsed = 0  # ns of stamps, summed over the passes
 
-    def add(self, stamp: int, item: Any) -> None:
+    def add(self, stamp: int, arrival: int, item: Any) -> None:
         turn, last = self.newest
         turn += stamp < last - MAX_LATE
         self.elapsed += max(stamp - last, 0)
         self.newest = max(self.newest, (turn, stamp))
-        self.items.append(((turn, stamp), self.elapsed, item))
+        self.items.append(((turn, stamp), self.elapsed, arrival, item))
 
 
 class Merger:
     """Releases each item of the lead topic after the other topics' items up to its stamp.
 
     It waits until every awaited topic has reached that stamp, or until the lead topic has gone
-    ``window`` seconds further.
+    ``window`` seconds further. Markers whose stamps are far ahead keep the order of their arrival,
+    as they do in real time, so that the predictor sees a capture clock that is ahead.
     """
 
     def __init__(self, lead: str, others: Collection[str], window: float) -> None:
@@ -40,6 +44,7 @@ class Merger:
         self._others = {topic: _Queue() for topic in others}
         self._queues = {lead: self._lead, **self._others}
         self._in_step = dict.fromkeys(others, 0)
+        self._arrivals = 0
 
     @property
     def holding(self) -> bool:
@@ -48,21 +53,26 @@ class Merger:
 
     def add(self, topic: str, stamp: int, item: Any) -> None:
         """Take an item."""
-        self._queues[topic].add(stamp, item)
+        self._arrivals += 1
+        self._queues[topic].add(stamp, self._arrivals, item)
 
     def release(self, awaited: Collection[str], patience: float = 1.0) -> Iterator[Any]:
         """Yield the items that are due. ``patience`` scales the window."""
         lead = self._lead
         while lead.items:
-            place, elapsed, item = lead.items[0]
+            place, elapsed, arrival, item = lead.items[0]
             if awaited and lead.elapsed - elapsed < self._window * patience:
                 for topic in awaited:
                     if self._others[topic].newest < place:
                         return
             lead.items.popleft()
             for topic, other in self._others.items():
-                while other.items and other.items[0][0] <= place:
-                    yield other.items.popleft()[2]
+                while other.items:
+                    (turn, stamp), _, arrived, _ = other.items[0]
+                    early = topic == MARKERS and turn == place[0] and stamp > place[1] + MAX_LATE
+                    if (turn, stamp) > place and not (early and arrived < arrival):
+                        break
+                    yield other.items.popleft()[3]
                 if other.newest[0] == lead.newest[0]:
                     self._in_step[topic] = lead.elapsed
                 elif other.newest[1] < 0 or lead.elapsed - self._in_step[topic] > _RESYNC:

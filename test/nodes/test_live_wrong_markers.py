@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import SECOND
+from support import ROOT, SECOND
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
@@ -43,3 +43,10 @@ def test_a_frozen_body_and_a_clock_ahead_are_reported_while_they_last(graph, mod
     graph.until(lambda: reported("s ahead of the tensions"), lambda: send(lead=8 * SECOND // 10))
     graph.until(all_right, send)
     assert graph.set("backbone_predictor", "payload", 0.01).successful
+
+
+def test_a_payload_that_the_model_cannot_take_is_refused(graph):
+    graph.start("backbone_predictor", model=str(ROOT / "resource/reference_arm_format_1.npz"))
+    result = graph.set("backbone_predictor", "payload", 0.01)
+    assert not result.successful and "cannot take a payload" in result.reason
+    assert graph.set("backbone_predictor", "marker_timeout", 1.0).successful

@@ -79,8 +79,6 @@ def tip_errors(states, run):
 @pytest.mark.parametrize("first", [0, 150])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_reported_within_a_second_and_ends_by_itself(five, run, fault, first, through):
-    if (fault, through) == ("clock ahead", replayed):
-        pytest.skip("the merger holds early markers back until their stamp")
     states, statuses, healths = through(five, samples(run, fault, first))
     during, errors = slice(first + 100, first + LASTS), tip_errors(states, run)
     assert errors[during].max() < 2e-3
@@ -103,8 +101,9 @@ def test_a_fault_is_reported_within_a_second_and_ends_by_itself(five, run, fault
         ("short_from_start", "4 markers arrive", 5, 95),
     ],
 )
-def test_a_labs_own_bags_show_these_faults(shared, five, name, words, first, last):
+@pytest.mark.parametrize("through", [live, replayed])
+def test_a_labs_own_bags_show_these_faults(shared, five, name, words, first, last, through):
     messages = read_samples(shared / "lab_files" / name / "bag", ReadOptions())
-    states = live(five, messages)[0]
+    states = through(five, messages)[0]
     assert all(words in state.load.message for state in states[first:last])
     assert not any(words in state.load.message for state in states[last + 10 :])
