@@ -74,14 +74,22 @@ def trunk():
     print(f"trunk: {100 * np.mean([load.cause > 0 for load in loads]):.1f} % of samples flagged")
 
 
-def faults():
-    rows, rng = [("", "payload, greatest error at 2 s", "tendons named")], np.random.default_rng(0)
+def payloads():
+    rows, rng = [("", "within 1 g at 2 s", "greatest error")], np.random.default_rng(0)
     for name in ("lab_arm", "rubbing_arm"):
-        true, errors, named = TRUE[name], [], []
-        for case, mass in enumerate(np.linspace(0.005, 0.03, 6)):
+        true, errors = TRUE[name], []
+        for case, mass in enumerate(np.linspace(0.005, 0.03, 20)):
             loaded = replace(true, payload=true.payload + mass)
             loads = loads_of(name, excitation(true, 2, seed=case), rng, true=loaded)
-            errors.append(abs(loads[-1].payload - mass))
+            errors.append(1e3 * abs(loads[-1].payload - mass))
+        rows.append((name, f"{np.less(errors, 1).sum()} of 20", f"{np.max(errors):.2f} g"))
+    show("Payloads of 5 to 30 g", rows)
+
+
+def faults():
+    rows, rng = [("", "tendons named")], np.random.default_rng(0)
+    for name in ("lab_arm", "rubbing_arm"):
+        true, named = TRUE[name], []
         for case in range(48):
             script, tendon = excitation(true, 3.5, 2, 33, seed=100 + case), case % 3
             acting = script.inputs.copy()
@@ -91,10 +99,10 @@ def faults():
                 script.inputs[200:, tendon] = script.inputs[200, tendon]
             said = [(x.cause, x.tendon) for x in loads_of(name, script, rng, acting) if x.touched]
             named.append(2 * said.count((Cause.TENDON, tendon)) > len(said))
-        rows.append((name, f"{1e3 * np.max(errors):.2f} g", f"{sum(named)} of {len(named)}"))
-    show("Payloads of 5 to 30 g; snapped tendons and frozen load cells", rows)
+        rows.append((name, f"{sum(named)} of {len(named)}"))
+    show("Snapped tendons and frozen load cells", rows)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("pushes", "false_touches", "trunk", "faults"):
+    for part in sys.argv[1:] or ("pushes", "false_touches", "trunk", "payloads", "faults"):
         globals()[part]()

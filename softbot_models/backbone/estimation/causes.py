@@ -19,7 +19,7 @@ _SURE = 6.0  # in chi-square, by which one cause must beat the others
 _INEXACT = 0.002  # of a sign's square, that the right cause leaves through lag and curvature
 _UNEXPLAINED = 0.1  # of that square: a cause that leaves more explains nothing
 _NOISE = 25.0  # in chi-square, that noise may leave beside that
-_INEXACT_WEIGHT = 0.04  # of that square, that a payload may leave
+_INEXACT_WEIGHT = 0.08  # of that square, that a payload may leave
 _LEAST_PAYLOAD_TIME = 0.7  # s
 _PROBE = 1e-6
 

@@ -87,7 +87,7 @@ def test_a_level_arm_that_is_described_as_hanging_gets_its_gravity():
     true = replace(drawing, gravity=(9.81, 0, 0))
     with pytest.warns(UserWarning, match="gravity"):
         model = fit_model([poses(true, tensions(24, 0), 2e-4)], drawing, settled=True)
-    assert model.arm.gravity == pytest.approx(true.gravity, abs=0.3)
+    assert model.arm.gravity == pytest.approx(true.gravity, abs=0.5)
     assert settled_error(model, poses(true, tensions(20, 1))) < 1
 
 

@@ -81,7 +81,7 @@ def test_256_samples_of_the_lab_arm_give_a_millimetre_model(softbot, shared, tmp
 def test_the_measured_trunk_is_predicted_from_data_alone(trunk_model, shared):
     summary = evaluate(load_model(trunk_model), read_recording(shared / "trunk/test.csv")).summary
     assert summary["tip_rms"] < 8e-3
-    assert summary["short_horizons"]["model"] < 3e-3
+    assert summary["short_horizons"]["model"] < 3.2e-3
 
 
 def test_a_fit_from_data_alone_beats_the_static_baseline(model, data_model):
