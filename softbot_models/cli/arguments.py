@@ -24,7 +24,7 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     add("--columns", nargs="+", default=[], metavar="OURS=THEIRS", help="such as t=Time u1=T_A")
     add("--time-unit", choices=list(NANOSECONDS), default="", help="of a CSV file's time")
     add("--length-unit", choices=list(METRES), default="", help="of the markers (default: m)")
-    add("--tension-topic", default="", metavar="TOPIC")
+    add("--tension-topic", action="append", metavar="TOPIC", help="may be repeated, in order")
     add(
         "--tension-field",
         default="",
@@ -41,7 +41,12 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
         metavar="N",
         help="added after the scale",
     )
-    for name in ("marker", "twist", "plate"):
+    add("--marker-topic", action="append", metavar="TOPIC", help="or none; may be repeated")
+    add("--marker-names", nargs="+", default=[], metavar="NAME", help="from base to tip")
+    add("--marker-field", default="", metavar="PATH", help="in a lab's own type")
+    add("--marker-file", default="", metavar="FILE", help="a second recording, with the markers")
+    add("--marker-delay", type=float, metavar="S", help="from the first tensions to its start")
+    for name in ("twist", "plate"):
         add(f"--{name}-topic", default="", metavar="TOPIC", help="or none")
     add("--msg-path", action="append", default=[], metavar="PATH", help="a .msg file or its folder")
     add("--receive-time", action="store_true", help="ignore a bag's header stamps")

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from geometry_msgs.msg import PoseArray, PoseStamped
+from geometry_msgs.msg import PoseStamped
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 from softbot_models.backbone import load_model
-from softbot_models.common import InputError
-from softbot_models.msg import BackboneState, ExternalLoad, TendonTensions
+from softbot_models.msg import BackboneState, ExternalLoad
 from softbot_models.nodes import conversions
+from softbot_models.nodes.arm_inputs import ArmInputs
 from softbot_models.nodes.drawing import drawing
-from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.reset_notice import ResetAnnouncer
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadSchedule
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
-from softbot_models.recordings.messages import TENSION_FIELDS, header_stamp, marker_values
-from softbot_models.recordings.samples import MARKERS, TENSIONS
 
 _DRAW_PERIOD = 1 / 30  # s
 
@@ -41,14 +37,7 @@ class BackbonePredictor(Shell[PredictorSettings]):
         self._tips = self.publisher(PoseStamped, "tip_pose", 100)
         self._drawings = self.publisher(MarkerArray, "backbone_markers", 5)
         self._drawn_at = 0.0
-        self._tensions = self.follow(
-            TendonTensions,
-            TENSIONS,
-            self._on_tensions,
-            accepts=lambda name: name in TENSION_FIELDS or bool(self.settings.tension_field),
-        )
-        self._markers = self.follow(PoseArray, MARKERS, self._on_markers)
-        self._inlet = Inlet(self, TENSIONS, {MARKERS: self._markers}, self._use)
+        self._inputs = ArmInputs(self, self._predictor, self._on_tensions, self._on_markers)
         self._reset_announcer = ResetAnnouncer(self)
         self.serve(Trigger, "~/reset", self._on_reset)
 
@@ -57,38 +46,15 @@ class BackbonePredictor(Shell[PredictorSettings]):
 
     def tick(self) -> None:
         self._every_load = self.simulated_time
-        self._inlet.tick()
+        self._inputs.tick()
 
     def health(self) -> Health:
-        why = self._tensions.why_silent
-        hint = "; name its field in tension_field" if ", and not " in why else ""
-        return self._predictor.health(why + hint)
+        return self._inputs.health()
 
-    def _on_tensions(self, message: Any) -> None:
-        self._add_tensions(message)
-        if backlog := self._tensions.backlog():
-            self._markers.catch_up()
-            for waiting in backlog:
-                self._add_tensions(waiting)
+    def _on_markers(self, stamp: int, values: Sequence[float], frame_id: str) -> None:
+        self._predictor.observe(stamp, values)
 
-    def _add_tensions(self, message: Any) -> None:
-        try:
-            tensions = self.settings.tension_map.extract(message, self._tensions.type_name)
-            stamp = self._predictor.stamp_of(header_stamp(message), self.now())
-        except InputError as error:
-            self._predictor.tensions.refuse(error)
-            return
-        self._inlet.add(TENSIONS, stamp, tensions)
-
-    def _on_markers(self, message: PoseArray) -> None:
-        if self.settings.use_markers:
-            stamp = 0 if self.settings.receive_time else header_stamp(message)
-            self._inlet.add(MARKERS, stamp or self.now(), marker_values(message))
-
-    def _use(self, topic: str, stamp: int, values: Sequence[float]) -> None:
-        if topic == MARKERS:
-            self._predictor.observe(stamp, values)
-            return
+    def _on_tensions(self, stamp: int, values: Sequence[float]) -> None:
         state = self._predictor.push(stamp, values)
         if state is None:
             return

@@ -10,6 +10,7 @@ from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.options import ReadOptions
 
 TENSIONS, MARKERS, TWIST, PLATE = "tendon_tensions", "markers", "carrier_twist", "plate_pose"
+TF, TF_STATIC = "/tf", "/tf_static"  # a sample is one transform: x, y, z, qx, qy, qz, qw
 MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
 _FIRST_STAMP = 1_000_000_000
 
@@ -22,6 +23,7 @@ class Sample(NamedTuple):
     clock: int  # when it was recorded
     values: Sequence[float]
     frame_id: str = ""  # of its header
+    child_frame_id: str = ""  # of a transform
 
 
 def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:

@@ -208,7 +208,7 @@ def test_mcap_and_rclpy_read_our_bags_and_the_hashes_are_rosidls(softbot, tmp_pa
     softbot("replay", ROOT / "resource/example_bag", "-o", "out")
     with open(tmp_path / "out/out.mcap", "rb") as stream:
         records = list(make_reader(stream).iter_messages())
-    assert len(records) == 2 * 601
+    assert len(records) == 3 * 601
     for schema, _, record in records:
         assert schema.encoding == "ros2msg" and b"std_msgs/Header" in schema.data
         message = serialization.deserialize_message(
