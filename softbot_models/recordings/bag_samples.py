@@ -15,10 +15,11 @@ from softbot_models.recordings.messages import (
     header_stamp,
     marker_values,
     pose_values,
+    transform_values,
     twist_values,
 )
 from softbot_models.recordings.options import METRES, ReadOptions
-from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TF, TF_STATIC, TWIST, Sample
 
 _OTHER_CLOCK = 3600 * 10**9  # ns between a stamp and its receipt, which no delay explains
 _MAX_LISTED = 60
@@ -37,7 +38,15 @@ def bag_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             PLATE: lambda message: pose_values(message.pose),
         }
         shift, failure, understood = None, None, TENSIONS not in topics
-        for name, clock, message in bag.messages(topics.values()):
+        trees = [t for t in bag.topics if options.transforms and t.name in (TF, TF_STATIC)]
+        for name, clock, message in bag.messages([*topics.values(), *trees]):
+            if name not in roles:
+                clock = max(clock + (shift or 0), 0)
+                for each in getattr(message, "transforms", ()):
+                    stamp = 0 if options.receive_time else header_stamp(each)
+                    frames = header_frame(each), each.child_frame_id
+                    yield Sample(name, stamp or clock, clock, transform_values(each), *frames)
+                continue
             role, stamp = roles[name], 0 if options.receive_time else header_stamp(message)
             if shift is None:
                 shift = stamp - clock if stamp > 0 and abs(stamp - clock) > _OTHER_CLOCK else 0

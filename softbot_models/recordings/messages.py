@@ -83,6 +83,12 @@ def pose_values(pose: Any) -> list[float]:
     return [point.x, point.y, point.z, turn.x, turn.y, turn.z, turn.w]
 
 
+def transform_values(stamped: Any) -> list[float]:
+    """Return a TransformStamped as x, y, z, qx, qy, qz, qw."""
+    point, turn = stamped.transform.translation, stamped.transform.rotation
+    return [point.x, point.y, point.z, turn.x, turn.y, turn.z, turn.w]
+
+
 def twist_values(twist: Any) -> list[float]:
     """Return a Twist as linear x, y, z and angular x, y, z."""
     return [getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"]
