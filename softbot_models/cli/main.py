@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "run the nodes on a simulated arm, on this machine only",
     "simulate": "run the rod model under a recording's inputs",
     "excite": "write a script of tensions or pulls that shows an arm's dynamics",
+    "convert": "write a recording as it was read, as a CSV file in metres",
     "fit": "fit a backbone model to recordings",
     "align": "find a moved capture frame, and write the model for it",
     "predict": "run a backbone model under a recording's inputs",

@@ -23,6 +23,12 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def printable(text: str, width: int = 60) -> str:
+    """Return a name from a file as one short line, without a terminal's control characters."""
+    line = "".join(letter if letter.isprintable() else "?" for letter in text[: width + 1])
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
 def input_unit(arm: Arm) -> str:
     """Return the unit of an arm's inputs."""
     return "m" if arm.motor_driven else "N"

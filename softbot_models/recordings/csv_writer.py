@@ -32,8 +32,11 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     with atomic_write(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header + ["episode"] * named)
+        name = ""
         for number, episode in enumerate(episodes, start=1):
-            name = episode.name or str(number)
+            previous, name = name, episode.name or str(number)
+            if name == previous:  # the two would read back as one
+                name = f"{name} ({number})"
             # A spreadsheet would run a name that looks like a formula.
             label = ["'" + name if _FORMULA.match(name) else name] * named
             for row, time in enumerate(episode.times):
