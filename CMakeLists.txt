@@ -2,29 +2,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(softbot_models)
 
-set(interface_dependencies builtin_interfaces geometry_msgs std_msgs)
-find_package(ament_cmake REQUIRED)
-find_package(rosidl_default_generators REQUIRED)
-find_package(service_msgs QUIET)  # absent from Humble
-foreach(dependency IN LISTS interface_dependencies)
-  find_package(${dependency} REQUIRED)
-endforeach()
-
-# The rclpy wheels' targets name include folders of the machine that built them.
-foreach(dependency IN LISTS interface_dependencies ITEMS service_msgs)
-  set(target ${dependency}::${dependency}__rosidl_generator_py)
-  if(TARGET ${target})
-    get_target_property(folders ${target} INTERFACE_INCLUDE_DIRECTORIES)
-    set(existing "")
-    foreach(folder IN LISTS folders)
-      if(EXISTS "${folder}")
-        list(APPEND existing "${folder}")
-      endif()
-    endforeach()
-    set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${existing}")
-  endif()
-endforeach()
-
+include(cmake/find_interfaces.cmake)
 file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${interface_dependencies})
 
@@ -34,6 +12,25 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
   PATTERN __pycache__ EXCLUDE
   PATTERN *.pyc EXCLUDE
   PATTERN ${PROJECT_NAME}/__init__.py EXCLUDE)
+
+# The ROS wheels have no tf2_msgs, so on them its TFMessage is built here. Any other ROS has the
+# whole package, which a part of it must not hide.
+find_package(tf2_msgs QUIET)
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import ros_wheels_bootstrapper"
+  RESULT_VARIABLE wheels_missing OUTPUT_QUIET ERROR_QUIET)
+if(SOFTBOT_WHEEL OR NOT (tf2_msgs_FOUND OR wheels_missing))
+  include(ExternalProject)
+  set(tf2_prefix ${PROJECT_BINARY_DIR}/tf2_msgs_install)
+  ExternalProject_Add(tf2_msgs_for_wheels
+    SOURCE_DIR ${PROJECT_SOURCE_DIR}/cmake/tf2_msgs
+    CMAKE_ARGS -Wno-dev -DBUILD_TESTING=OFF -DCMAKE_BUILD_TYPE=Release
+      -DCMAKE_INSTALL_MESSAGE=NEVER -DCMAKE_INSTALL_PREFIX=${tf2_prefix}
+      -DPYTHON_INSTALL_DIR=python -DPython3_EXECUTABLE=${Python3_EXECUTABLE}
+    INSTALL_COMMAND ${CMAKE_COMMAND} --install . --strip)
+  install(DIRECTORY ${tf2_prefix}/python/tf2_msgs/ DESTINATION ${python_dir}/tf2_msgs
+    PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ${tf2_prefix}/lib/ DESTINATION lib)
+endif()
 
 # The messages are compiled for one Python, so the executables start that one whatever the PATH.
 # A wheel is built by a Python that is gone afterwards; it uses that of the prefix it ends up in.

@@ -74,8 +74,9 @@ class InstallFromCMake(install):
             shutil.rmtree(staging, ignore_errors=True)
             build_into(staging, copy_source(work / "source"), work / "cmake")
             skip = shutil.ignore_patterns("__pycache__")
-            package = Path(self.install_lib) / "softbot_models"
-            shutil.copytree(staging / "python/softbot_models", package, ignore=skip)
+            for name in ("softbot_models", "tf2_msgs"):
+                package = Path(self.install_lib) / name
+                shutil.copytree(staging / "python" / name, package, ignore=skip)
             for name in ("include", "lib", "share"):
                 shutil.copytree(staging / name, Path(self.install_data) / name, ignore=skip)
 

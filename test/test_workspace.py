@@ -93,3 +93,18 @@ def test_a_deletion_alone_takes_the_file_out_of_the_makefiles_copy(tmp_path, del
     assert not copy(deleted).exists() and not copy("softbot_models/gone").exists()
     assert all(copy(name).exists() for name in kept)
     assert all((tmp_path / name).exists() for name in generated)
+
+
+@pytest.mark.ros
+def test_the_transforms_message_has_upstreams_type_hash(graph):
+    from rosbags.typesys import Stores, get_typestore
+    from tf2_msgs.msg import TFMessage
+
+    topic = graph.node.create_publisher(TFMessage, "transforms", 1).topic_name
+    graph.until(lambda: graph.node.get_publishers_info_by_topic(topic))
+    (writer,) = graph.node.get_publishers_info_by_topic(topic)
+    assert writer.topic_type == "tf2_msgs/msg/TFMessage"
+    if not hasattr(writer, "topic_type_hash"):
+        pytest.skip("Humble has no type hashes")
+    upstream = get_typestore(Stores.ROS2_JAZZY).hash_rihs01(writer.topic_type)
+    assert str(writer.topic_type_hash) == upstream
