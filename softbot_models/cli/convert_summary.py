@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
@@ -96,7 +97,7 @@ def _gaps(episodes: Sequence[Episode]) -> str:
     parts = [part for episode in episodes for part in episode.split_at_gaps()]
     lines = [
         f"a gap of {after.times[0] - before.times[-1]:.4g} s in the inputs before {_start(after)}"
-        for before, after in zip(parts, parts[1:], strict=False)
+        for before, after in pairwise(parts)
         if (before.name, before.origin) == (after.name, after.origin)
         and after.times[0] > before.times[-1]
     ]

@@ -28,9 +28,17 @@ def known_types() -> Any:
     return store
 
 
+def is_ros1(connection: Any) -> bool:
+    """Return whether a connection is one of a ROS 1 bag."""
+    return isinstance(
+        connection.ext, require("rosbags.interfaces", "reading a bag").ConnectionExtRosbag1
+    )
+
+
 def types_for(connection: Any, msg_path: Sequence[str]) -> Any:
     """Return a type store that can read a connection's messages."""
-    typesys, known = require("rosbags.typesys", "reading a bag"), known_types()
+    typesys = require("rosbags.typesys", "reading a bag")
+    known = _ros1_types() if is_ros1(connection) else known_types()
     name, text = connection.msgtype, connection.msgdef.data
     try:
         if not text:
@@ -57,6 +65,12 @@ def types_for(connection: Any, msg_path: Sequence[str]) -> Any:
     except Exception as error:  # the parser raises its own class, and others for odd definitions
         raise InputError(f"the definition of {name} cannot be used ({str(error)[:200]})") from None
     return store
+
+
+@cache
+def _ros1_types() -> Any:
+    typesys = require("rosbags.typesys", "reading a bag")
+    return typesys.get_typestore(typesys.Stores.ROS1_NOETIC)
 
 
 def _named_in(fields: Sequence[Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import contextlib
 import shutil
 import sqlite3
@@ -26,6 +27,8 @@ def unpack(source: BinaryIO, target: BinaryIO, compression: str, limit: int) -> 
     """Decompress as much as there is, and return whether that was all."""
     if compression == "lz4":
         unpacker: Any = require("lz4.frame", "reading this bag").LZ4FrameDecompressor()
+    elif compression == "bz2":
+        unpacker = bz2.BZ2Decompressor()
     else:
         unpacker = require("zstandard", "reading this bag").ZstdDecompressor().decompressobj()
     while block := source.read(4096):
