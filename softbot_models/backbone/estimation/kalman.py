@@ -138,9 +138,10 @@ class KalmanFilter:
         allowed = total + errors.jump_covariance if errors.jump_size else total
         gated, factor = gate(innovation, allowed, errors.glitch), 0.0
         ordinary, shaken = bool(gated and gated.ordinary), tuning.shaken
-        # A lone surprise in a few markers is taken for a glitch. Any other may be a sudden force.
+        # A lone surprise is taken for a glitch, unless markers come too slowly to await another.
         far = gated is None or gated.dropped or gated.square > _FORCEFUL * len(gated.inverse)
-        doubted = far and (belief.surprise is not None or shaken or gated is None)
+        overdue = gated is None and belief.explained != index - 1
+        doubted = far and (belief.surprise is not None or shaken or overdue)
         if doubted and self._possible(predicted, measured):
             sudden = self._sudden(belief, index)
             seen, curved = self._with_noise(jacobian.dot(sudden).dot(jacobian.T), 0.0)

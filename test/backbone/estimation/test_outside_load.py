@@ -67,6 +67,13 @@ def test_glitches_and_hidden_markers_are_no_touch(model, run):
     assert not any(load.cause for load in loads_seen(model, run.with_markers(markers))[0])
 
 
+def test_glitches_of_most_markers_at_once_are_no_touch(five, run):
+    markers = np.random.default_rng(0).normal(run.markers[:, 1::2], 2e-4)
+    markers[195:210, [1, 3]] = np.nan
+    markers[200, [0, 4]] += [[0.002, -0.003, 0], [-0.02, 0.02, 0]]
+    assert not any(load.cause for load in loads_seen(five, run.with_markers(markers))[0])
+
+
 @pytest.mark.parametrize("mass", [0.005, 0.03])
 def test_a_payload_is_weighed_and_is_no_load_once_it_is_known(five, arm, mass):
     episode = seen(simulate(replace(arm, payload=mass), TIMES, TENSIONS, PLACES))
