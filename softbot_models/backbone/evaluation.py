@@ -17,16 +17,41 @@ from softbot_models.recordings.markers import check_length_unit
 
 HORIZONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # s
 SHORT = 0.1  # s, up to which the horizons are also pooled
+PREDICTORS = {"model": "model", "static": "static", "hold_last": "hold last"}  # key -> label
 _MAX_STARTS = (20_000, 1500)  # up to SHORT, and beyond
 
 
-class Evaluation(NamedTuple):
-    """``summary`` is plain data, in m and s. The rest is the longest episode's free run."""
+class Run(NamedTuple):
+    """One unbroken episode, predicted from its inputs alone. Markers are in the capture frame."""
 
-    summary: dict[str, Any]
-    times: Array
-    measured_tips: Array
-    predicted_tips: Array
+    number: int  # from 1, counting the episodes without markers too
+    name: str
+    times: Array  # (samples,) s after the first input
+    measured: Array  # (samples, markers, 3) m; NaN if hidden
+    predicted: Array  # (samples, markers, 3) m
+    in_range: Array  # (samples,)
+    model: BackboneModel
+    coordinates: Array  # (samples, size): the leading values of each state, which give its shape
+
+    @property
+    def errors(self) -> Array:
+        """The distances (samples, markers) in m from predicted to measured; NaN if hidden."""
+        return np.asarray(np.linalg.norm(self.predicted - self.measured, axis=-1))
+
+    def backbone(self, row: int) -> Array:
+        """Return a sample's predicted backbone (points, 3) in m; no points without an arm."""
+        if self.model.arm is None:
+            return np.empty((0, 3))
+        points = self.model.readout.positions(self.coordinates[row : row + 1])[0]
+        return self.model.capture.to_capture_frame(points)
+
+
+class Evaluation(NamedTuple):
+    """The scores, and the runs that they come from."""
+
+    summary: dict[str, Any]  # plain data, in m and s
+    runs: list[Run]
+    unscored: int  # episodes in which no marker was seen
 
 
 def evaluate(
@@ -40,13 +65,14 @@ def evaluate(
         settled: Take each row for a pose at rest under its own inputs. The summary's
             ``by_horizon`` is then empty, and its ``short_horizons`` are NaN.
     """
-    parts = list(episodes) if settled else [p for e in episodes for p in e.split_at_gaps()]
-    parts = [part for part in parts if np.isfinite(part.markers).any()]
+    given = list(episodes) if settled else [p for e in episodes for p in e.split_at_gaps()]
+    numbers = [n for n, part in enumerate(given, start=1) if np.isfinite(part.markers).any()]
+    parts = [given[number - 1] for number in numbers]
     if not parts:
         raise InputError("the recordings have no markers to compare with")
-    errors: dict[str, list[Array]] = {"model": [], "static": [], "hold_last": []}
-    runs, inside = [], []
-    for part in parts:
+    errors: dict[str, list[Array]] = {name: [] for name in PREDICTORS}
+    runs = []
+    for number, part in zip(numbers, parts, strict=True):
         check_length_unit(part.markers, model.readout.length)
         fitted = model.for_markers(part.markers.shape[1])
         if settled:
@@ -63,8 +89,10 @@ def evaluate(
         guesses = (fitted.markers(states), static, first)
         for name, guess in zip(errors, guesses, strict=True):
             errors[name].append(((guess - part.markers) ** 2).sum(axis=-1))
-        inside.append(in_range)
-        runs.append((part.marker_times - part.times[0], part.markers[:, -1], guesses[0][:, -1]))
+        times, shape = part.marker_times - part.times[0], states[:, : fitted.readout.size].copy()
+        runs.append(
+            Run(number, part.name, times, part.markers, guesses[0], in_range, fitted, shape)
+        )
     if len({squares.shape[1] for squares in errors["model"]}) > 1:
         raise InputError("the recordings differ in their numbers of markers")
     along = {name: _rms(np.vstack(squares)) for name, squares in errors.items()}
@@ -75,14 +103,14 @@ def evaluate(
         "episodes": len(parts),
         "settled": settled,
         "samples": int(np.isfinite(tips).sum()),
-        "in_range_fraction": float(np.concatenate(inside).mean()),
+        "in_range_fraction": float(np.concatenate([run.in_range for run in runs]).mean()),
         "tip_rms": along["model"][-1],
         "tip_max": float(np.sqrt(np.fmax.reduce(tips))),
         "baselines": {name: along[name][-1] for name in ("static", "hold_last")},
         "along_arc": {"arc_lengths": fitted.capture.arc_lengths.tolist(), **along},
         **_by_horizon(fitted, [] if settled else parts),
     }
-    return Evaluation(summary, *max(runs, key=lambda run: len(run[0])))
+    return Evaluation(summary, runs, len(given) - len(parts))
 
 
 def corrected_states(
