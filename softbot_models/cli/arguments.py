@@ -17,13 +17,21 @@ from softbot_models.recordings.options import METRES, NANOSECONDS
 def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     """Add RECORDING, and the flags that say how to read it."""
     parser.add_argument(
-        "recording", nargs="+" if several else None, metavar="RECORDING", help="a CSV file or a bag"
+        "recording",
+        nargs="+" if several else None,
+        metavar="RECORDING",
+        help="a bag, or a CSV, TSV, C3D or MAT file",
     )
     group = parser.add_argument_group("reading a recording")
     add = group.add_argument
     add("--columns", nargs="+", default=[], metavar="OURS=THEIRS", help="such as t=Time u1=T_A")
-    add("--time-unit", choices=list(NANOSECONDS), default="", help="of a CSV file's time")
-    add("--length-unit", choices=list(METRES), default="", help="of the markers (default: m)")
+    add("--time-unit", choices=list(NANOSECONDS), default="", help="of a CSV or MAT file's time")
+    add(
+        "--length-unit",
+        choices=list(METRES),
+        default="",
+        help="of the markers (default: the file's, or m)",
+    )
     add("--tension-topic", action="append", metavar="TOPIC", help="may be repeated, in order")
     add(
         "--tension-field",
@@ -57,6 +65,8 @@ def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
     for pair in options.columns:
         if "=" not in pair:
             raise InputError(f"--columns takes pairs such as t=Time, got '{pair}'")
+    if options.marker_delay is not None and not options.marker_file:
+        raise InputError("--marker-delay needs --marker-file")
     columns = dict(pair.split("=", 1) for pair in options.columns)
     tensions = TensionMap(
         options.tension_field, options.tendon_order, options.tension_scale, options.tension_offset
@@ -76,6 +86,10 @@ def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
 def read_all(options: Namespace) -> list[Episode]:
     """Return the episodes of several recordings."""
     reading = read_options(options)
+    if reading.marker_file and len(options.recording) > 1:
+        raise InputError(
+            "--marker-file belongs to one RECORDING; join each pair with `softbot convert` first"
+        )
     return [episode for path in options.recording for episode in read_recording(path, reading)]
 
 

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 from softbot_models.common import InputError
+from softbot_models.recordings import column_names
+from softbot_models.recordings.column_names import (
+    MAX_INPUTS,
+    MAX_MARKERS,
+    OURS,
+    listing,
+    numbered,
+    plain,
+    unit_name,
+)
 from softbot_models.recordings.options import METRES, NANOSECONDS, ReadOptions
+from softbot_models.recordings.text_files import MAX_TITLE_ROWS, Lines, is_number, split
 
-MAX_TITLE_ROWS = 100
-MAX_INPUTS = 64
-MAX_MARKERS = 200
-
-_OURS = re.compile(r"t|episode|[uxyz][1-9]\d{0,3}")
+MARKERS_ALONE = (
+    "it has markers but no inputs. Give the tensions' file as RECORDING, and this one with"
+    " --marker-file"
+)
+_TIMES = ("t", "time", "timestamp", "time_stamp", "stamp", "datetime", "date_time")
 _WITH_UNIT = re.compile(r"(.*?)\s*(?:[(\[]\s*(\S*?)\s*[)\]]|_(s|ms|us|ns|m|cm|mm|n))")
-_UNIT_NAMES = {"sec": "s", "seconds": "s", "\u03bcs": "us"}
+
+_Columns = list[tuple[str, str]]  # of each: our name or its own, and its unit
 
 
 @dataclass(frozen=True)
 class Header:
     """The layout of a file. Columns are indices into a row's cells."""
 
-    line: int
     delimiter: str
     names: list[str]
     time: int
@@ -33,102 +44,147 @@ class Header:
     markers: list[int]  # x1, y1, z1, x2, ...
     marker_scales: list[float]  # to metres
     episode: int | None
+    next_line: str = ""  # was read in search of units, and holds none
 
 
-def split(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
-    """Split lines into cells. A space stands for any run of white space."""
-    if delimiter == " ":
-        return (line.split() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def find_header(path: Path, lines: Lines, options: ReadOptions, inputs: bool = True) -> Header:
+    """Consume lines up to the header, and its row of units if it has one.
 
-
-def find_header(lines: Iterator[str], options: ReadOptions) -> Header:
-    """Consume lines up to the header row, which is the first that names time and an input."""
+    The header is the first row that names time and an input, or without ``inputs``, a marker.
+    """
     for ours in options.columns:
-        if not _OURS.fullmatch(ours):
+        if not OURS.fullmatch(ours):
             raise InputError(f"--columns names '{ours}', which is none of t, episode, u1, x1, ...")
-    theirs = {_plain(name): ours for ours, name in options.columns.items()}
     widest: list[str] = []
-    for number, line in enumerate(islice(lines, MAX_TITLE_ROWS), start=1):
+    markers_alone = has_words = False
+    for line in islice(lines, MAX_TITLE_ROWS):
         for delimiter in ",;\t| ":
             names = [cell.strip() for cell in next(split(iter([line.lstrip("#")]), delimiter), [])]
-            columns = [_identify(name, theirs) for name in names]
-            found = {name for name, _ in columns}
-            if "u1" in found and found & {"t", "time"}:
-                return _layout(number, delimiter, names, columns, options)
+            columns, given = _identify(names, options)
+            found = {name: index for index, (name, _) in enumerate(columns)}
+            timed = not found.keys().isdisjoint(_TIMES)
+            marked = timed and ("x1" in found or bool(column_names.positions(found)))
+            if (timed and "u1" in found) if inputs else marked:
+                number = lines.number
+                columns, next_line = _with_units(columns, lines, delimiter)
+                try:
+                    header = _layout(path, delimiter, names, columns, given, inputs)
+                except InputError as error:
+                    raise InputError(f"row {number}: {error}") from None
+                return replace(header, next_line=next_line)
+            markers_alone |= marked
             if delimiter != " " and len(names) > len(widest):
                 widest = names
+        has_words |= bool(line.strip()) and not line.startswith("#") and not is_number(line)
     if not any(widest):
         raise InputError("the file is empty")
+    if not has_words and is_number(widest[0]):
+        raise InputError(
+            "it has no header row, so its columns are unknown. Add one such as t,u1,u2,x1,y1,z1;"
+            " in place of `ros2 topic echo --csv`, record a bag"
+        )
+    wanted, example = ("u1", "u1=NAME") if inputs else ("x1", "x1=NAME y1=NAME z1=NAME")
     raise InputError(
-        f"no header with the columns t and u1 in the first {MAX_TITLE_ROWS} rows. The widest row "
-        f"has {', '.join(repr(name[:30]) for name in widest[:12])}. "
-        "Name your own columns with --columns t=NAME u1=NAME ..."
+        (f"{MARKERS_ALONE}. There is " if markers_alone else "")
+        + f"no header with the columns t and {wanted} in the first {MAX_TITLE_ROWS} rows. The "
+        f"widest row has {listing(widest, 12)}. "
+        f"Name your own columns with --columns t=NAME {example} ..."
     )
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.strip("'\ufeff").casefold().split())
+def _identify(names: list[str], options: ReadOptions) -> tuple[_Columns, ReadOptions]:
+    """Return each column's name and unit, and the options that hold for a file with this header."""
+    whole = [plain(name) for name in names]
+    stated = [_WITH_UNIT.fullmatch(name[:300]) for name in whole]
+    bases = [match[1] if match else name for match, name in zip(stated, whole, strict=True)]
+    if options.marker_file:  # of two files, only one may have the column that is named
+        kept = {
+            ours: name
+            for ours, name in options.columns.items()
+            if ours[0] not in "te" or plain(name) in (*whole, *bases)
+        }
+        options = replace(options, columns=kept)
+    theirs = {plain(name): ours for ours, name in options.columns.items()}
+    columns = []
+    for name, base, match in zip(whole, bases, stated, strict=True):
+        ours = theirs.get(name) or theirs.get(base)
+        if ours is None:
+            ours = re.sub(r"^([uxyz])[ _](?=\d+$)", r"\1", base)
+            if ours in options.columns:
+                ours = ""  # the flag gave this role to another column
+        columns.append((ours, unit_name(match[2] or match[3] or "") if match else ""))
+    return columns, options
 
 
-def _identify(name: str, theirs: dict[str, str]) -> tuple[str, str]:
-    """Return our name for a column, or its own, and the unit that it states."""
-    plain = _plain(name)
-    match = _WITH_UNIT.fullmatch(plain)
-    base, unit = (match[1], match[2] or match[3] or "") if match else (plain, "")
-    ours = theirs.get(plain) or theirs.get(base)
-    if ours is None:
-        ours = re.sub(r"^([uxyz])[ _](?=\d+$)", r"\1", base)
-        if ours in theirs.values():
-            ours = ""  # the flag gave this role to another column
-    return ours, _UNIT_NAMES.get(unit, unit)
+def _with_units(columns: _Columns, lines: Lines, delimiter: str) -> tuple[_Columns, str]:
+    """Return the columns with the units of the next row, or else that row's line."""
+    line = next((line for line in lines if line.strip(f'\r\n\t "{delimiter}')), "")
+    cells = next(split(iter([line.lstrip("#")]), delimiter), [])
+    units = [unit_name(cell) for cell in cells[: len(columns)]]
+    known = {*NANOSECONDS, *METRES, "n"}
+    too_short = line.startswith("#") and len(cells) < len(columns)
+    if known.isdisjoint(units) or too_short or any(map(is_number, cells)):
+        return columns, line
+    units += [""] * (len(columns) - len(units))
+    for (name, stated), unit in zip(columns, units, strict=True):
+        if stated in known and unit and unit != stated:
+            raise InputError(f"row {lines.number}: {name} is in {unit}, and above in {stated}")
+    return [(name, unit or stated) for (name, stated), unit in zip(columns, units, strict=True)], ""
 
 
 def _layout(
-    line: int,
+    path: Path,
     delimiter: str,
     names: list[str],
-    columns: list[tuple[str, str]],
+    columns: _Columns,
     options: ReadOptions,
+    with_inputs: bool,
 ) -> Header:
-    time_name = "t" if any(name == "t" for name, _ in columns) else "time"
+    time_name = next(time for time in _TIMES if any(name == time for name, _ in columns))
     place: dict[str, int] = {}
+    others: dict[str, int] = {}
     for index, (name, _) in enumerate(columns):
         if name in ("u0", "x0"):
-            raise InputError(f"row {line}: columns count from 1, but there is a {name}")
-        if name == time_name or _OURS.fullmatch(name):
-            if name in place:
-                raise InputError(f"row {line}: the column {name} appears twice")
-            place[name] = index
-    for ours, name in options.columns.items():
-        if ours not in place:
-            raise InputError(f"row {line}: there is no column '{name}' to take as {ours}")
+            raise InputError(f"columns count from 1, but there is a {name}")
+        ours = name == time_name or OURS.fullmatch(name)
+        if name in place or (name in others and name[-1] in "xyz" and options.markers):
+            raise InputError(f"the column {name} appears twice")
+        if name:
+            (place if ours else others)[name] = index
+    for role, name in options.columns.items():
+        if role not in place:
+            raise InputError(f"there is no column '{name}' to take as {role}")
+    time_unit = options.time_unit or columns[place[time_name]][1]
+    if time_unit and time_unit not in NANOSECONDS:
+        raise InputError(f"'{names[place[time_name]]}' is in none of {', '.join(NANOSECONDS)}")
+    inputs = [place[name] for name in numbered(place, "u", MAX_INPUTS)] if with_inputs else []
+    column_names.check_input_units(path, (columns[index][1] for index in inputs), options)
+    markers = _markers(path, place, others, options) if options.markers else []
+    scales = [column_names.metres(names[index], columns[index][1], options) for index in markers]
+    time, episode = place[time_name], place.get("episode")
+    return Header(delimiter, names, time, time_unit, inputs, markers, scales, episode)
 
-    def numbered(letters: str, limit: int) -> list[int]:
-        count = max((int(name[1:]) for name in place if name[0] in letters), default=0)
-        if count > limit:
-            raise InputError(f"row {line}: {letters[0]}{count} is over the limit of {limit}")
-        wanted = [f"{letter}{index + 1}" for index in range(count) for letter in letters]
-        missing = [name for name in wanted if name not in place]
-        if missing:
-            raise InputError(f"row {line}: the header lacks {', '.join(missing[:9])}")
-        return [place[name] for name in wanted]
 
-    def unit(index: int, given: str, known: list[str]) -> str:
-        stated = columns[index][1]
-        if not given and stated and stated not in known:
-            raise InputError(f"row {line}: '{names[index]}' is in none of {', '.join(known)}")
-        return given or stated
-
-    markers = numbered("xyz", MAX_MARKERS) if options.markers else []
-    return Header(
-        line,
-        delimiter,
-        names,
-        place[time_name],
-        unit(place[time_name], options.time_unit, list(NANOSECONDS)),
-        numbered("u", MAX_INPUTS),
-        markers,
-        [METRES[unit(index, options.length_unit, list(METRES)) or "m"] for index in markers],
-        place.get("episode"),
-    )
+def _markers(
+    path: Path, ours: dict[str, int], others: dict[str, int], options: ReadOptions
+) -> list[int]:
+    """Return the columns x1, y1, z1, ..., or else those of points with names of their own."""
+    markers = [ours[name] for name in numbered(ours, "xyz", MAX_MARKERS)]
+    points = column_names.positions(others)
+    labels = [label for label, _ in points]
+    if stray := column_names.stray_axes(others):
+        text = f"left out {listing(stray)}, since a marker needs x, y and z"
+        warnings.warn(f"{path}: {text}", stacklevel=2)
+    if markers and not (points and options.marker_names):
+        column_names.check_unnamed(path, len(markers) // 3, options)
+        column_names.warn_left_out(path, [label.name for label in labels])
+        return markers
+    if not points and not options.marker_names and len(others) >= 3:
+        warnings.warn(
+            f"{path}: found no markers among {listing(list(others))}; name any with --columns"
+            " x1=NAME y1=NAME z1=NAME ...",
+            stacklevel=2,
+        )
+    column_names.warn_left_out(path, [f"x{index + 1}" for index in range(len(markers) // 3)])
+    chosen = column_names.choose_markers(path, labels, options)
+    return [column for index in chosen for column in points[index][1]]

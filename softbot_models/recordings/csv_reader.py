@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from operator import itemgetter, mul
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from softbot_models.common import InputError
-from softbot_models.files import text_encoding
-from softbot_models.recordings.csv_header import Header, find_header, split
+from softbot_models.recordings.csv_header import Header, find_header
 from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.options import NANOSECONDS, ReadOptions
+from softbot_models.recordings.text_files import (
+    Lines,
+    Numbers,
+    date_stamp,
+    naming,
+    open_lines,
+    split,
+    tick_of,
+)
 
-MAX_LINE = 100_000  # characters
 MAX_INTERVAL = 3600  # s between two rows of one episode
-_HIDDEN = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
@@ -34,62 +40,31 @@ class Row(NamedTuple):
     first: bool
 
 
-def read_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
-    """Yield a file's rows, in constant memory."""
-    try:
-        with open(path, "rb") as raw:
-            head = raw.read(200)
-        encoding = text_encoding(head)
-        if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) or ("8" in encoding and 0 in head):
-            raise InputError("this is neither text nor a bag; save a spreadsheet as CSV")
-        with open(path, encoding=encoding, errors="replace", newline="") as stream:
-            lines = _Lines(stream)
-            rows = _Parser(find_header(lines, options), lines, path, options.settled).rows()
-            if options.tensions != TensionMap(options.tensions.field):
-                rows = (
-                    row._replace(inputs=list(options.tensions.apply(row.inputs))) for row in rows
-                )
-            yield from rows
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-class _Lines:
-    """Counts lines, and refuses one that is too long before it fills the memory."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self.number = 0
-        self.ended = True  # whether the last line had its line break
-
-    def __iter__(self) -> _Lines:
-        return self
-
-    def __next__(self) -> str:
-        line = self._stream.readline(MAX_LINE)
-        if not line:
-            raise StopIteration
-        self.number += 1
-        if len(line) >= MAX_LINE:
-            raise InputError(f"row {self.number} is over the limit of {MAX_LINE:,} characters")
-        self.ended = line[-1] in "\r\n"
-        return line.rstrip("\x1a\0")
+def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator[Row]:
+    """Yield a file's rows, in constant memory. Without ``inputs``, read time and markers only."""
+    with naming(path), open_lines(path) as lines:
+        header = find_header(path, lines, options, inputs)
+        rows = _Parser(header, lines, path, options.settled).rows()
+        if inputs and options.tensions != TensionMap(options.tensions.field):
+            rows = (row._replace(inputs=list(options.tensions.apply(row.inputs))) for row in rows)
+        yield from rows
 
 
 class _Parser:
-    def __init__(self, header: Header, lines: _Lines, path: Path, settled: bool) -> None:
+    def __init__(self, header: Header, lines: Lines, path: Path, settled: bool) -> None:
         self._header, self._lines, self._path, self._settled = header, lines, path, settled
         self._columns = [header.time, *header.inputs, *header.markers]
+        if len(self._columns) == 1:
+            raise InputError("no column was taken as a marker; set --marker-names")
         self._pick = itemgetter(*self._columns)
         self._width = max(index + 1 for index, name in enumerate(header.names) if name)
         self._tick = NANOSECONDS.get(header.time_unit)
-        self._decimal_mark = ""
+        self._numbers = Numbers()
+        self._dates = False  # whether time is in ISO 8601
 
     def rows(self) -> Iterator[Row]:
         last: Row | None = None
-        for cells in split(self._lines, self._header.delimiter):
+        for cells in split(chain([self._header.next_line], self._lines), self._header.delimiter):
             if not "".join(cells).strip() or self._is_comment(cells):
                 continue
             try:
@@ -111,7 +86,8 @@ class _Parser:
             return first.startswith("#")
         if 0 in self._columns:
             return not _SHEET_ERROR.fullmatch(first)
-        return not cells[self._header.time].strip()[-1:].isdigit()
+        time = cells[self._header.time].strip()
+        return not time[-1:].isdigit() and date_stamp(time) is None
 
     def _unfinished(self, cells: list[str]) -> bool:
         ending = cells[-1].strip()[-1:]
@@ -122,6 +98,10 @@ class _Parser:
         if len(cells) < self._width or "".join(cells[len(header.names) :]).strip():
             raise InputError(f"it has {len(cells)} cells, and the header {len(header.names)}")
         texts: Sequence[str] = self._pick(cells)
+        if last is None:
+            self._dates = date_stamp(texts[0]) is not None
+        if self._dates:
+            texts = ["0", *texts[1:]]
         joined = "".join(texts)
         try:
             values = list(map(float, texts))
@@ -130,52 +110,45 @@ class _Parser:
         except ValueError:
             texts = [self._clean(place, text) for place, text in enumerate(texts)]
             values = list(map(float, texts))
-        self._check_decimal_marks(joined)
+        self._numbers.check_marks(joined)
         episode = "" if header.episode is None else cells[header.episode].strip()
         episode = episode or (last.episode if last else "")
-        stamp = self._stamp(texts[0], values[0])
+        stamp = self._date(cells[header.time]) if self._dates else self._stamp(texts[0], values[0])
         first = last is None or episode != last.episode
         if last and not first:
-            _check_interval((stamp - last.stamp) / 1e9, self._settled)
+            check_interval((stamp - last.stamp) / 1e9, self._settled)
         markers = list(map(mul, values[count + 1 :], header.marker_scales))
         return Row(stamp, values[1 : count + 1], markers, episode, first)
-
-    def _check_decimal_marks(self, text: str) -> None:
-        for mark in ".,":
-            if mark in text and mark != self._decimal_mark:
-                if self._decimal_mark:
-                    raise InputError(
-                        "the file has both points and commas in its numbers, so it is unclear "
-                        "which is the decimal mark; save it without thousands separators"
-                    )
-                self._decimal_mark = mark
 
     def _clean(self, place: int, text: str) -> str:
         """Return a cell as Python spells a number."""
         name = self._header.names[self._columns[place]]
-        plain = text.strip().lstrip("'").replace("\u2212", "-").replace(",", ".")
-        if plain.casefold() in _HIDDEN or plain.casefold() == "-nan":
-            if place > len(self._header.inputs):
-                return "nan"
+        if place == 0 and ":" in text:
+            self._date(text)
+        plain = self._numbers.clean(name, text)
+        if plain == "nan" and place <= len(self._header.inputs):
             raise InputError(f"{name} is {text.strip() or 'empty'}; only a marker may be missing")
-        try:
-            if "_" not in plain and math.isfinite(float(plain)):
-                return plain
-        except ValueError:
-            self._check_decimal_marks(text)
-        raise InputError(f"{name} is {text.strip()[:40]!r}, which is not a finite number")
+        return plain
+
+    def _date(self, text: str) -> int:
+        stamp = date_stamp(text)
+        if stamp is None:
+            raise InputError(
+                f"the time {text.strip()[:40]!r} is not an ISO 8601 date-time, such as"
+                " 2025-03-04T09:30:00.010Z; give every time so, or as a number"
+            )
+        return stamp
 
     def _stamp(self, text: str, value: float) -> int:
         if self._tick is None:
-            # A date since 1973 has a different size in each unit.
-            sizes = zip((1e17, 1e14, 1e11, 0), ("ns", "us", "ms", "s"), strict=True)
-            self._tick = NANOSECONDS[next(unit for size, unit in sizes if abs(value) >= size)]
+            self._tick = tick_of(value)
         if abs(value) * self._tick > 4e18:
             raise InputError(f"the time {text.strip()} is out of range; set --time-unit")
         return round(value * self._tick) if abs(value) < 1e6 else round(Decimal(text) * self._tick)
 
 
-def _check_interval(seconds: float, settled: bool) -> None:
+def check_interval(seconds: float, settled: bool) -> None:
+    """Refuse the seconds from one row to the next, if no recording can have them."""
     if seconds < 0:
         raise InputError(
             f"time goes back by {-seconds:g} s; sort the rows, or number separate runs in a "

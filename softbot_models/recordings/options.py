@@ -12,14 +12,15 @@ from softbot_models.values import instance, listed, number
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+MAX_VALUES = 100_000_000  # of a recording that is held in memory
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """The flags that say how to read a recording; docs/recordings.md explains them."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the CSV file's
-    time_unit: str = ""  # of a CSV file; empty to tell from the header or an epoch's size
+    columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the file's
+    time_unit: str = ""  # of a CSV or MAT file; empty to tell from the header or an epoch's size
     length_unit: str = ""  # of markers; empty for the header's, or else metres
     tensions: TensionMap = field(default_factory=TensionMap)
     # Of a bag; empty to find the topic, and "none" to leave an optional one out.
@@ -41,7 +42,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
-            raise InputError("columns must map our names to the CSV file's")
+            raise InputError("columns must map our names to the file's")
         listed("columns", [*self.columns, *self.columns.values()], str)
         object.__setattr__(self, "columns", dict(self.columns))
         paths = tuple(str(as_path(path)) for path in listed("msg_path", self.msg_path, object))

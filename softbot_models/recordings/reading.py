@@ -1,142 +1,69 @@
-"""A recording, CSV or bag: as samples one at a time, or as episodes in memory."""
+"""A recording in any format: as samples one at a time, or as episodes in memory."""
 
 from __future__ import annotations
 
-import math
 import warnings
-from array import array
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path
+from softbot_models.recordings import marker_file
 from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_samples import bag_samples
-from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.episode import Episode
-from softbot_models.recordings.markers import hide_unseen
+from softbot_models.recordings.exports import export_episode, reader_for
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS, Sample, csv_samples
+from softbot_models.recordings.runs import bag_episodes, check_size, csv_runs
+from softbot_models.recordings.samples import Sample, csv_samples, episode_samples
 from softbot_models.values import instance
-
-MAX_VALUES = 100_000_000
-MAX_CSV_BYTES = 2_000_000_000
-_MAX_SKEW = 2 * 10**9  # ns between the two streams' delays
 
 
 def read_samples(path: PathLike, options: ReadOptions | None = None) -> Iterator[Sample]:
-    """Yield a recording's messages in the order in which they were recorded."""
-    path = as_path(path)
-    return (bag_samples if is_bag(path) else csv_samples)(path, options or ReadOptions())
+    """Yield a recording's messages in the order in which they were recorded.
+
+    A bag or a plain CSV file takes constant memory. Other formats, and two files, are read whole.
+    """
+    path, options = as_path(path), options or ReadOptions()
+    if options.marker_file and options.markers:
+        return _samples_of_two(path, options)
+    if options.marker_file:
+        options = marker_file.without_markers(options)
+    if is_bag(path):
+        return bag_samples(path, options)
+    return (
+        episode_samples(_episodes(path, options))
+        if reader_for(path)
+        else csv_samples(path, options)
+    )
 
 
 def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[Episode]:
-    """Return the episodes of a CSV file or a bag."""
+    """Return the episodes of a bag, or of a CSV, TSV, C3D or MAT file."""
     path = as_path(path)
     options = ReadOptions() if options is None else instance("options", options, ReadOptions)
+    if not options.marker_file:
+        return _episodes(path, options)
+    episodes = _episodes(path, marker_file.without_markers(options))
+    return marker_file.with_markers(path, episodes, options)[0] if options.markers else episodes
+
+
+def _episodes(path: Path, options: ReadOptions) -> list[Episode]:
     if is_bag(path):
-        return _bag_episodes(path, options)
-    if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_CSV_BYTES:,} bytes; split it")
-    runs = _Runs(path)
-    for row in read_rows(path, options):
-        if row.first:
-            runs.start(row.stamp, row.episode)
-        runs.add(TENSIONS, row.stamp, row.inputs)
-        runs.add(MARKERS, row.stamp, row.markers)
-    return runs.episodes()
+        return bag_episodes(path, options)
+    check_size(path)
+    if read := reader_for(path):
+        return [export_episode(path, read, options)]
+    return csv_runs(path, options).episodes()
 
 
-def _bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
-    """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
-    runs, last, delay, agreement = _Runs(path), None, 0, 0
-    early = None  # the latest markers, which may belong to a run that is about to start
-    for sample in bag_samples(path, options):
-        if sample.topic == TENSIONS:
-            if not sample.values or not math.isfinite(sum(sample.values)):
-                runs.left_out["tension messages that are empty or not finite"] += 1
-            elif last is not None and -MAX_LATE <= sample.stamp - last < 0:
-                runs.left_out["tension messages that came late"] += 1
-            else:
-                if last is None or sample.stamp < last:
-                    runs.start(sample.stamp, "")
-                    if early and early.stamp == sample.stamp:
-                        runs.add(MARKERS, early.stamp, early.values)
-                last, delay = sample.stamp, sample.clock - sample.stamp
-                runs.add(TENSIONS, last, sample.values)
-        elif sample.topic == MARKERS and sample.values:
-            early = sample
-            in_step = last is not None and abs(sample.clock - sample.stamp - delay) < _MAX_SKEW
-            agreement += 1 if in_step else -1
-            if in_step:
-                runs.add(MARKERS, sample.stamp, sample.values)
-    if agreement < 0:
-        warnings.warn(
-            f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3
-        )
-    episodes = runs.episodes()
-    if not options.settled:
-        episodes = [part for episode in episodes for part in episode.split_at_gaps()]
-    if not episodes:
-        raise InputError(f"{path}: no message holds finite tensions")
-    return episodes
-
-
-class _Runs:
-    """Episodes that are still being read. Messages of an unusual length are left out at the end."""
-
-    def __init__(self, path: Path) -> None:
-        self.left_out: Counter[str] = Counter()
-        self._path, self._values = path, 0
-        self._lengths: dict[str, Counter[int]] = {TENSIONS: Counter(), MARKERS: Counter()}
-        self._runs: list[tuple[int, str, dict[tuple[str, int], array[float]]]] = []
-
-    def start(self, origin: int, name: str) -> None:
-        self._runs.append((origin, name, {}))
-
-    def add(self, topic: str, stamp: int, values: Sequence[float]) -> None:
-        origin, _, tables = self._runs[-1]
-        table = tables.setdefault((topic, len(values)), array("d"))
-        table.append((stamp - origin) / 1e9)
-        table.extend(values)
-        self._lengths[topic][len(values)] += 1
-        self._values += 1 + len(values)
-        if self._values > MAX_VALUES:
-            raise InputError(f"{self._path} has over {MAX_VALUES:,} values, the limit; split it")
-
-    def episodes(self) -> list[Episode]:
-        usual = {
-            topic: max(seen, key=seen.__getitem__, default=0)
-            for topic, seen in self._lengths.items()
-        }
-        for topic, seen in self._lengths.items():
-            self.left_out[f"messages of {topic} with an unusual count"] += (
-                seen.total() - seen[usual[topic]]
-            )
-        for what, count in (+self.left_out).items():
-            warnings.warn(f"{self._path}: left out {count} {what}", stacklevel=4)
-        episodes = []
-        for origin, name, tables in self._runs:
-            inputs, markers = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
-            if len(inputs):
-                points = hide_unseen(markers[:, 1:].reshape(len(markers), usual[MARKERS] // 3, 3))
-                episodes.append(
-                    Episode(
-                        inputs[:, 0].copy(),
-                        inputs[:, 1:].copy(),
-                        markers[:, 0].copy(),
-                        points,
-                        name,
-                        origin,
-                    )
-                )
-        return episodes
-
-
-def _rows(table: array[float] | None, width: int) -> Array:
-    """Return the rows in the order of their first column, the time."""
-    rows = np.array(table or []).reshape(-1, width)
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+def _samples_of_two(path: Path, options: ReadOptions) -> Iterator[Sample]:
+    inputs_only = marker_file.without_markers(options)
+    with warnings.catch_warnings():
+        if is_bag(path):
+            warnings.simplefilter("ignore")  # reading its samples gives the same ones
+        episodes = _episodes(path, inputs_only)
+    episodes, frame_id = marker_file.with_markers(path, episodes, options)
+    if not is_bag(path):
+        return episode_samples(episodes, frame_id)
+    samples = bag_samples(path, marker_file.without_markers(options, carrier=True))
+    return marker_file.among(samples, episodes, frame_id)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from heapq import merge
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from softbot_models.recordings.csv_reader import read_rows
+from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.options import ReadOptions
 
 TENSIONS, MARKERS, TWIST, PLATE = "tendon_tensions", "markers", "carrier_twist", "plate_pose"
 TF, TF_STATIC = "/tf", "/tf_static"  # a sample is one transform: x, y, z, qx, qy, qz, qw
 MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
+BASE_FRAME = "base_link"  # of the markers of a file, which names no frame
 _FIRST_STAMP = 1_000_000_000
 
 
@@ -39,5 +43,38 @@ def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             shift = start - row.stamp
         stamp = row.stamp + shift
         if row.markers:
-            yield Sample(MARKERS, stamp, stamp, row.markers, "base_link")
+            yield Sample(MARKERS, stamp, stamp, row.markers, BASE_FRAME)
         yield Sample(TENSIONS, stamp, stamp, row.inputs)
+
+
+def episode_samples(episodes: Sequence[Episode], frame_id: str = BASE_FRAME) -> Iterator[Sample]:
+    """Yield the markers and tensions of episodes, with the stamps that a CSV file of them gets."""
+    start = first_stamp(episodes[0])
+    start = start if start > 0 else _FIRST_STAMP
+    for episode in episodes:
+        origin = episode.origin + start - first_stamp(episode)
+        stamps = (origin + round(float(time) * 1e9) for time in episode.times)
+        tensions = (
+            Sample(TENSIONS, stamp, stamp, inputs.tolist())
+            for stamp, inputs in zip(stamps, episode.inputs, strict=True)
+        )
+        markers = marker_samples(episode, origin, frame_id)
+        yield from merge(markers, tensions, key=attrgetter("stamp"))
+
+
+def marker_samples(episode: Episode, origin: int, frame_id: str) -> Iterator[Sample]:
+    """Yield the markers from an episode's first inputs to its last, ``origin`` being its time 0."""
+    first, last = (round(float(time) * 1e9) for time in episode.times[[0, -1]])
+    for time, markers in zip(episode.marker_times, episode.markers, strict=True):
+        if markers.size and first <= (at := round(float(time) * 1e9)) <= last:
+            yield Sample(MARKERS, origin + at, origin + at, markers.ravel().tolist(), frame_id)
+
+
+def first_stamp(episode: Episode) -> int:
+    """Return the stamp of an episode's first inputs, in ns."""
+    return episode.origin + round(float(episode.times[0]) * 1e9)
+
+
+def last_stamp(episode: Episode) -> int:
+    """Return the stamp of an episode's last inputs, in ns."""
+    return episode.origin + round(float(episode.times[-1]) * 1e9)

@@ -1,0 +1,107 @@
+"""The CSV export of PlotJuggler.
+
+The first column is ``__time``, and each other one a series named by its topic and field. A row
+holds what came at one time, so most of its cells are empty.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.recordings.column_names import Kind, Label, natural, positions
+from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.table import Table, stripped
+from softbot_models.recordings.options import ReadOptions
+
+_MAX_SKEW = 2.0  # s from a stamp to its receipt, beyond which it is on another clock
+_INDEX = re.compile(r"(?:\[\d+\]|\.\d+)(?=/|$)")
+
+
+def read_plotjuggler(table: Table, options: ReadOptions) -> Capture:
+    """Return every series as a channel, and those that are positions as points too."""
+    rows = (stripped(cells) for cells in table.rows)
+    names = next((row for row in rows if "__time" in map(str.casefold, row)), [])
+    if not names:
+        raise InputError("PlotJuggler's header, with __time, is missing")
+    if len(set(names)) < len(names):
+        raise table.refusal("a series appears twice")
+    clock = [name.casefold() for name in names].index("__time")
+    places = [at for at, name in enumerate(names) if not re.search("/(frame_id|name)$", name)]
+    columns = table.read(table.rows, names, places)
+    received = columns.pop(clock)
+    if not len(received) or not np.all(np.abs(received) < 4e9):
+        raise InputError("__time must be a time in s in every row, and there must be rows")
+    series = {names[at]: columns[at] for at in sorted(columns, key=lambda at: natural(names[at]))}
+    origin = np.floor(received[0])
+    stamps = {} if options.receive_time else _stamps(series, received)
+    # The elements of an array come together, so one that is empty beside the others is hidden.
+    came: dict[str, Array] = {}
+    for name, values in series.items():
+        came[_array(name)] = came.get(_array(name), False) | np.isfinite(values)
+    channels = []
+    for name, values in series.items():
+        times = next((own for topic, own in stamps.items() if name.startswith(topic)), received)
+        rows_of = came[_array(name)]
+        channels.append(Channel(name, "", np.round(times[rows_of] - origin, 6), values[rows_of]))
+    points = []
+    for label, axes in positions({c.name.casefold(): at for at, c in enumerate(channels)}):
+        name = re.sub(r"(/pose|/transform)?/(position|translation|point)$", "", label.name)
+        name = re.sub(r"\.(\d+)(?=/|$)", r"[\1]", name)
+        kind = Kind.BODY if label.kind == Kind.MARKER and "[" not in name else label.kind
+        points.append(Point(Label(name, kind), [channels[at] for at in axes]))
+    inputs = _inputs(channels, options)
+    return Capture(channels, _on_topics(points, options), int(origin) * 10**9, inputs)
+
+
+def _array(name: str) -> str:
+    return _INDEX.sub("[]", re.sub("/[xyz]$", "/", name))
+
+
+def _stamps(series: dict[str, Array], received: Array) -> dict[str, Array]:
+    """Return the times of each topic whose header stamps were exported and are on this clock."""
+    found = {}
+    for name, values in series.items():
+        if match := re.fullmatch("(.*/)header/stamp(/sec)?", name):
+            stamps = values + series.get(f"{match[1]}header/stamp/nanosec", 0.0) * 1e-9
+            given = np.isfinite(stamps)
+            if np.all(np.abs(stamps - received)[given] < _MAX_SKEW):
+                found[match[1]] = np.where(given, stamps, received)
+    return found
+
+
+def _is_on(name: str, topic: str) -> bool:
+    return f"/{name.strip('/')}/".casefold().startswith(f"/{topic.strip('/')}/".casefold())
+
+
+def _inputs(channels: Sequence[Channel], options: ReadOptions) -> list[Channel]:
+    """Return the series of a field that holds tensions, if one topic has them or some are named."""
+    field = options.tensions.field.replace("[]", "").replace(".", "/").replace(",", "|")
+    fields = "|".join(map(re.escape, field.split("|"))) if field else "effort|tensions|data"
+    found = [c for c in channels if re.search(f"/({fields})$", _INDEX.sub("", c.name), re.I)]
+    if options.tension_topics:
+        return [c for topic in options.tension_topics for c in found if _is_on(c.name, topic)]
+    ours = [channel for channel in found if "/tendon_tensions/" in channel.name]
+    topics = {
+        re.sub(r"(/[^/]+/(effort|position)|/[^/]+)$", "", channel.name, flags=re.I)
+        for channel in ours or found
+    }
+    by_name = any(isinstance(entry, str) for entry in options.tensions.order)
+    return (ours or found) if len(topics) == 1 or by_name else []
+
+
+def _on_topics(points: list[Point], options: ReadOptions) -> list[Point]:
+    """Put the points of ``--marker-topic``, or else of a topic named markers, before all others."""
+    topics = options.marker_topics
+    chosen = [p for topic in topics for p in points if _is_on(p.axes[0].name, topic)]
+    if topics and not chosen and topics != ("none",):
+        raise InputError(f"--marker-topic {topics[0]} has no series with x, y and z")
+    if not topics:
+        chosen = [point for point in points if "/markers/" in point.label.name]
+    if not chosen:
+        return points
+    rest = [point for point in points if not any(point is other for other in chosen)]
+    return chosen + [Point(point.label._replace(kind=Kind.OTHER), point.axes) for point in rest]

@@ -1,0 +1,104 @@
+"""The TSV exports of Qualisys Track Manager: markers (3D), rigid bodies (6D) and analog channels.
+
+Rows of keys come first. The row that names the columns is optional, and so are the columns of
+frame and time. Lengths are in mm, which the file does not state.
+"""
+
+from __future__ import annotations
+
+import re
+import warnings
+from itertools import chain
+
+import numpy as np
+
+from softbot_models.common import InputError
+from softbot_models.recordings.column_names import Kind, Label, marker_label, unit_name
+from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.table import Table, axis_columns, stripped
+from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.text_files import date_stamp, is_number
+
+_Keys = dict[str, list[str]]
+
+
+def read_qualisys(table: Table, options: ReadOptions) -> Capture:
+    """Return the markers, bodies or channels of one file."""
+    keys, names, first = _header(table)
+    if _value(keys, "DATA_INCLUDED").upper() == "2D":
+        raise InputError("it holds the cameras' 2D data; export 3D")
+    if not keys and not options.length_unit:
+        text = "it looks like an export of Qualisys, so mm is assumed; else set --length-unit"
+        warnings.warn(f"{table.path}: {text}", stacklevel=2)
+    names = names or _implied_names(table, keys, first)
+    lower = [name.casefold() for name in names]
+    timed = "time" in lower[:2]
+    analog = "CHANNEL_NAMES" in keys
+    starts = [] if analog else axis_columns([name.rpartition(" ")[2] for name in names])
+    places = [at + axis for at in starts for axis in range(3)]
+    if analog:
+        places = list(range(2 * timed, len(names)))
+    if not places or ("MARKER_NAMES" in keys and len(starts) < len(keys["MARKER_NAMES"])):
+        raise InputError("not every marker has the columns X, Y and Z, in this order")
+    clock = [lower.index("time")] if timed else []
+    columns = table.read(chain([first], table.rows), names, clock + places)
+    count = len(columns[places[0]])
+    if timed:
+        times = columns[clock[0]] - columns[clock[0]][0]  # TIME_STAMP moves when a file is trimmed
+    elif is_number(rate := _value(keys, "FREQUENCY")):
+        times = np.arange(count) / table.number("FREQUENCY", rate)
+    else:
+        raise InputError("it has neither a time column nor a FREQUENCY; export the time data")
+    stated = _value(keys, "NO_OF_FRAMES")
+    if stated.isdecimal() and stated != str(count):
+        warnings.warn(f"{table.path}: it has {count} frames, and states {stated}", stacklevel=2)
+    start = " ".join(keys.get("TIME_STAMP", [])).replace(", ", " ").split()[:2]
+    capture = Capture(origin=date_stamp(" ".join(start)) or 0)
+    if analog:
+        units = stripped(keys.get("CHANNEL_UNITS", []), len(places))
+        for at, unit in zip(places, units, strict=False):
+            capture.channels.append(Channel(names[at], unit_name(unit), times, columns[at]))
+    bodies = stripped(keys.get("BODY_NAMES", []), len(starts))
+    for at, body in zip(starts, bodies, strict=False):
+        name = names[at][:-1].strip()
+        label = Label(body, Kind.BODY) if body else marker_label(name)
+        axes = [
+            Channel(f"{label.name} {axis}", "mm", times, columns[at + index])
+            for index, axis in enumerate("XYZ")
+        ]
+        capture.points.append(Point(label, axes))
+    return capture
+
+
+def _value(keys: _Keys, key: str) -> str:
+    return "".join(keys.get(key, [])[:1])
+
+
+def _header(table: Table) -> tuple[_Keys, list[str], list[str]]:
+    """Return the keys, the columns' names if they are given, and the first row of numbers."""
+    keys: _Keys = {}
+    names: list[str] = []
+    for cells in table.rows:
+        row = stripped(cells)
+        key = row[0].upper()
+        if key in ("FRAME", "SAMPLE") or (len(row) > 2 and re.search("(^| )X$", key)):
+            names = row
+        elif names or (keys and (is_number(key) or key in ("", "NULL", "NAN"))):
+            return keys, names, cells
+        elif re.fullmatch(r"[A-Z]+(_[A-Z]+)+|FREQUENCY", key):
+            keys[key] = row[1:]
+        elif len(row) > 1 and row == keys.get("CHANNEL_NAMES"):
+            names = row
+    raise InputError("there are no rows below the header")
+
+
+def _implied_names(table: Table, keys: _Keys, first: list[str]) -> list[str]:
+    """Return the columns' names as QTM would have written them."""
+    markers = keys.get("MARKER_NAMES", [])
+    if (count := _value(keys, "NO_OF_MARKERS")).isdecimal() and len(count) < 5:
+        markers = stripped(markers, int(count))
+    names = keys.get("CHANNEL_NAMES") or [f"{name} {axis}" for name in markers for axis in "XYZ"]
+    spare = len(first) - len(names)  # a row may end in a tab
+    if not names or not 0 <= spare <= 3 or len(stripped(first)) > len(names) + spare // 2 * 2:
+        raise table.refusal("its columns are unknown; export with 'Write column header'")
+    return ["Frame", "Time"] * (spare // 2) + names

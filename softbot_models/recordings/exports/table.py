@@ -1,0 +1,109 @@
+"""The rows of an export in text, and the numbers in them."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from array import array
+from collections.abc import Container, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.recordings.options import MAX_VALUES
+from softbot_models.recordings.text_files import Lines, Numbers, split
+
+MAX_EXPORT_LINE = 5_000_000  # characters; every reflection in a take adds three columns
+
+
+class Table:
+    """The rows of a file, apart from empty ones and comments."""
+
+    def __init__(self, path: Path, lines: Lines, delimiter: str) -> None:
+        self.path, self._lines, self._numbers, self._count = path, lines, Numbers(), 0
+        self.rows: Iterator[list[str]] = (
+            cells
+            for cells in split(lines, delimiter)
+            if "".join(cells).strip() and not _is_comment(cells[0])
+        )
+
+    def refusal(self, reason: object) -> InputError:
+        """Return an error about the row that was read last."""
+        return InputError(f"row {self._lines.number}: {reason}")
+
+    def number(self, name: str, text: str) -> float:
+        """Return a positive number that a header states, such as a rate."""
+        value = float(self._numbers.clean(name, text))
+        if not 1e-6 < value < 1e12:
+            raise InputError(f"{name} is {text.strip()[:40]!r}, which is not a positive number")
+        return value
+
+    def read(
+        self,
+        rows: Iterable[list[str]],
+        names: Sequence[str],
+        columns: Sequence[int],
+        stops: Container[int] = (),
+    ) -> dict[int, Array]:
+        """Return some columns of the rows, with NaN for an empty cell.
+
+        Args:
+            rows: Cells, from ``self.rows``.
+            names: Of every column.
+            columns: The places of those to read.
+            stops: The columns before which a row may end, as when its last markers are hidden.
+        """
+        values, needed = array("d"), max(columns) + 1
+        for cells in rows:
+            short = len(cells) < needed
+            if short and not self._lines.ended and values:
+                text = f"row {self._lines.number} is cut off and was left out"
+                warnings.warn(f"{self.path}: {text}", stacklevel=2)
+                break
+            if (short and len(cells) not in stops) or "".join(cells[len(names) :]).strip():
+                raise self.refusal(f"it has {len(cells)} cells, and the header {len(names)}")
+            cells += [""] * (needed - len(cells))
+            try:
+                values.extend(self._values([cells[at] for at in columns], names, columns))
+            except InputError as error:
+                raise self.refusal(error) from None
+            self._count += len(columns)
+            if self._count > MAX_VALUES:
+                raise InputError(f"it has over {MAX_VALUES:,} values, the limit; split it")
+        return dict(zip(columns, np.frombuffer(values).reshape(-1, len(columns)).T, strict=True))
+
+    def _values(
+        self, texts: list[str], names: Sequence[str], columns: Sequence[int]
+    ) -> list[float]:
+        joined = "".join(texts)
+        self._numbers.check_marks(joined)
+        try:
+            values = [float(text) if text else math.nan for text in texts]
+            if "_" not in joined and math.inf not in values and -math.inf not in values:
+                return values
+        except ValueError:
+            pass
+        cells = zip(columns, texts, strict=True)
+        return [float(self._numbers.clean(names[at], text)) for at, text in cells]
+
+
+def _is_comment(first: str) -> bool:
+    """A spreadsheet's error, such as #REF!, is a damaged row."""
+    return first.startswith("#") and not (
+        first.isupper() and first[-1] in "!?A" and first[1] != " "
+    )
+
+
+def stripped(cells: Iterable[str], width: int = 0) -> list[str]:
+    """Return a header's cells without the empty ones at its end, but at least ``width``."""
+    names = [cell.strip() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names + [""] * (width - len(names))
+
+
+def axis_columns(names: Sequence[str], prefix: str = "") -> list[int]:
+    """Return each place from which three columns are named X, Y and Z, after ``prefix``."""
+    upper, wanted = [name.upper() for name in names], [prefix + axis for axis in "XYZ"]
+    return [at for at in range(len(names)) if upper[at : at + 3] == wanted]

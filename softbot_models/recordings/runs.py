@@ -1,0 +1,136 @@
+"""Gathering the rows of a CSV file, or the samples of a bag, into runs in memory."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.recordings.bag_samples import bag_samples
+from softbot_models.recordings.csv_reader import read_rows
+from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.markers import hide_unseen
+from softbot_models.recordings.options import MAX_VALUES, ReadOptions
+from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
+
+MAX_FILE_BYTES = 2_000_000_000
+_MAX_SKEW = 2 * 10**9  # ns between the two streams' delays
+
+
+def check_size(path: Path) -> None:
+    """Refuse a file that is too large to be held in memory."""
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes; split it")
+
+
+def csv_runs(path: Path, options: ReadOptions, inputs: bool = True) -> Runs:
+    """Return a CSV file's runs. Without ``inputs``, read time and markers only."""
+    runs = Runs(path)
+    for row in read_rows(path, options, inputs):
+        if row.first:
+            runs.start(row.stamp, row.episode)
+        runs.add(TENSIONS, row.stamp, row.inputs)
+        runs.add(MARKERS, row.stamp, row.markers)
+    return runs
+
+
+def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
+    """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
+    runs, last, delay, agreement = Runs(path), None, 0, 0
+    early = None  # the latest markers, which may belong to a run that is about to start
+    for sample in bag_samples(path, options):
+        if sample.topic == TENSIONS:
+            if not sample.values or not math.isfinite(sum(sample.values)):
+                runs.left_out["tension messages that are empty or not finite"] += 1
+            elif last is not None and -MAX_LATE <= sample.stamp - last < 0:
+                runs.left_out["tension messages that came late"] += 1
+            else:
+                if last is None or sample.stamp < last:
+                    runs.start(sample.stamp, "")
+                    if early and early.stamp == sample.stamp:
+                        runs.add(MARKERS, early.stamp, early.values)
+                last, delay = sample.stamp, sample.clock - sample.stamp
+                runs.add(TENSIONS, last, sample.values)
+        elif sample.topic == MARKERS and sample.values:
+            early = sample
+            in_step = last is not None and abs(sample.clock - sample.stamp - delay) < _MAX_SKEW
+            agreement += 1 if in_step else -1
+            if in_step:
+                runs.add(MARKERS, sample.stamp, sample.values)
+    if agreement < 0:
+        warnings.warn(
+            f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3
+        )
+    episodes = runs.episodes()
+    if not options.settled:
+        episodes = [part for episode in episodes for part in episode.split_at_gaps()]
+    if not episodes:
+        raise InputError(f"{path}: no message holds finite tensions")
+    return episodes
+
+
+class Run(NamedTuple):
+    """One run's inputs and markers, as ``Episode`` has them. Either may be missing."""
+
+    times: Array
+    inputs: Array
+    marker_times: Array
+    markers: Array
+    name: str
+    origin: int
+
+
+class Runs:
+    """Episodes that are still being read. Messages of an unusual length are left out at the end."""
+
+    def __init__(self, path: Path) -> None:
+        self.left_out: Counter[str] = Counter()
+        self._path, self._values = path, 0
+        self._lengths: dict[str, Counter[int]] = {TENSIONS: Counter(), MARKERS: Counter()}
+        self._runs: list[tuple[int, str, dict[tuple[str, int], array[float]]]] = []
+
+    def start(self, origin: int, name: str) -> None:
+        self._runs.append((origin, name, {}))
+
+    def add(self, topic: str, stamp: int, values: Sequence[float]) -> None:
+        origin, _, tables = self._runs[-1]
+        table = tables.setdefault((topic, len(values)), array("d"))
+        table.append((stamp - origin) / 1e9)
+        table.extend(values)
+        self._lengths[topic][len(values)] += 1
+        self._values += 1 + len(values)
+        if self._values > MAX_VALUES:
+            raise InputError(f"{self._path} has over {MAX_VALUES:,} values, the limit; split it")
+
+    def episodes(self) -> list[Episode]:
+        return [Episode(*run) for run in self.finished() if len(run.times)]
+
+    def finished(self) -> Iterator[Run]:
+        usual = {
+            topic: max(seen, key=seen.__getitem__, default=0)
+            for topic, seen in self._lengths.items()
+        }
+        for topic, seen in self._lengths.items():
+            self.left_out[f"messages of {topic} with an unusual count"] += (
+                seen.total() - seen[usual[topic]]
+            )
+        for what, count in (+self.left_out).items():
+            warnings.warn(f"{self._path}: left out {count} {what}", stacklevel=4)
+        for origin, name, tables in self._runs:
+            inputs, markers = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
+            points = hide_unseen(markers[:, 1:].reshape(len(markers), usual[MARKERS] // 3, 3))
+            times, marker_times = inputs[:, 0].copy(), markers[:, 0].copy()
+            yield Run(times, inputs[:, 1:].copy(), marker_times, points, name, origin)
+
+
+def _rows(table: array[float] | None, width: int) -> Array:
+    """Return the rows in the order of their first column, the time."""
+    rows = np.array(table or []).reshape(-1, width)
+    return rows[np.argsort(rows[:, 0], kind="stable")]
