@@ -29,6 +29,17 @@ SAVED = {
     "a first column of #1": ("take," + CLEAN.replace("\n0", "\n#1,0")).encode(),
     "epoch seconds": with_times("1700000000.00", "1700000000.01", "1700000000.02").encode(),
     "epoch nanoseconds": with_times(*(f"17000000000{i}0000000" for i in range(3))).encode(),
+    "iso date-times": with_times(
+        "2025-03-04T09:59:59.99Z", "2025-03-04 12:00:00+02:00", "2025-03-04T05:00:00.010000000-0500"
+    ).encode(),
+    "a row of units": with_times("0", "10", "20")
+    .replace("z1\n", "z1\n[ms],[N],[N],[cm],[cm],[cm]\n")
+    .replace("0.1,0.2,0.3", "10,20,30")
+    .replace("0.4,0.5,0.6", "40,50,60")
+    .encode(),
+    "marker_01_x": CLEAN.replace("x1,y1,z1", "marker_01_x,marker_01_y,marker_01_z").encode(),
+    "x_tip": CLEAN.replace("x1,y1,z1", "x_tip,y_tip,z_tip").encode(),
+    "TipX (m)": CLEAN.replace("x1,y1,z1", "TipX (m),TipY (m),TipZ (m)").encode(),
 }
 
 
@@ -70,11 +81,33 @@ def test_flags_give_other_names_units_and_orders(tmp_path):
         (("1.5", "1,5"), "row 2: it has 7 cells"),
         (("y1", "x1"), "x1 appears twice"),
         (("u1", "force"), "--columns"),
+        (("0.0,", "04/03/2025 09:30,"), "row 2: the time '04/03/2025 09:30' is not an ISO 8601"),
+        (("z1\n", "z1\ns,N,N,in,in,in\n"), "'x1' is in none of m, cm, mm"),
     ],
 )
 def test_what_is_ambiguous_gets_the_file_row_and_cause(tmp_path, change, cause):
     with pytest.raises(InputError, match=rf"run\.csv.*{cause}"):
         read(tmp_path, CLEAN.replace(*change))
+
+
+def test_named_markers_go_by_their_numbers_and_other_vectors_are_none(tmp_path):
+    names = ("m10_", "m2_", "m2_q", "vel_", "target_")
+    header = ",".join(["t", "u1", *(name + axis for name in names for axis in "xyz")])
+    with pytest.warns(UserWarning, match="left out 'target';"):
+        (episode,) = read(tmp_path, header + "\n" + ",".join(map(str, range(17))))
+    assert episode.markers.tolist() == [[[5, 6, 7], [2, 3, 4]]]
+
+
+@pytest.mark.parametrize(
+    ("names", "warning"),
+    [
+        ("a,b,c", "no markers among 'a', 'b', 'c'.*--columns"),
+        ("p_x,p_y,c", "left out 'p_x', 'p_y'"),
+    ],
+)
+def test_columns_that_may_be_markers_are_not_ignored_in_silence(tmp_path, names, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert not read(tmp_path, CLEAN.replace("x1,y1,z1", names))[0].markers.size
 
 
 def test_a_file_cut_in_mid_row_gives_the_rest_with_a_warning(tmp_path):

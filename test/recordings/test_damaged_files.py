@@ -3,6 +3,7 @@
 import io
 import json
 
+import lab_exports
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,7 @@ from softbot_models.backbone import CorrectedStream, load_model
 from softbot_models.common import InputError
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.parameters import read_parameters
-from softbot_models.recordings import read_recording
+from softbot_models.recordings import ReadOptions, read_recording
 from softbot_models.rod import load_arm
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -77,6 +78,28 @@ def test_a_damaged_csv_file(folder, edits):
     data = (ROOT / "test/formats/model_1.csv").read_bytes()[:1500]
     for episode in outcome(read_recording, folder / "run.csv", data, edits) or []:
         assert np.isfinite(episode.inputs).all() and np.all(np.diff(episode.times) >= 0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lab_exports.motive,
+        lab_exports.vicon,
+        lab_exports.qualisys,
+        lab_exports.plotjuggler,
+        lab_exports.c3d_file,
+        lab_exports.mat_file,
+    ],
+)
+@settings(max_examples=40)
+@given(edits=EDITS)
+def test_a_damaged_export(folder, make, edits):
+    data, log = make(), folder / "log.csv"
+    data = data if isinstance(data, bytes) else data.encode()
+    log.write_text(lab_exports.tension_log())
+    for read in (read_recording, lambda path: read_recording(log, ReadOptions(marker_file=path))):
+        for episode in outcome(read, folder / "export.dat", data, edits) or []:
+            assert np.isfinite(episode.inputs).all() and not np.isinf(episode.markers).any()
 
 
 @given(EDITS)
