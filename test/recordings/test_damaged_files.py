@@ -102,6 +102,12 @@ def test_a_damaged_export(folder, make, edits):
             assert np.isfinite(episode.inputs).all() and not np.isinf(episode.markers).any()
 
 
+def test_a_mat_file_that_crashes_its_library(folder):
+    data = bytearray(lab_exports.mat_file(compressed=False))
+    data[177] = 0x7F  # in the type of the first variable's numbers
+    assert outcome(read_recording, folder / "run.mat", bytes(data)) is None
+
+
 @given(EDITS)
 def test_a_damaged_arm_file(folder, edits):
     arm = outcome(

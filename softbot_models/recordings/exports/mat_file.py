@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import faulthandler
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,23 @@ def read_mat(path: Path, options: ReadOptions) -> Capture:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    """Return the numeric variables. scipy can crash on a damaged file, so a child reads it."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
     from scipy.io import loadmat, whosmat
 
-    with open(path, "rb") as stream, warnings.catch_warnings():
+    pool = ProcessPoolExecutor(1, get_context("fork"), initializer=faulthandler.disable)
+    with warnings.catch_warnings(), pool as child:
         warnings.simplefilter("ignore")
+        try:
+            return child.submit(_variables, path, whosmat, loadmat).result()
+        except BrokenProcessPool:
+            raise InputError("this MAT file is damaged") from None
+
+
+def _variables(path: Path, whosmat: Callable[..., Any], loadmat: Callable[..., Any]) -> Any:
+    with open(path, "rb") as stream:
         if stream.read(10) == b"MATLAB 7.3":
             raise InputError("MAT version 7.3 cannot be read; in MATLAB, save it again with '-v7'")
         try:

@@ -38,11 +38,7 @@ def read_motive(table: Table, options: ReadOptions) -> Capture:
     if not typed:
         raise InputError("Motive's rows of types and names are missing; export with the header")
     types, names, quantities = above[typed[0]], above[typed[0] + 1], above[-1]
-    settings = {
-        key.casefold(): value
-        for row in above[: typed[0]]
-        for key, value in pairwise(row)
-    }
+    settings = {key.casefold(): value for row in above[: typed[0]] for key, value in pairwise(row)}
     starts = [at for at in axis_columns(axes) if quantities[at].casefold() == "position"]
     if len(starts) * 3 != sum(cell.casefold() == "position" for cell in quantities):
         raise table.refusal("not every position has the columns X, Y and Z, in this order")
