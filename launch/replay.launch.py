@@ -9,47 +9,52 @@ from launch_ros.utilities import prefix_namespace
 
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
-from softbot_models.nodes.bag_player import rosbag2_command
+from softbot_models.nodes.bag_player import rosbag2_command, rosbag2_parameters, softbot_playback
 from softbot_models.nodes.runner import PARENT_VARIABLE
+from softbot_models.pipeline.input_settings import InputSettings
 from softbot_models.pipeline.parameters import read_parameters
-from softbot_models.recordings import ReadOptions, TensionMap
+from softbot_models.recordings import ReadOptions
+from softbot_models.recordings.bag import is_bag
 from softbot_models.values import number
 
 NODES = ("backbone_predictor", "contact_monitor")
 TOPICS = {
-    "tension_topic": "the tensions",
-    "marker_topic": "the markers, or none",
+    "tension_topic": "the tensions, or one for each load cell",
+    "marker_topic": "the markers, one for each body, or none",
     "twist_topic": "the carrier's twist, or none",
     "plate_topic": "the plate's pose, or none",
 }
+LISTS = ("tension_topic", "marker_topic", "marker_names")  # with commas between the entries
 
 
 def nodes(context: LaunchContext) -> list:
     settings = context.launch_configurations
-    actions = [launching.node(context, name, True) for name in NODES]
     bag, loop = launching.existing(context, "bag"), launching.is_true(context, "loop")
     rate = number("rate", settings["rate"], above=0)
-    topics = {name: settings[name] for name in TOPICS if settings.get(name)}
-    if settings["player"] == "softbot":
-        arguments = [bag, "--rate", str(rate), *["--loop"] * loop]
-        arguments += [f"--{name.replace('_', '-')}={topic}" for name, topic in topics.items()]
-        return [*actions, launching.player(context, arguments)]
     file = launching.existing(context, "params_file")
     # An including launch file may have pushed a namespace, which reaches nodes but no process.
     namespace = prefix_namespace(settings.get("ros_namespace"), settings["namespace"]) or ""
     predictor, monitor = (read_parameters(file, name, namespace) if file else {} for name in NODES)
-    options = ReadOptions(
-        tensions=TensionMap(predictor.get("tension_field", "")),
-        need_tensions=monitor.get("include_arm", True),
-        **topics,
-    )
-    player = ExecuteProcess(
-        cmd=rosbag2_command(Path(bag), options, namespace, rate, loop),
-        name="rosbag2_player",
-        output="screen",
-        additional_env={PARENT_VARIABLE: str(os.getpid())},
-    )
-    return [*actions, player]
+    given = {name: settings[name] for name in (*TOPICS, "marker_names") if settings.get(name)}
+    given |= {name: given[name].replace(",", " ").split() for name in LISTS if name in given}
+    flags = ReadOptions(need_tensions=monitor.get("include_arm", True), transforms=True, **given)
+    options = InputSettings().changed(predictor).reading(flags, is_bag(Path(bag)), namespace)
+    if settings["player"] == "softbot":
+        words, parameters = softbot_playback(options)
+        player = launching.player(context, [bag, "--rate", str(rate), *["--loop"] * loop, *words])
+    else:
+        parameters = rosbag2_parameters(Path(bag), options, namespace)
+        player = ExecuteProcess(
+            cmd=rosbag2_command(Path(bag), options, namespace, rate, loop),
+            name="rosbag2_player",
+            output="screen",
+            additional_env={PARENT_VARIABLE: str(os.getpid())},
+        )
+    return [
+        launching.node(context, NODES[0], True, **parameters),
+        launching.node(context, NODES[1], True),
+        player,
+    ]
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -67,6 +72,7 @@ def generate_launch_description() -> LaunchDescription:
                 launching.argument(name, "", f"The bag's topic of {what}; empty to find it.")
                 for name, what in TOPICS.items()
             ),
+            launching.argument("marker_names", "", "The markers, from base to tip."),
             OpaqueFunction(function=nodes),
         ]
     )

@@ -12,6 +12,18 @@ STORE = get_typestore(Stores.ROS2_JAZZY)
 for name, text in {
     "lab_msgs/msg/Motor": MOTOR,
     "lab_msgs/msg/Motors": MOTORS,
+    "lab_msgs/msg/Dot": "string label\nbool occluded\nfloat64[3] xyz\n",
+    "lab_msgs/msg/Dots": "std_msgs/Header header\nDot[] dots\n",
+    "mocap4r2_msgs/msg/Marker": (
+        "int8 id_type\nint32 marker_index\nstring marker_name\ngeometry_msgs/Point translation\n"
+    ),
+    "mocap4r2_msgs/msg/Markers": "std_msgs/Header header\nuint32 frame_number\nMarker[] markers\n",
+    "mocap4r2_msgs/msg/RigidBody": (
+        "string rigid_body_name\nMarker[] markers\ngeometry_msgs/Pose pose\n"
+    ),
+    "mocap4r2_msgs/msg/RigidBodies": (
+        "std_msgs/Header header\nuint32 frame_number\nRigidBody[] rigidbodies\n"
+    ),
     "softbot_models/msg/TendonTensions": (ROOT / "msg/TendonTensions.msg").read_text(),
 }.items():
     STORE.register(get_types_from_msg(text, name))
@@ -50,6 +62,40 @@ def markers(stamp, points):
     upright = make("geometry_msgs/Quaternion", 0, 0, 0, 1)
     poses = [make("geometry_msgs/Pose", make("geometry_msgs/Point", *p), upright) for p in points]
     return make("geometry_msgs/PoseArray", header(stamp), poses)
+
+
+def pose(point):
+    upright = make("geometry_msgs/Quaternion", 0, 0, 0, 1)
+    return make("geometry_msgs/Pose", make("geometry_msgs/Point", *point), upright)
+
+
+def body(stamp, point, frame="world"):
+    return make("geometry_msgs/PoseStamped", header(stamp, frame), pose(point))
+
+
+def frames(stamp, points, parent="world"):
+    """Return a message of /tf, from a point for each child frame."""
+    return make(
+        "tf2_msgs/TFMessage",
+        [
+            make(
+                "geometry_msgs/TransformStamped",
+                header(stamp, parent),
+                name,
+                make(
+                    "geometry_msgs/Transform",
+                    make("geometry_msgs/Vector3", *point),
+                    pose(point).orientation,
+                ),
+            )
+            for name, point in points.items()
+        ],
+    )
+
+
+def wrench(stamp, force):
+    parts = (make("geometry_msgs/Vector3", *each) for each in (force, (0, 0, 0)))
+    return make("geometry_msgs/WrenchStamped", header(stamp), make("geometry_msgs/Wrench", *parts))
 
 
 def plate(stamp, height, frame=""):

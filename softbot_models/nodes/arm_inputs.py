@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from geometry_msgs.msg import PoseArray
-
 from softbot_models.common import InputError
+from softbot_models.contact.alarm import Level
 from softbot_models.msg import TendonTensions
+from softbot_models.nodes.follower import Follower
 from softbot_models.nodes.inlet import Inlet
+from softbot_models.nodes.marker_inputs import MarkerInputs
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
+from softbot_models.pipeline.input_settings import as_parameters
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
-from softbot_models.recordings.messages import (
-    TENSION_FIELDS,
-    header_frame,
-    header_stamp,
-    marker_values,
-)
+from softbot_models.recordings.marker_reader import Markers
+from softbot_models.recordings.messages import header_stamp
 from softbot_models.recordings.samples import MARKERS, TENSIONS
+from softbot_models.recordings.tension_reader import TensionReader
+from softbot_models.recordings.topic_choice import readable
 
 
 class ArmInputs:
@@ -41,47 +42,70 @@ class ArmInputs:
     ) -> None:
         self._node, self._predictor = node, predictor
         self._use_tensions, self._use_markers = on_tensions, on_markers
-        self._tensions = node.follow(
-            TendonTensions,
-            TENSIONS,
-            self._on_tensions,
-            accepts=lambda name: name in TENSION_FIELDS or bool(node.settings.tension_field),
-        )
-        self._markers = node.follow(PoseArray, MARKERS, self._on_markers)
+        settings, count = node.settings, predictor.model.input_limits().shape[1]
+        topics = settings.tension_topics or (TENSIONS,)
+        self._markers = MarkerInputs(node, self._on_markers)
+        self._reader = TensionReader(settings.tension_map, topics, count, self._markers.patience)
+        self._tensions: dict[str, Follower] = {
+            topic: node.follow(
+                TendonTensions if topic == TENSIONS else None,
+                topic,
+                partial(self._on_tensions, topic),
+                accepts=lambda name: readable(name, settings.tension_field),
+            )
+            for topic in topics
+        }
         self._inlet = Inlet(node, TENSIONS, {MARKERS: self._markers}, self._use)
 
     def tick(self) -> None:
         """Release what has waited in vain."""
+        self._markers.tick()
         self._inlet.tick()
 
     def health(self) -> Health:
         """Return the predictor's diagnostics, with what the graph says about its inputs."""
-        why = self._tensions.why_silent
-        hint = "; name its field in tension_field" if ", and not " in why else ""
-        return self._predictor.health(why + hint)
+        followers = list(self._tensions.values())
+        silent = next((each for each in followers if not each.has_publisher), followers[0])
+        hint = "; name its field in tension_field" * silent.wrong_type
+        health = self._predictor.health(silent.why_silent + hint)
+        warnings = self._reader.notes | self._markers.warnings()
+        if not warnings:
+            return health
+        return health._replace(
+            level=Level.WARN if health.level == Level.OK else health.level,
+            cause=" ".join([health.cause, *warnings]),
+            message="; ".join([health.message, *map(as_parameters, warnings.values())]),
+        )
 
-    def _on_tensions(self, message: Any) -> None:
-        self._add_tensions(message)
-        if backlog := self._tensions.backlog():
+    def _on_tensions(self, topic: str, message: Any) -> None:
+        self._add_tensions(topic, message)
+        if len(self._tensions) == 1 and (backlog := self._tensions[topic].backlog()):
             self._markers.catch_up()
             for waiting in backlog:
-                self._add_tensions(waiting)
+                self._add_tensions(topic, waiting)
 
-    def _add_tensions(self, message: Any) -> None:
-        try:
-            tensions = self._node.settings.tension_map.extract(message, self._tensions.type_name)
-            stamp = self._predictor.stamp_of(header_stamp(message), self._node.now())
-        except InputError as error:
-            self._predictor.tensions.refuse(error)
-            return
-        self._inlet.add(TENSIONS, stamp, tensions)
+    def _add_tensions(self, topic: str, message: Any) -> None:
+        settings, reader, now = self._node.settings, self._reader, self._node.now()
+        if reader.mapping is not settings.tension_map:
+            reader.mapping = settings.tension_map
+        stamped = header_stamp(message)
+        own = 0 if settings.receive_time else stamped
+        kind = self._tensions[topic].type_name
+        for stamp, values, error in reader.add(topic, kind, message, own, now):
+            try:
+                if error:
+                    raise InputError(as_parameters(error))
+                stamp = self._predictor.stamp_of(stamped and stamp, now if own else stamp)
+            except InputError as refusal:
+                self._predictor.tensions.refuse(refusal)
+            else:
+                self._inlet.add(TENSIONS, stamp, values)
 
-    def _on_markers(self, message: PoseArray) -> None:
-        settings = self._node.settings
-        if settings.use_markers:
-            stamp = 0 if settings.receive_time else header_stamp(message)
-            seen = marker_values(message), header_frame(message)
-            self._inlet.add(MARKERS, stamp or self._node.now(), seen)
+    def _on_markers(self, seen: Markers) -> None:
+        if seen.error:
+            self._predictor.markers.refuse(as_parameters(seen.error))
+        else:
+            self._inlet.add(MARKERS, seen.stamp, (seen.values, seen.frame_id))
 
     def _use(self, topic: str, stamp: int, values: Any) -> None:
         if topic == MARKERS:

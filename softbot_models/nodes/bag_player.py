@@ -9,6 +9,7 @@ from softbot_models.common import InputError
 from softbot_models.nodes.tethered import tethered
 from softbot_models.recordings.bag import is_bag, list_topics
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.samples import MARKERS, TENSIONS, TF
 from softbot_models.recordings.topics import inputs_to_play
 
 _DELAY = 3.0  # s for the nodes to start and to find the player
@@ -22,19 +23,66 @@ def rosbag2_command(
     ``options`` choose the topics, and ``rate`` is in times real time. A recorded /clock is no
     input, so the only clock is the player's own.
     """
-    if not is_bag(bag):
-        raise InputError(f"{bag} is not a bag; player:=softbot plays a CSV file")
-    bag = bag.parent if bag.name == "metadata.yaml" else bag
-    listing = list_topics(bag)
-    try:
-        names = inputs_to_play(listing, options, namespace)
-    except InputError as error:
-        text = re.sub(r"--(\w+)-topic ?", r"\1_topic:=", str(error))
-        text = text.replace("--tension-field", "the parameter tension_field")
-        raise InputError(f"{bag}: {text}") from None
+    roles = _inputs(bag, options, namespace).values()
+    names = {then: now for role in roles for then, now in role.items()}
+    bag = _folder(bag)
     command = ["ros2", "bag", "play", str(bag), "--rate", str(rate), "--clock", "--topics", *names]
     if rules := [f"{then}:={now}" for then, now in names.items() if then != now]:
         command += ["--remap", *rules]
     if loop:  # rosbag2 would repeat its own delay before each pass
         return tethered([*command, "--loop"], _DELAY)
     return tethered([*command, "--delay", str(_DELAY)])
+
+
+def rosbag2_parameters(bag: Path, options: ReadOptions, namespace: str) -> dict[str, str]:
+    """Return the predictor's parameters that make it read what ``rosbag2_command`` plays."""
+    roles = _inputs(bag, options, namespace)
+    given = {
+        "tension_topics": (roles.get(TENSIONS, {}).values(), TENSIONS),
+        "marker_topics": (roles.get(MARKERS, {}).values(), MARKERS),
+    }
+    parameters = {
+        name: ",".join(topics) if len(topics) > 1 or TF in topics else own
+        for name, (topics, own) in given.items()
+    }
+    names = options.marker_names if MARKERS in roles else ()
+    return parameters | {"marker_names": f"[{','.join(names)}]"}
+
+
+def softbot_playback(options: ReadOptions) -> tuple[list[str], dict[str, str]]:
+    """Return the flags for `softbot play`, and the predictor's parameters for what it sends.
+
+    It sends our own types and topics, so names and fields are its job. Scales stay the predictor's.
+    """
+    tensions = options.tensions
+    single = {
+        "tension-topic": options.tension_topics,
+        "marker-topic": options.marker_topics,
+        "twist-topic": [options.twist_topic],
+        "plate-topic": [options.plate_topic],
+        "tension-field": [tensions.field],
+        "marker-field": [options.marker_field],
+    }
+    flags = [f"--{flag}={value}" for flag, values in single.items() for value in values if value]
+    for flag, words in (("marker-names", options.marker_names), ("tendon-order", tensions.order)):
+        flags += [f"--{flag}", *map(str, words)] * bool(words)
+    emptied = dict.fromkeys(
+        ("tension_topics", "marker_topics", "marker_names", "tendon_order"), "[]"
+    )
+    return flags, emptied | {"tension_field": "tensions" * bool(tensions.field)}
+
+
+def _inputs(bag: Path, options: ReadOptions, namespace: str) -> dict[str, dict[str, str]]:
+    if not is_bag(bag):
+        raise InputError(f"{bag} is not a bag; player:=softbot plays a CSV file")
+    listing = list_topics(_folder(bag))
+    try:
+        return inputs_to_play(listing, options, namespace)
+    except InputError as error:
+        text = re.sub(r"--(\w+)-(topic|names) ?", r"\1_\2:=", str(error))
+        text = re.sub(r"--(\w+)-field", r"the parameter \1_field", text)
+        raise InputError(f"{_folder(bag)}: {text}") from None
+
+
+def _folder(bag: Path) -> Path:
+    return bag.parent if bag.name == "metadata.yaml" else bag

@@ -27,13 +27,14 @@ class Follower:
     """A reliable reader hears no best-effort writer, and a best-effort one may lose messages.
 
     So it starts reliable, and ``check`` changes it when the graph asks for that. ``accepts`` says
-    which other types the callback can read.
+    which other types the callback can read. Without a type of its own it subscribes only once it
+    knows the publishers', since a reader of another type would stop `ros2 bag record` on the topic.
     """
 
     def __init__(
         self,
         node: Node,
-        message_type: type,
+        message_type: type | None,
         topic: str,
         callback: Callable[[Any], None],
         reliability: str,
@@ -44,18 +45,23 @@ class Follower:
         self._topic, self._depth = node.resolve_topic_name(topic), depth
         self._relative, self._choice = topic, reliability
         self._type = self._own_type = message_type
-        self.type_name = type_name(message_type)
-        self.has_publisher = False
+        self.type_name = type_name(message_type) if message_type else ""
+        self.has_publisher = self.wrong_type = self._closed = False
         self._resting = 0
         self._heard_at = -math.inf
         self.why_silent = f"nobody publishes {self._topic}"
         self._form = (message_type, reliability != "best_effort", False)
-        self._subscription = self._subscribe()
+        self._subscription: Any = self._subscribe() if message_type else None
+
+    def close(self) -> None:
+        """End the subscription for good."""
+        self._unsubscribe()
+        self.has_publisher, self._closed = False, True
 
     def check(self) -> None:
         """Look at the publishers, and subscribe anew if they need that."""
-        writers = self._node.get_publishers_info_by_topic(self._topic)
-        self.has_publisher = False
+        writers = [] if self._closed else self._node.get_publishers_info_by_topic(self._topic)
+        self.has_publisher = self.wrong_type = False
         if not writers:
             self.why_silent = f"nobody publishes {self._topic}"
             return
@@ -81,7 +87,7 @@ class Follower:
         if not self.has_publisher:
             self.why_silent = f"{self._topic} is best-effort, and the parameter reliability is not"
         if self._form != (message_type, reliable, latched):
-            self._node.destroy_subscription(self._subscription)
+            self._unsubscribe()
             self._form = (message_type, reliable, latched)
             self._type, self.type_name = message_type, name
             self._subscription = self._subscribe()
@@ -120,9 +126,10 @@ class Follower:
     def _choose(self, offered: list[str]) -> type | None:
         if self.type_name in offered:
             return self._type
-        own = type_name(self._own_type)
+        own = type_name(self._own_type) if self._own_type else "one that needs no field named"
         usable = [name for name in offered if name == own or self._accepts(name)]
         self.why_silent = f"{self._topic} has the type {', '.join(offered)}, and not {own}"
+        self.wrong_type = not usable
         if usable:
             package, _, kind = usable[0].rpartition("/")
             try:
@@ -132,6 +139,11 @@ class Follower:
             except Exception as error:  # rosidl has a class of its own for missing type support
                 self.why_silent = f"{self._topic} has the type {usable[0]}, not installed: {error}"
         return None
+
+    def _unsubscribe(self) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
 
     def _subscribe(self) -> Any:
         message_type, reliable, latched = self._form

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
-from softbot_models.nodes.follower import Follower
 from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.merger import Merger
 
 _QUIET = 0.25  # s on the wall clock, after which the player has paused or ended
 _BUSY = 0.05  # s; a topic heard this recently is only queued behind the lead, and worth waiting for
+
+
+class Source(Protocol):
+    """One or more subscriptions."""
+
+    @property
+    def has_publisher(self) -> bool:
+        """Whether messages are to be expected."""
 
 
 class Inlet:
@@ -21,7 +28,7 @@ class Inlet:
         self,
         node: Shell[Any],
         lead: str,
-        others: Mapping[str, Follower],
+        others: Mapping[str, Source],
         use: Callable[[str, int, Any], None],
     ) -> None:
         self._node, self._others, self._use = node, others, use

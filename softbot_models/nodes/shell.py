@@ -100,7 +100,7 @@ class Shell(Node, Generic[S]):
         return self.create_publisher(message_type, topic, depth, event_callbacks=quiet_events(True))
 
     def follow(
-        self, message_type: type, topic: str, callback: Callable[[Any], None], **options: Any
+        self, message_type: type | None, topic: str, callback: Callable[[Any], None], **options: Any
     ) -> Follower:
         """Subscribe in whatever way the publishers need."""
         reliability = getattr(self.settings, "reliability", "auto")

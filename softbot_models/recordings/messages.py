@@ -17,6 +17,17 @@ TENSION_FIELDS = {
     "std_msgs/msg/Float64MultiArray": "data",
     "std_msgs/msg/Float32MultiArray": "data",
 }
+#: The same for the types of one load cell. Of a force, the reader takes the axis that is in use.
+CELL_FIELDS = {
+    "geometry_msgs/msg/WrenchStamped": "wrench.force",
+    "geometry_msgs/msg/Wrench": "force",
+    "geometry_msgs/msg/Vector3Stamped": "vector",
+    **{
+        f"{package}/msg/{kind}": "data"
+        for package in ("std_msgs", "example_interfaces")
+        for kind in ("Float64", "Float32", "Int64", "Int32", "Int16", "UInt32", "UInt16")
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,14 @@ class TensionMap:
 
     def extract(self, message: Any, type_name: str) -> Sequence[float]:
         """Return the tensions of a message from rclpy or rosbags."""
-        if self.field:
-            paths = self.field.replace("[]", "").split(",")
-            values = [v for path in paths for v in _numbers(message, path.strip().split("."))]
-        else:
-            values = getattr(message, TENSION_FIELDS[type_name]).tolist()
+        values = self.values(message, type_name)
         return self.apply(values, getattr(message, "name", ()) if self.order else ())
+
+    def values(self, message: Any, type_name: str) -> list[float]:
+        """Return the numbers in a message's field, as they stand."""
+        if not self.field:
+            return getattr(message, TENSION_FIELDS[type_name]).tolist()
+        return [value for path in paths(self.field) for value in numbers(message, path)]
 
     def apply(self, values: Sequence[float], names: Sequence[str] = ()) -> Sequence[float]:
         """Return the values in the arm's order and in N."""
@@ -103,18 +116,42 @@ def marker_values(message: Any, scale: float = 1.0) -> list[float]:
     return values
 
 
-def _numbers(value: Any, path: Sequence[str]) -> list[float]:
-    if hasattr(value, "__len__") and not isinstance(value, (str, bytes)):
-        return [number for item in value for number in _numbers(item, path)]
-    if not path:
-        if not isinstance(value, Real):
-            raise InputError(f"the tension field holds {type(value).__name__}, not numbers")
-        return [float(value)]
-    listed = getattr(value, "get_fields_and_field_types", None)
-    fields = listed() if listed else getattr(value, "__dataclass_fields__", ())
-    if path[0] not in fields:
-        raise unknown("tension field", path[0], [name for name in fields if name[0] != "_"])
-    return _numbers(getattr(value, path[0]), path[1:])
+def paths(field: str) -> list[list[str]]:
+    """Return the steps of each path in ``motors.force`` or ``left.force, right.force``."""
+    return [path.strip().split(".") for path in field.replace("[]", "").split(",")]
+
+
+def is_array(value: Any) -> bool:
+    """Return whether a field's value is an array."""
+    return hasattr(value, "__len__") and not isinstance(value, (str, bytes))
+
+
+def field_names(message: Any) -> list[str]:
+    """Return the fields of a message from rclpy or rosbags."""
+    listed = getattr(message, "get_fields_and_field_types", None)
+    fields = listed() if listed else getattr(message, "__dataclass_fields__", ())
+    return [name for name in fields if name[0] != "_"]
+
+
+def child(message: Any, name: str, what: str) -> Any:
+    """Return a field of a message, or of what a stamped message wraps."""
+    if name in (fields := field_names(message)):
+        return getattr(message, name)
+    inner = getattr(message, fields[1]) if len(fields) == 2 and fields[0] == "header" else None
+    if name in field_names(inner):
+        return getattr(inner, name)
+    raise unknown(f"{what} field", name, fields)
+
+
+def numbers(value: Any, path: Sequence[str], what: str = "tension") -> list[float]:
+    """Return all the numbers at the end of a path, which may pass through arrays."""
+    if is_array(value):
+        return [number for item in value for number in numbers(item, path, what)]
+    if path:
+        return numbers(child(value, path[0], what), path[1:], what)
+    if not isinstance(value, Real):
+        raise InputError(f"the {what} field holds {type(value).__name__}, not numbers")
+    return [float(value)]
 
 
 def _place(entry: int | str, names: Sequence[str], count: int) -> int:

@@ -11,10 +11,10 @@ import pytest
 from support import SECOND
 
 from softbot_models.common import InputError
-from softbot_models.nodes.bag_player import rosbag2_command
+from softbot_models.nodes.bag_player import rosbag2_command, rosbag2_parameters, softbot_playback
 from softbot_models.nodes.runner import PARENT_VARIABLE
 from softbot_models.nodes.tethered import tethered
-from softbot_models.recordings import ReadOptions
+from softbot_models.recordings import ReadOptions, TensionMap
 
 PULL = bags.tensions(SECOND, [1, 2, 3])
 MARKERS = bags.markers(SECOND, [[0, 0, 0.5]])
@@ -52,6 +52,36 @@ def test_only_the_inputs_are_played_into_the_namespace(tmp_path, then, now):
 def test_a_labs_own_names_become_ours(tmp_path):
     words = command(tmp_path, {"/load_cells": bags.floats([1, 2, 3]), "/mocap": MARKERS}, "arm1")
     assert published(words) == {"/load_cells": "/arm1/tendon_tensions", "/mocap": "/arm1/markers"}
+
+
+def test_a_topic_for_each_cell_or_body_is_played_and_named_to_the_predictor(tmp_path):
+    topics = {f"/cell_{i}": bags.wrench(SECOND, (0, 0, 1)) for i in (1, 2)}
+    topics |= {f"/vrpn/{name}/pose": bags.body(SECOND, (0, 0, 1)) for name in ("tip", "mid")}
+    names = published(command(tmp_path, topics, "a"))
+    assert set(names) == set(topics) and names["/cell_1"] == "/a/tendon_tensions/cell_1"
+    parameters = rosbag2_parameters(tmp_path / "bag", ReadOptions(), "a")
+    assert parameters["tension_topics"] == f"{names['/cell_1']},{names['/cell_2']}"
+    assert parameters["marker_topics"] == f"{names['/vrpn/mid/pose']},{names['/vrpn/tip/pose']}"
+
+
+def test_markers_on_tf_stay_there(tmp_path):
+    topics = {"/t": PULL, "/tf": bags.frames(SECOND, {"tip": (0, 0, 1)})}
+    assert published(command(tmp_path, topics, "a", marker_names=["tip"]))["/tf"] == "/tf"
+    parameters = rosbag2_parameters(tmp_path / "bag", ReadOptions(marker_names=["tip"]), "a")
+    assert (parameters["marker_topics"], parameters["marker_names"]) == ("/tf", "[tip]")
+
+
+def test_markers_that_would_be_lost_are_refused(tmp_path):
+    topics = {f"/vrpn/{name}/pose": bags.body(SECOND, (0, 0, 1)) for name in ("red", "blue")}
+    with pytest.raises(InputError, match=r"marker_names:=.*marker_topic:=none"):
+        command(tmp_path, topics | {"/t": PULL})
+
+
+def test_our_own_player_takes_over_the_names():
+    options = ReadOptions(tensions=TensionMap("position", ["a", "b"]), marker_names=["tip"])
+    flags, parameters = softbot_playback(options)
+    assert " ".join(flags) == "--tension-field=position --marker-names tip --tendon-order a b"
+    assert (parameters["tendon_order"], parameters["tension_field"]) == ("[]", "tensions")
 
 
 def test_of_two_arms_the_namespace_or_an_argument_picks_one(tmp_path):

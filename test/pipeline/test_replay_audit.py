@@ -130,9 +130,8 @@ def test_topics_that_were_not_chosen_are_reported(replay, points):
 
 
 def test_markers_of_a_type_that_cannot_be_read_fail(replay):
-    point = bags.make("geometry_msgs/Point", 0, 0, 0.5)
-    tip = bags.make("geometry_msgs/PointStamped", bags.header(SECOND), point)
-    assert "must be a PoseArray" in replay([*TENSIONS, ("/markers", SECOND, tip)])["failures"][0]
+    own = ("/markers", SECOND, bags.motors(SECOND, [0, 0, 0.5]))
+    assert "--marker-field" in replay([*TENSIONS, own])["failures"][0]
 
 
 @pytest.mark.parametrize("marker_delay", [0, STEP // 3])

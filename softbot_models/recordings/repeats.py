@@ -1,0 +1,104 @@
+"""Bodies that a capture system has lost, and whose last position its driver goes on sending."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from operator import eq
+
+import numpy as np
+
+from softbot_models.common import Array
+
+_HISTORY = 20  # messages from which a marker's resolution is taken
+_STOPPED_DEAD = 8  # times its resolution: a last step that rounding does not explain
+_LEAST_STEP = 1e-5  # m; a simulated arm comes to rest by far smaller steps
+_LEAST_MOVE = 3e-3  # m, well above what rounding hides
+
+
+class Repeats:
+    """Finds markers that repeat bit for bit while the others move, without a model.
+
+    Rounded or simulated markers of an arm at rest repeat too. So one is lost only if it stopped
+    dead while another went on, or if one nearer the base has moved 3 mm since.
+    """
+
+    def __init__(self) -> None:
+        self._history: deque[Sequence[float]] = deque([()], maxlen=_HISTORY)
+        self._began: dict[int, tuple[bool, Sequence[float]]] = {}  # stopped dead, and all markers
+        self._lost: list[int] = []
+
+    def lost(self, values: Sequence[float], scale: float = 1.0) -> list[int]:
+        """Return which of the next x1, y1, z1, x2, ... are lost, from 0. Their unit is in m."""
+        last = self._history[-1]
+        if len(last) != len(values):
+            self._history.clear()
+            last = ()
+        if any(map(eq, values[::3], last[::3])):
+            self._judge(values, last, scale)
+        elif self._began:
+            self._began, self._lost = {}, []
+        self._history.append(values)
+        return self._lost
+
+    def _judge(self, values: Sequence[float], last: Sequence[float], scale: float) -> None:
+        steps = _distances(values, last)
+        self._began = {
+            index: self._began.get(index) or (self._stopped_dead(index, scale), last)
+            for index, step in enumerate(steps)
+            if step == 0 and any(values[3 * index : 3 * index + 3])
+        }
+        others_move = any(step > 0 for step in steps)
+        self._lost = [
+            index
+            for index, (stopped_dead, then) in self._began.items()
+            if index in self._lost
+            or (others_move and stopped_dead)
+            or (
+                others_move
+                and any(move * scale > _LEAST_MOVE for move in _distances(values, then)[:index])
+            )
+        ]
+
+    def _stopped_dead(self, index: int, scale: float) -> bool:
+        path = np.array([values[3 * index : 3 * index + 3] for values in self._history])
+        steps = np.abs(np.diff(path, axis=0)) * scale
+        if len(steps) < 2 or not steps[-1].max() > _LEAST_STEP:
+            return False
+        # Rounding leaves every step, and every change of step, a multiple of the resolution.
+        gaps = np.concatenate([steps, np.abs(np.diff(steps, axis=0))])
+        return bool(steps[-1].max() > _STOPPED_DEAD * gaps[gaps > 1e-9].min())
+
+
+def _distances(values: Sequence[float], others: Sequence[float]) -> list[float]:
+    """Return how far each marker has moved; NaN for one that is at the origin, so hidden."""
+    pairs = ((values[i : i + 3], others[i : i + 3]) for i in range(0, len(values), 3))
+    return [math.dist(a, b) if any(a) and any(b) else math.nan for a, b in pairs]
+
+
+def hide_repeats(markers: Array) -> list[str]:
+    """Hide what repeats while the others move, in (samples, markers, 3) in m, and say which."""
+    same = (markers[1:] == markers[:-1]).all(axis=2) & markers[1:].any(axis=2)
+    moving = np.isfinite(markers[1:, :, 0]) & ~same
+    if not (same.any(axis=1) & moving.any(axis=1)).any():
+        return []
+    repeats, lost = Repeats(), np.zeros(markers.shape[:2], bool)
+    for row, values in enumerate(markers.reshape(len(markers), -1)):
+        for index in repeats.lost(values.tolist()):
+            lost[row, index] = True
+    notes = []
+    for index in np.flatnonzero(lost.any(axis=0)):
+        stretch = np.cumsum(~same[:, index])  # the whole repeat goes, also before it was clear
+        hidden = same[:, index] & np.isin(stretch, stretch[lost[1:, index]])
+        markers[1:][hidden, index] = np.nan
+        notes.append(repeat_note(f"marker {index + 1}", int(hidden.sum())))
+    return notes
+
+
+def repeat_note(name: str, count: int) -> str:
+    """Return the warning that a marker was hidden in so many samples."""
+    return (
+        f"{name} repeats its last position in {count} samples while the others move, which is"
+        " taken as hidden"
+    )
