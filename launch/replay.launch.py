@@ -50,6 +50,7 @@ def nodes(context: LaunchContext) -> list:
             output="screen",
             additional_env={PARENT_VARIABLE: str(os.getpid())},
         )
+    parameters = {k: v for k, v in parameters.items() if v != "[]" or predictor.get(k)}
     return [
         launching.node(context, NODES[0], True, **parameters),
         launching.node(context, NODES[1], True),

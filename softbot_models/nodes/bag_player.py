@@ -37,14 +37,10 @@ def rosbag2_command(
 def rosbag2_parameters(bag: Path, options: ReadOptions, namespace: str) -> dict[str, str]:
     """Return the predictor's parameters that make it read what ``rosbag2_command`` plays."""
     roles = _inputs(bag, options, namespace)
-    given = {
-        "tension_topics": (roles.get(TENSIONS, {}).values(), TENSIONS),
-        "marker_topics": (roles.get(MARKERS, {}).values(), MARKERS),
-    }
-    parameters = {
-        name: ",".join(topics) if len(topics) > 1 or TF in topics else own
-        for name, (topics, own) in given.items()
-    }
+    parameters = {}
+    for name, role in (("tension_topics", TENSIONS), ("marker_topics", MARKERS)):
+        topics = list(roles.get(role, {}).values())
+        parameters[name] = ",".join(topics) if len(topics) > 1 or TF in topics else "[]"
     names = options.marker_names if MARKERS in roles else ()
     return parameters | {"marker_names": f"[{','.join(names)}]"}
 

@@ -65,6 +65,7 @@ def read_bodies(message: Any, kind: str, field: str = "") -> list[Body]:
     """
     field = field or LIST_FIELDS.get(short_type(kind), "")
     ends = [list(_walk(message, path, None)) for path in (paths(field) if field else [[]])]
+    found: list[tuple[Sequence[float], Any]]
     if len(ends) == 3 and all(isinstance(end, Real) for each in ends for end, _ in each):
         if len({len(each) for each in ends}) > 1:
             raise InputError("the marker field's x, y and z differ in length")

@@ -88,7 +88,7 @@ def hide_repeats(markers: Array) -> list[str]:
         for index in repeats.lost(values.tolist()):
             lost[row, index] = True
     notes = []
-    for index in np.flatnonzero(lost.any(axis=0)):
+    for index in np.flatnonzero(lost.any(axis=0)).tolist():
         stretch = np.cumsum(~same[:, index])  # the whole repeat goes, also before it was clear
         hidden = same[:, index] & np.isin(stretch, stretch[lost[1:, index]])
         markers[1:][hidden, index] = np.nan

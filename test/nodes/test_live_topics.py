@@ -129,8 +129,7 @@ def test_each_kind_of_topic_gives_the_states_of_our_own(
     assert expected[-1].mode == Mode.CORRECTED
     for state, ours in zip(states, expected, strict=True):
         assert list(state.inputs) == ours.inputs.tolist() and state.mode == ours.mode
-        tip = state.positions[-1]
-        assert [tip.x, tip.y, tip.z] == pytest.approx(ours.positions[-1], abs=1e-9)
+        assert list(state.positions) == pytest.approx(ours.positions.ravel(), abs=1e-9)
 
 
 def test_unstamped_cells_are_read_and_unread_markers_are_named(graph):

@@ -10,6 +10,7 @@ from support import SECOND, STEP
 from softbot_models.common import InputError
 from softbot_models.pipeline.input_settings import InputSettings
 from softbot_models.recordings import ReadOptions, TensionMap
+from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.mended_samples import mended_samples
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.samples import MARKERS, TENSIONS, TF
@@ -62,7 +63,8 @@ def read(path, messages=None, **options):
 
 def check(table, values, stamps=STAMPS):
     assert table[0] == stamps.tolist()
-    np.testing.assert_array_equal(np.reshape(table[1], values.shape), values)
+    read = hide_unseen(np.reshape(table[1], (-1, 3)))
+    np.testing.assert_array_equal(read, hide_unseen(values.reshape(-1, 3)))
 
 
 def per_body(stamp, row, names=NAMES):
