@@ -157,15 +157,18 @@ def positions(columns: Mapping[str, int]) -> list[tuple[Label, list[int]]]:
     return found
 
 
-def stray_axes(columns: Collection[str]) -> list[str]:
-    """Return the columns that end like an axis of a position whose other axes are missing."""
-    return [
+def warn_of_stray_axes(path: Path, columns: Collection[str]) -> None:
+    """Warn of columns that end like an axis of a position whose other axes are missing."""
+    stray = [
         name
         for name in columns
         if re.search(r"[\W\d_][xyz]$", name)
         and not all(name[:-1] + axis in columns for axis in "xyz")
         and not _NO_POSITION.search(name[:-1].strip(" _.:/-"))
     ]
+    if stray:
+        text = f"left out {listing(stray)}, since a marker needs x, y and z"
+        warnings.warn(f"{path}: {text}", stacklevel=2)
 
 
 def choose_markers(path: Path, labels: Sequence[Label], options: ReadOptions) -> list[int]:

@@ -172,9 +172,7 @@ def _markers(
     markers = [ours[name] for name in numbered(ours, "xyz", MAX_MARKERS)]
     points = column_names.positions(others)
     labels = [label for label, _ in points]
-    if stray := column_names.stray_axes(others):
-        text = f"left out {listing(stray)}, since a marker needs x, y and z"
-        warnings.warn(f"{path}: {text}", stacklevel=2)
+    column_names.warn_of_stray_axes(path, others)
     if markers and not (points and options.marker_names):
         column_names.check_unnamed(path, len(markers) // 3, options)
         column_names.warn_left_out(path, [label.name for label in labels])

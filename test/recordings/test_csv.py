@@ -98,6 +98,7 @@ def test_named_markers_go_by_their_numbers_and_other_vectors_are_none(tmp_path):
     assert episode.markers.tolist() == [[[5, 6, 7], [2, 3, 4]]]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("names", "warning"),
     [

@@ -65,6 +65,9 @@ WHOLE = {
     "vicon without empty rows": lambda: lab.vicon().replace("\r\n\r\n", "\r\n"),
     "vicon in utf-16": lambda: lab.vicon().encode("utf-16"),
     "plotjuggler": lab.plotjuggler,
+    "plotjuggler with text and infinity": lambda: (
+        lab.plotjuggler().replace(",7,", ",inf,").replace(",8,", ",idle,")
+    ),
     "c3d of floats": lab.c3d_file,
     "c3d of integers": lambda: lab.c3d_file(scale=0.5),
     "c3d in m": lambda: lab.c3d_file(unit="m", per_metre=1),
@@ -210,12 +213,13 @@ def test_mat_variables_with_other_names(read):
     [
         (b"MATLAB 7.3 MAT-file".ljust(600, b"\0"), "'-v7'"),
         (lab.mat_file(t=TIMES, u=INPUTS[1:]), r"u has the size \(5, 2\)"),
-        (lab.vicon().replace("4.5,5.5", "4.5,x"), "row 15: Cells - Force:T2 is 'x'"),
+        (lab.vicon().replace("4.5,5.5", "4.5,x", 1), "row 15: Cells - Force:T2 is 'x'"),
         (lab.vicon().replace("4.5,5.5", "4,5,5,5"), "row 15: it has 7 cells"),
         (lab.vicon().replace("\n3,0,99", "\n1,0,99"), "time goes back"),
+        (lab.vicon().replace(",1,99", ",,99"), "the same frame and sub frame"),
         ("1741080600,0,,a,b,0.5,1.5\n1741080600,10,,a,b,2.5,3.5\n", "no header row"),
     ],
-    ids=["mat 7.3", "sizes", "text", "commas", "order", "echo"],
+    ids=["mat 7.3", "sizes", "text", "commas", "order", "sub frames", "echo"],
 )
 def test_a_refusal_names_its_cause(read, data, cause):
     with pytest.raises(InputError, match=rf"run\.dat.*{cause}"):

@@ -34,6 +34,7 @@ _SIGNS = [
         (r"(?:NO_OF_FRAMES|NO_OF_SAMPLES|MARKER_NAMES)<>", read_qualisys),
         (r"(?-i:Frame(\t)Time\t([^\t]+) X\t\2 Y\t\2 Z)", read_qualisys),
         (r"__time<>", read_plotjuggler),
+        (r".*<>__time", read_plotjuggler),
     )
 ]
 _OUR_INPUT = re.compile(r"(^|[,;\t|]) *u1 *([,;\t|]|$)", re.IGNORECASE)

@@ -30,6 +30,7 @@ class Channel(NamedTuple):
     unit: str  # as ``unit_name`` gives it; empty if the file states none
     times: Array  # (samples,), in s after the capture's origin
     values: Array  # (samples,), NaN where there is none
+    fault: str = ""  # why it cannot be used, such as text in its column
 
 
 class Point(NamedTuple):
@@ -67,7 +68,7 @@ def inputs_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array
     column_names.check_input_units(path, (channel.unit for channel in channels), options)
     known = []
     for channel in channels:
-        _check_times(channel.times, options)
+        _check(channel, options)
         given = np.isfinite(channel.values)
         if not given.any():
             raise InputError(f"'{channel.name}' has no values")
@@ -125,11 +126,14 @@ def markers_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Arra
         return np.empty(0), np.empty((0, 0, 3))
     paths = []
     for point in points:
+        for axis in point.axes:
+            _check(axis, options)
         if not all(np.array_equal(axis.times, point.axes[0].times) for axis in point.axes):
             raise InputError(f"the axes of '{point.label.name}' have different times")
-        _check_times(point.axes[0].times, options)
         scales = [column_names.metres(axis.name, axis.unit, options) for axis in point.axes]
         paths.append(hide_unseen(_positions(point) * scales))
+        if np.isnan(paths[-1]).all():
+            warnings.warn(f"{path}: the marker '{point.label.name}' is never seen", stacklevel=2)
     clocks = [point.axes[0].times for point in points]
     if all(np.array_equal(clocks[0], clock) for clock in clocks):
         return clocks[0], np.stack(paths, axis=1)
@@ -186,7 +190,10 @@ def _frame_times(clocks: list[Array]) -> Array:
     return np.array(starts[1:])
 
 
-def _check_times(times: Array, options: ReadOptions) -> None:
+def _check(channel: Channel, options: ReadOptions) -> None:
+    if channel.fault:
+        raise InputError(channel.fault)
+    times = channel.times
     if not np.all(np.abs(times) < 4e9):
         raise InputError("a time is missing or out of range")
     if len(times) > 1:

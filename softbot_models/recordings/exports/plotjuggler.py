@@ -12,7 +12,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.column_names import Kind, Label, natural, positions
+from softbot_models.recordings.column_names import (
+    Kind,
+    Label,
+    natural,
+    positions,
+    warn_of_stray_axes,
+)
 from softbot_models.recordings.exports.capture import Capture, Channel, Point
 from softbot_models.recordings.exports.table import Table, stripped
 from softbot_models.recordings.options import ReadOptions
@@ -30,8 +36,9 @@ def read_plotjuggler(table: Table, options: ReadOptions) -> Capture:
     if len(set(names)) < len(names):
         raise table.refusal("a series appears twice")
     clock = [name.casefold() for name in names].index("__time")
-    places = [at for at, name in enumerate(names) if not re.search("/(frame_id|name)$", name)]
-    columns = table.read(table.rows, names, places)
+    places = [at for at, name in enumerate(names) if not name.endswith("/frame_id")]
+    columns = table.read(table.rows, names, places, optional=set(places) - {clock})
+    faults = {names[at]: fault for at, fault in table.faults.items()}
     received = columns.pop(clock)
     if not len(received) or not np.all(np.abs(received) < 4e9):
         raise InputError("__time must be a time in s in every row, and there must be rows")
@@ -46,9 +53,12 @@ def read_plotjuggler(table: Table, options: ReadOptions) -> Capture:
     for name, values in series.items():
         times = next((own for topic, own in stamps.items() if name.startswith(topic)), received)
         rows_of = came[_array(name)]
-        channels.append(Channel(name, "", np.round(times[rows_of] - origin, 6), values[rows_of]))
-    points = []
-    for label, axes in positions({c.name.casefold(): at for at, c in enumerate(channels)}):
+        times = np.round(times[rows_of] - origin, 6)
+        channels.append(Channel(name, "", times, values[rows_of], faults.get(name, "")))
+    points, lower = [], {channel.name.casefold(): at for at, channel in enumerate(channels)}
+    if options.markers:
+        warn_of_stray_axes(table.path, lower)
+    for label, axes in positions(lower):
         name = re.sub(r"(/pose|/transform)?/(position|translation|point)$", "", label.name)
         name = re.sub(r"\.(\d+)(?=/|$)", r"[\1]", name)
         kind = Kind.BODY if label.kind == Kind.MARKER and "[" not in name else label.kind

@@ -22,6 +22,7 @@ class Table:
 
     def __init__(self, path: Path, lines: Lines, delimiter: str) -> None:
         self.path, self._lines, self._numbers, self._count = path, lines, Numbers(), 0
+        self.faults: dict[int, str] = {}  # of the optional columns that were read last
         self.rows: Iterator[list[str]] = (
             cells
             for cells in split(lines, delimiter)
@@ -45,6 +46,7 @@ class Table:
         names: Sequence[str],
         columns: Sequence[int],
         stops: Container[int] = (),
+        optional: Container[int] = (),
     ) -> dict[int, Array]:
         """Return some columns of the rows, with NaN for an empty cell.
 
@@ -53,8 +55,9 @@ class Table:
             names: Of every column.
             columns: The places of those to read.
             stops: The columns before which a row may end, as when its last markers are hidden.
+            optional: The columns that may not be needed. Text in one is noted in ``faults``.
         """
-        values, needed = array("d"), max(columns) + 1
+        values, needed, self.faults = array("d"), max(columns) + 1, {}
         for cells in rows:
             short = len(cells) < needed
             if short and not self._lines.ended and values:
@@ -65,7 +68,8 @@ class Table:
                 raise self.refusal(f"it has {len(cells)} cells, and the header {len(names)}")
             cells += [""] * (needed - len(cells))
             try:
-                values.extend(self._values([cells[at] for at in columns], names, columns))
+                row = self._plain_values([cells[at] for at in columns])
+                values.extend(row or [self._value(cells, names, at, optional) for at in columns])
             except InputError as error:
                 raise self.refusal(error) from None
             self._count += len(columns)
@@ -73,19 +77,29 @@ class Table:
                 raise InputError(f"it has over {MAX_VALUES:,} values, the limit; split it")
         return dict(zip(columns, np.frombuffer(values).reshape(-1, len(columns)).T, strict=True))
 
-    def _values(
-        self, texts: list[str], names: Sequence[str], columns: Sequence[int]
-    ) -> list[float]:
-        joined = "".join(texts)
-        self._numbers.check_marks(joined)
+    def _plain_values(self, texts: list[str]) -> list[float]:
+        """Return cells that Python reads as they are, or else nothing."""
         try:
             values = [float(text) if text else math.nan for text in texts]
-            if "_" not in joined and math.inf not in values and -math.inf not in values:
-                return values
         except ValueError:
-            pass
-        cells = zip(columns, texts, strict=True)
-        return [float(self._numbers.clean(names[at], text)) for at, text in cells]
+            return []
+        self._numbers.check_marks(joined := "".join(texts))
+        return [] if "_" in joined or math.inf in values or -math.inf in values else values
+
+    def _value(
+        self, cells: list[str], names: Sequence[str], at: int, optional: Container[int]
+    ) -> float:
+        if at in self.faults:
+            return math.nan
+        try:
+            value = float(self._numbers.clean(names[at], cells[at]))
+        except InputError as error:
+            if at not in optional:
+                raise
+            self.faults[at] = str(self.refusal(error))
+            return math.nan
+        self._numbers.check_marks(cells[at])
+        return value
 
 
 def _is_comment(first: str) -> bool:

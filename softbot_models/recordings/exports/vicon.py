@@ -67,16 +67,20 @@ def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: 
     ):
         raise table.refusal("not every trajectory has the columns X, Y and Z, in this order")
     stops = {2, *(at for at in range(2, len(names)) if owners[at] != owners[at - 1])}
-    columns = table.read(
-        rows if has_units else chain([first], rows), titles, [0, 1, *places], stops
-    )
+    rows = rows if has_units else chain([first], rows)
+    columns = table.read(rows, titles, [0, 1, *places], stops, set(places if not starts else ()))
     frames, sub_frames = columns[0], np.nan_to_num(columns[1])
     if not np.all((np.abs(frames) < 1e12) & (sub_frames >= 0) & (sub_frames < 1e6)):
         raise InputError(f"a row of {title} has no valid frame number")
     samples = (frames - 1) * (sub_frames.max(initial=0) + 1) + sub_frames
+    if np.any(np.diff(samples) == 0):
+        raise InputError(f"two rows of {title} have the same frame and sub frame")
     times = samples / table.number(f"the rate of {title}", rate)
     default = "" if title == "devices" else "mm"
-    channels = {at: Channel(titles[at], units[at] or default, times, columns[at]) for at in places}
+    channels = {
+        at: Channel(titles[at], units[at] or default, times, columns[at], table.faults.get(at, ""))
+        for at in places
+    }
     if title == "devices":
         capture.channels += channels.values()
     for at in starts:
