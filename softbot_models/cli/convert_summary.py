@@ -1,4 +1,4 @@
-"""What ``softbot convert`` says about a recording: its episodes, streams, rates and gaps."""
+"""What ``softbot convert`` says about a recording: its sources, episodes, rates and gaps."""
 
 from __future__ import annotations
 
@@ -11,21 +11,28 @@ import numpy as np
 from softbot_models.cli import output
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
+from softbot_models.recordings.sources import Source
+from softbot_models.recordings.text_files import EARLIEST_DATE
 
 _MAX_LISTED = 10
-_FIRST_DATE = 1e8  # s since 1970; a smaller stamp is a time since some start
 
 
-def describe(episodes: Sequence[Episode], settled: bool) -> str:
-    """Return tables of the episodes, and of each input and marker, followed by the gaps.
+def describe(sources: Sequence[Source], episodes: Sequence[Episode], settled: bool) -> str:
+    """Return tables of the sources, the episodes, and each input and marker, and then the gaps.
 
     Args:
+        sources: What was read from where.
         episodes: A recording as it was read.
         settled: Whether time gives only the order, so that rates and gaps mean nothing.
     """
     if settled:
         episodes = [episode.as_poses() for episode in episodes]
-    parts = [_episodes(episodes), _streams(episodes, settled)]
+    origins = [[output.printable(cell, 100) for cell in source] for source in sources]
+    parts = [
+        output.table([["stream", "read from", "in"], *origins]),
+        _episodes(episodes),
+        _streams(episodes, settled),
+    ]
     return "\n\n".join(parts if settled else [*parts, _gaps(episodes)])
 
 
@@ -39,7 +46,7 @@ def _episodes(episodes: Sequence[Episode]) -> str:
 
 def _start(episode: Episode) -> str:
     seconds = episode.origin / 1e9 + episode.times[0]
-    if seconds < _FIRST_DATE:
+    if seconds * 1e9 < EARLIEST_DATE:
         return f"{seconds:.9g} s"
     date = datetime(1970, 1, 1) + timedelta(seconds=round(seconds, 3))
     return f"{date.isoformat(' ', 'milliseconds')} UTC"

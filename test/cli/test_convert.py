@@ -1,6 +1,7 @@
 """`softbot convert`, and the rows that it writes."""
 
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -102,3 +103,52 @@ def test_no_input_is_written_over(softbot, tmp_path, flags):
         (tmp_path / name).write_text("t,u1\n0,1\n")
     status, _, err = softbot("convert", "in.csv", *flags)
     assert status == 2 and "would replace" in err
+
+
+def sources_in(out):
+    """Return the rows of the first table, by stream."""
+    rows = [re.split(r"  +", line) for line in out.split("\n\n")[0].splitlines()[1:]]
+    return {stream: rest for stream, *rest in rows}
+
+
+def test_the_columns_that_were_read_are_named_in_the_arms_order(softbot, tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "time_ms,A,B,tip_x,tip_y,tip_z\nms,N,N,mm,mm,mm\n0,1,2,0,0,500\n"
+    )
+    flags = ["--columns", "u1=A", "u2=B", "--tendon-order", 1, 0, "--tension-scale", 2]
+    assert sources_in(softbot("convert", "in.csv", "-o", "out.csv", *flags)[1]) == {
+        "t": ["time_ms", "ms"],
+        "u1": ["B", "as recorded, then scaled"],
+        "u2": ["A", "as recorded, then scaled"],
+        "marker 1": ["tip_x, tip_y, tip_z", "mm"],
+    }
+
+
+def test_the_points_of_an_export_in_a_second_file_are_named(softbot, tmp_path):
+    (tmp_path / "in.csv").write_text("t,u1\n0,1\n0.01,2\n")
+    (tmp_path / "vicon.csv").write_text(
+        "Trajectories\n100\n,,Arm:tip,,,Arm:mid,,\nFrame,Sub Frame,X,Y,Z,X,Y,Z\n"
+        ",,mm,mm,mm,mm,mm,mm\n" + "".join(f"{k},0,{k},0,500,{k},0,250\n" for k in range(1, 6))
+    )
+    flags = ["--marker-file", "vicon.csv", "--marker-names", "mid", "tip"]
+    out = softbot("convert", "in.csv", "-o", "out.csv", *flags)[1]
+    found = sources_in(out)
+    assert (found["marker 1"], found["marker 2"]) == (["Arm:mid", "mm"], ["Arm:tip", "mm"])
+    assert "left out 2 samples of markers after the last input" in out
+
+
+def test_a_bags_topics_are_named_and_its_early_markers_counted(softbot, tmp_path):
+    pytest.importorskip("rosbags")
+    import bag_support as bags
+
+    stamps = [DATE + k * 10**7 for k in range(10)]
+    messages = [("/dots", t, bags.markers(t, [(k / 1e3, 0, 0.5)])) for k, t in enumerate(stamps)]
+    messages += [("/cells", t, bags.tensions(t, [1, 2])) for t in stamps[3:]]
+    bags.record(tmp_path / "bag", [*messages, ("/plate_pose", DATE, bags.plate(DATE, 1))])
+    out = softbot("convert", "bag", "-o", "out.csv")[1]
+    assert sources_in(out) == {
+        "inputs": ["/cells (softbot_models/TendonTensions)", "as recorded"],
+        "markers": ["/dots (geometry_msgs/PoseArray)", "m"],
+        "not written": ["/plate_pose (geometry_msgs/PoseStamped)"],
+    }
+    assert "left out 3 samples of markers" in out and "wrote 7 rows" in out
