@@ -8,10 +8,15 @@ from pathlib import Path
 from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 from launch_ros.actions import Node
+from launch_ros.utilities import prefix_namespace
 
+from softbot_models.backbone import load_model
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
 from softbot_models.pipeline.demo_scene import demo_scene
+from softbot_models.pipeline.own_frames import UPRIGHT, frame_prefix
+from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.predictor_settings import PredictorSettings
 
 
 def nodes(context: LaunchContext) -> list:
@@ -25,12 +30,24 @@ def nodes(context: LaunchContext) -> list:
     actions += [launching.node(context, name) for name in names]
     actions.append(launching.player(context, [scene.script, "--commands", "--loop"]))
     if launching.is_true(context, "rviz"):
-        view = ["-d", str(shipped("config/demo.rviz"))]
         namespace = context.launch_configurations["namespace"]
+        view = ["-d", str(shipped("config/demo.rviz")), "-f", fixed_frame(context)]
         actions.append(
             Node(package="rviz2", executable="rviz2", namespace=namespace, arguments=view)
         )
     return actions
+
+
+def fixed_frame(context: LaunchContext) -> str:
+    """Return the predictor's frame whose z is up, or its base frame if it broadcasts none."""
+    given = context.launch_configurations
+    namespace = prefix_namespace(given.get("ros_namespace"), given["namespace"]) or ""
+    file = launching.existing(context, "params_file")
+    values = read_parameters(file, "backbone_predictor", namespace) if file else {}
+    settings = PredictorSettings().changed(values)
+    if settings.publish_tf and load_model(given["model"] or settings.model).arm:
+        return frame_prefix(settings.tf_prefix, namespace) + UPRIGHT
+    return settings.frame_id
 
 
 def generate_launch_description() -> LaunchDescription:

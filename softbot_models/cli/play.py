@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from softbot_models.cli import arguments
 from softbot_models.nodes.runner import Stop, ros
@@ -35,5 +36,5 @@ def run(options: Namespace) -> None:
         if options.commands:
             player.command(episodes)
         else:
-            player.play(lambda: read_samples(options.recording, reading))
+            player.play(lambda: read_samples(options.recording, replace(reading, transforms=True)))
         player.destroy_node()

@@ -16,7 +16,9 @@ from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.audit import MOST, NEXT_TO_NOTHING, Audit
 from softbot_models.pipeline.outputs import Expectation, shipped_model_of, write_output
+from softbot_models.pipeline.own_frames import frame_prefix
 from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.predictor import Predictor
 from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.status import Status
 from softbot_models.pipeline.timeline import Timeline
@@ -52,10 +54,13 @@ def run(options: Namespace) -> int:
     ]
     arc_lengths = replay.predictor.model.readout.arc_lengths
     path, audit, reading = Path(options.recording), Audit(replay), _reading(options, replay)
+    samples = read_samples(path, reading)
+    if not is_bag(path) and replay.predictor.settings.capture_frame:  # a table names no frame
+        samples = (sample._replace(frame_id="") for sample in samples)
     with ExitStack() as stack:
         bag = stack.enter_context(new_bag(options.output)) if options.output else None
         expected = Expectation(options.expect, stack, *tolerances) if options.expect else None
-        for each in replay.run(audit.counted(read_samples(path, reading))):
+        for each in replay.run(audit.counted(samples)):
             audit.add(each.message)
             if isinstance(each.message, Status):
                 timeline.add(each.message)
@@ -73,9 +78,7 @@ def run(options: Namespace) -> int:
             expected.finish()
         if is_bag(path):
             audit.set_topics(*survey(path, reading))
-    for tally in (replay.predictor.tensions, replay.predictor.markers):
-        if tally.refused:
-            warnings.warn(tally.sentence(), stacklevel=1)
+    _warn(replay.predictor)
     # An incident in which the monitor was mostly blind is still worth comparing.
     least = NEXT_TO_NOTHING if expected else MOST
     failures = audit.failures(least, _BAG_TIME if is_bag(path) else _CSV_TIME)
@@ -107,6 +110,18 @@ def run(options: Namespace) -> int:
     return int(bool(failures))
 
 
+def _warn(predictor: Predictor) -> None:
+    """Say what the predictor dropped, and what it assumed about frames."""
+    transforms = predictor.transforms.tally
+    texts = [t.sentence() for t in (predictor.tensions, predictor.markers, transforms) if t.refused]
+    texts.append(predictor.frame_warning)
+    if transforms.accepted and not predictor.settings.capture_frame:
+        note = predictor.marker_frames.note
+        texts.append(note and f"{note}; the parameter capture_frame would settle that")
+    for text in filter(None, texts):
+        warnings.warn(text, stacklevel=1)
+
+
 def _nodes(options: Namespace) -> Replay:
     names = ("backbone_predictor", "contact_monitor")
     predictor, monitor = (
@@ -117,6 +132,7 @@ def _nodes(options: Namespace) -> Replay:
         raise InputError(f"{options.params} gives the predictor and the monitor different models")
     if options.length_unit:
         predictor["marker_scale"] = 1.0
+    predictor["tf_prefix"] = frame_prefix(predictor.get("tf_prefix", ""), options.namespace or "")
     named = options.model or predictor.get("model")
     model = shipped_model_of(options.expect) if options.expect and not named else load_model(named)
     return Replay(model, predictor, monitor)
@@ -134,7 +150,9 @@ def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     flags = replace(
         flags, receive_time=flags.receive_time or replay.predictor.settings.receive_time
     )
-    return replace(flags, tensions=tensions, markers=markers, need_tensions=with_arm)
+    return replace(
+        flags, tensions=tensions, markers=markers, need_tensions=with_arm, transforms=True
+    )
 
 
 def _touch_row(touch: dict[str, Any]) -> tuple[str, ...]:

@@ -10,22 +10,28 @@ from typing import Any
 
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import MarkerArray
 
 from softbot_models.backbone import load_model
 from softbot_models.contact import Impact
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
 from softbot_models.nodes import conversions
+from softbot_models.nodes.drawing import plate_drawing
 from softbot_models.nodes.inlet import Inlet
 from softbot_models.nodes.reset_notice import ResetListener
 from softbot_models.nodes.shell import Shell
+from softbot_models.nodes.transform_listener import TransformListener
 from softbot_models.pipeline.arm_measure import Measure
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadInbox
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.replay_clock import ReplayClock
+from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
+from softbot_models.pipeline.transform_link import TOLERANCE
+from softbot_models.pipeline.transforms import PATIENCE
 from softbot_models.recordings.messages import header_stamp, pose_values, twist_values
 from softbot_models.recordings.samples import MAX_LATE, PLATE, TWIST
 from softbot_models.srv import EvaluateImpact
@@ -33,6 +39,7 @@ from softbot_models.srv import EvaluateImpact
 _REPEAT = 0.1  # s between STALE statuses while nothing arrives
 _CLOCK_PATIENCE = 0.25  # s on the wall clock
 _LOAD_PATIENCE = 0.02  # s on the wall clock, in real time, for a load that is due
+_EXACT_PATIENCE = 0.02  # s, likewise, for a transform at the very stamp
 _JUDGE = "judge"  # the stream that is judged: states, or twists if the arm is left out
 
 
@@ -59,6 +66,8 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._inlet = Inlet(self, _JUDGE, {TWIST: self._twists, PLATE: self._poses}, self._use)
         self._waiting: deque[tuple[float, str, int, Any]] = deque()
         self._replay_clock = ReplayClock()
+        self._listener = TransformListener(self, self._monitor.surroundings.transforms)
+        self._drawings = self.publisher(MarkerArray, "plate_markers", 5)
         self.serve(EvaluateImpact, "evaluate_impact", _evaluate)
         self.serve(Trigger, "~/reset", self._on_reset)
 
@@ -71,6 +80,7 @@ class ContactMonitor(Shell[MonitorSettings]):
 
     def tick(self) -> None:
         monitor, wall = self._monitor, time.monotonic()
+        self._listener.tick()
         self._inlet.tick()
         self._drain()
         now = self.now()
@@ -84,6 +94,11 @@ class ContactMonitor(Shell[MonitorSettings]):
             self._publish([monitor.on_watchdog()])
         elif monitor.status.level == Level.STALE and wall - self._published_at >= _REPEAT:
             self._publish([monitor.status])
+        if self._drawings.get_subscription_count():
+            status, side = monitor.status, monitor.model.readout.length or 1.0
+            plate = None if status.level == Level.STALE else monitor.plate
+            base = status.frame_id or self.settings.frame_id
+            self._drawings.publish(plate_drawing(plate, side, 0, base))
 
     def _on_state(self, message: BackboneState) -> None:
         if not self.settings.include_arm:
@@ -127,7 +142,7 @@ class ContactMonitor(Shell[MonitorSettings]):
         self._drain()
 
     def _drain(self) -> None:
-        """Judge what has arrived. Give a state's load, and a simulated clock, a moment to come."""
+        """Judge what has arrived. Give a load, a transform and simulated time a moment to come."""
         monitor, simulated = self._monitor, self.simulated_time
         while self._waiting:
             arrived, topic, stamp, values = self._waiting[0]
@@ -136,6 +151,8 @@ class ContactMonitor(Shell[MonitorSettings]):
                 patience = _CLOCK_PATIENCE if simulated else _LOAD_PATIENCE
                 if time.monotonic() - arrived < patience:
                     return
+            if topic == _JUDGE and self._awaits_transform(stamp, state, arrived, simulated):
+                return
             now, rewound = self.now(), False
             if simulated and topic == _JUDGE:
                 self._replay_clock.update(now, wall := time.monotonic())
@@ -155,6 +172,16 @@ class ContactMonitor(Shell[MonitorSettings]):
                 self._publish(monitor.judge(stamp, state, now, values[1], rewound))
             else:
                 monitor.surroundings.add(topic, stamp, *values)
+
+    def _awaits_transform(
+        self, stamp: int, state: State | None, arrived: float, simulated: bool
+    ) -> bool:
+        """In real time, a transform from just before the stamp soon has to do."""
+        waited, base = time.monotonic() - arrived, state.frame_id if state else ""
+        slack = 0 if simulated or waited < _EXACT_PATIENCE else TOLERANCE
+        return waited < min(PATIENCE / 1e9, self.settings.timeout / 2) and (
+            self._monitor.surroundings.awaits(stamp, base or self.settings.frame_id, slack)
+        )
 
     def _publish(self, statuses: Iterable[Status]) -> None:
         for status in statuses:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion
+from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion, TransformStamped
 
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.common import Array
@@ -41,6 +41,20 @@ def pose(values: Sequence[float]) -> Pose:
     """Return x, y, z, and the quaternion x, y, z, w if it follows, as a Pose."""
     x, y, z, w = values[3:] or (0.0, 0.0, 0.0, 1.0)
     return Pose(position=point(values), orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def fill_pose(position: Any, turn: Quaternion, values: Sequence[float]) -> None:
+    """Write x, y, z into a Point or a Vector3, and x, y, z, w into a Quaternion."""
+    position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w = map(float, values)
+
+
+def fill_transform(
+    message: TransformStamped, stamp: int, parent: str, child: str, values: Sequence[float]
+) -> TransformStamped:
+    """Write the pose of the frame ``child`` in ``parent`` into a message."""
+    message.child_frame_id = child
+    fill_pose(message.transform.translation, message.transform.rotation, values)
+    return stamped(message, stamp, parent)
 
 
 def tensions_message(stamp: int, tensions: Sequence[float] | Array) -> TendonTensions:

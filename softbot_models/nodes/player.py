@@ -10,19 +10,29 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseArray, PoseStamped, TwistStamped
+from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, TwistStamped
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
+from tf2_msgs.msg import TFMessage
 
 from softbot_models.common import Array
 from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.follower import QUEUE_DEPTH
+from softbot_models.nodes.transform_listener import LATCHED
+from softbot_models.pipeline.own_frames import is_own_frame
 from softbot_models.recordings import Episode
-from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TF, TF_STATIC, TWIST, Sample
 
-_TYPES = {TENSIONS: TendonTensions, MARKERS: PoseArray, TWIST: TwistStamped, PLATE: PoseStamped}
+_TYPES = {
+    TENSIONS: TendonTensions,
+    MARKERS: PoseArray,
+    TWIST: TwistStamped,
+    PLATE: PoseStamped,
+    TF: TFMessage,
+    TF_STATIC: TFMessage,
+}
 _PATIENCE = 8.0  # s to wait for subscribers
 _DISCOVERY = 1.0  # s more, for the others to find us and each other
 _TICK = 0.01  # s on the wall clock, at most, between clock messages and between a ramp's steps
@@ -37,6 +47,7 @@ class Player(Node):
         super().__init__("softbot_play")
         self._stop, self._rate, self._loop = stop, rate, loop
         self._outlets: dict[str, Any] = {}
+        self._static: dict[str, TransformStamped] = {}  # by child
 
     def play(self, read: Callable[[], Iterator[Sample]]) -> None:
         """Publish the samples with their own stamps, and the recording's time on /clock."""
@@ -64,7 +75,7 @@ class Player(Node):
                     break
                 if sample.clock != now:
                     show(now := sample.clock)
-                self._outlet(sample.topic, _TYPES[sample.topic]).publish(_message(sample))
+                self._send(sample)
             if not self._loop:
                 break
             samples, due = read(), due + _TICK
@@ -95,6 +106,18 @@ class Player(Node):
                     send(held * (1 + math.cos(phase)) / 2)
             self._flush()
 
+    def _send(self, sample: Sample) -> None:
+        outlet = self._outlet(sample.topic, _TYPES[sample.topic])
+        if sample.topic not in (TF, TF_STATIC):
+            outlet.publish(_message(sample))
+        elif not is_own_frame(child := sample.child_frame_id):  # the predictor sends those anew
+            parts = sample.stamp, sample.frame_id, child, sample.values
+            transforms = [conversions.fill_transform(TransformStamped(), *parts)]
+            if sample.topic == TF_STATIC:  # a late reader may ask for the last message alone
+                self._static[child] = transforms[0]
+                transforms = list(self._static.values())
+            outlet.publish(TFMessage(transforms=transforms))
+
     def _schedule(self, episodes: Sequence[Episode]) -> Iterator[tuple[float, Array]]:
         start = time.monotonic()
         while True:
@@ -107,12 +130,14 @@ class Player(Node):
 
     def _outlet(self, topic: str, message_type: type) -> Any:
         if topic not in self._outlets:
-            self._outlets[topic] = self.create_publisher(message_type, topic, QUEUE_DEPTH)
+            profile = LATCHED if topic == TF_STATIC else QUEUE_DEPTH
+            self._outlets[topic] = self.create_publisher(message_type, topic, profile)
         return self._outlets[topic]
 
     def _wait_for_readers(self, topic: str, clock: Any = None) -> None:
-        """Wait for a reader of any outlet, and for the readers of ``clock`` if one is given."""
-        deadline, outlets = time.monotonic() + _PATIENCE, list(self._outlets.values())
+        """Wait for a reader of any input, and for the readers of ``clock`` if one is given."""
+        deadline = time.monotonic() + _PATIENCE
+        outlets = [each for name, each in self._outlets.items() if name not in (TF, TF_STATIC)]
         if not self._wait(lambda: any(o.get_subscription_count() for o in outlets), deadline):
             self._warn_unheard(topic)
             return

@@ -1,24 +1,117 @@
-"""Bringing the carrier's twist and the plate's pose into the arm's base frame."""
+"""Bringing the carrier's twist and the plate's pose into the arm's base frame. Stamps are in ns."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
+from softbot_models.pipeline.poses import matrix_of, pose_of
+from softbot_models.pipeline.transforms import TransformBuffer, frame_name
+
+_WORLD_FRAMES = ("earth", "map", "odom", "world")
+_BODY_FRAMES = ("base_link", "base_footprint")
 
 
-class UnknownFrame(Exception):
-    """A message is in a frame whose place relative to the base is not known."""
+def is_base(frame_id: str, base: str) -> bool:
+    """Return whether a message's frame is the base frame. An empty name is."""
+    return not frame_id or frame_id == base or frame_name(frame_id) == frame_name(base)
 
 
-def to_base_frame(topic: str, values: Array, frame_id: str, base: str) -> Array:
-    """Return a message's values in the base frame, or raise ``UnknownFrame``.
+def misnamed(model: BackboneModel, frame_id: str, capture_frame: str) -> str:
+    """Return a warning if a model from data alone may publish under another frame's name.
 
-    ``values`` is the twist (6,) or the pose (7,) from ``topic``, in the frame ``frame_id``. An
-    empty name is that of ``base``, and a leading slash does not count. No transform is looked up,
-    so any other frame is unknown. Every twist and pose passes through here before it is used.
+    Its positions are in the capture frame, whatever ``frame_id`` calls it. ``capture_frame`` is
+    that frame's true name, or empty.
     """
-    if frame_id and frame_id.lstrip("/") != base.lstrip("/"):
-        raise UnknownFrame(
-            f"{topic} is in the frame '{frame_id[:80]}', not in the base frame '{base[:80]}', "
-            "and no transform is looked up"
+    wrong = not is_base(capture_frame, frame_id) if capture_frame else frame_id == "base_link"
+    if model.arm or not wrong:
+        return ""
+    return (
+        "the model was fitted from data alone, so its positions are in the capture frame, which"
+        f" frame_id calls '{frame_id[:80]}'; set frame_id and capture_frame to its true name"
+    )
+
+
+def twist_in_base(
+    transforms: TransformBuffer, twist: Array, frame_id: str, stamp: int, base: str
+) -> Array:
+    """Return the twist of the base in its own frame, or raise ``UnknownFrame``.
+
+    With the frame's pose (R, p) in the base, w' = R w and v' = R v + p x w'. In a frame that is
+    fixed in the world, v already is the velocity of the base's origin, and v' = R v.
+
+    Args:
+        transforms: The tree that connects the two frames.
+        twist: (6,) v in m/s and w in rad/s, along the axes of ``frame_id``.
+        frame_id: A frame on the carrier, or one that is fixed in the world.
+        stamp: The twist's.
+        base: The name of the base frame.
+    """
+    matrix = transforms.lookup(base, frame_id, stamp)
+    linear, angular = twist.reshape(2, 3) @ matrix[:3, :3].T
+    if not _fixed_in_world(transforms, frame_id, base):
+        linear = linear + np.cross(matrix[:3, 3], angular)
+    return np.concatenate([linear, angular])
+
+
+def _fixed_in_world(transforms: TransformBuffer, frame_id: str, base: str) -> bool:
+    """It is if its name says so, or if it is the root of a tree in which the base moves."""
+    name = frame_id.rpartition("/")[2]
+    if name in _WORLD_FRAMES + _BODY_FRAMES:
+        return name in _WORLD_FRAMES
+    route = transforms.route(base, frame_id)
+    return bool(route and route.moving and transforms.is_root(frame_id))
+
+
+class StandingPose:
+    """The pose of something that stands still, such as the plate, in a frame that may move.
+
+    From its own stamp on, it is fixed in the nearest common ancestor of its frame and the base.
+
+    Args:
+        transforms: The tree that connects the frames.
+        pose: x, y, z in m, and the quaternion x, y, z, w.
+        frame_id: The frame that it is given in.
+        stamp: When it was measured.
+    """
+
+    def __init__(
+        self, transforms: TransformBuffer, pose: Sequence[float], frame_id: str, stamp: int
+    ) -> None:
+        self._transforms, self._matrix = transforms, matrix_of(pose)
+        self._frame, self._stamp = frame_id, stamp
+        self._anchored: tuple[str, Array] | None = None  # outlasts the buffer's history
+
+    def in_base(self, base: str, stamp: int) -> tuple[list[float], bool]:
+        """Return the pose in ``base`` at a stamp, and whether transforms follow the base's motion.
+
+        Raises ``UnknownFrame`` if a transform is missing.
+        """
+        transforms, anchor = self._transforms, self._anchor(base)
+        if self._anchored and self._anchored[0] == anchor:
+            placed = self._anchored[1]
+        else:
+            placed = transforms.lookup(anchor, self._frame, self._stamp) @ self._matrix
+            self._anchored = (anchor, placed) if self._moves(anchor, self._frame) else None
+        return pose_of(transforms.lookup(base, anchor, stamp) @ placed), self._moves(base, anchor)
+
+    def awaits(self, base: str, stamp: int, slack: int) -> bool:
+        """Return whether a transform that ``in_base`` needs is on its way, as the buffer does."""
+        transforms = self._transforms
+        if (route := transforms.route(base, self._frame)) is None:
+            return transforms.awaits(base, self._frame, stamp)
+        return transforms.awaits(base, route.ancestor, stamp, slack) or (
+            self._anchored is None
+            and transforms.awaits(route.ancestor, self._frame, self._stamp, slack)
         )
-    return values
+
+    def _anchor(self, base: str) -> str:
+        route = self._transforms.route(base, self._frame)
+        return route.ancestor if route else base
+
+    def _moves(self, target: str, source: str) -> bool:
+        route = self._transforms.route(target, source)
+        return bool(route and route.moving)

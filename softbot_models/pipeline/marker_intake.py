@@ -64,6 +64,11 @@ class MarkerIntake:
             else:
                 self._use(stream, *message, scale)
 
+    def refuse(self, why: str) -> None:
+        """Count a message that cannot be placed in the capture frame, and report that."""
+        self._report(f"the markers are not used, because {why}")
+        self.tally.refuse(why)
+
     def was_misled(self) -> bool:
         """Return, once, whether the stream has used markers that turned out to be frozen."""
         misled, self._frozen.misled = self._frozen.misled, False

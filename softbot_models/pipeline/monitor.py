@@ -10,9 +10,9 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Alarm, Level
-from softbot_models.contact.forces import NO_ARM, Forces
+from softbot_models.contact.forces import NO_ARM, Forces, Plate
 from softbot_models.pipeline.arm_measure import ArmMeasure, Measure, Unusable
-from softbot_models.pipeline.frames import UnknownFrame
+from softbot_models.pipeline.frames import misnamed
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.pace import Pace
@@ -21,6 +21,7 @@ from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.surroundings import Surroundings
 from softbot_models.pipeline.touch_alarm import TouchAlarm
+from softbot_models.pipeline.transforms import UnknownFrame
 from softbot_models.recordings.samples import MAX_LATE
 
 _PAST_PLATE = 0.01  # of the arm's length
@@ -46,6 +47,7 @@ class Monitor:
         self.surroundings = Surroundings()
         self.restarts = Restarts(model)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
+        self.plate: Plate | None = None  # in the base frame, as of the last verdict
         self._arm = ArmMeasure(model)
         self._alarm, self._touch, self._pace = Alarm(), TouchAlarm(), Pace(model)
         self._held = False
@@ -142,6 +144,7 @@ class Monitor:
             **self.restarts.values(),
             **self.surroundings.twists.values(),
             **self.surroundings.poses.values(),
+            **self.surroundings.transforms.tally.values(),
         }
         message = f"{status.message}: {why_silent}" if silent else status.message
         return Health(status.level, status.reason.name, message, values)
@@ -174,6 +177,8 @@ class Monitor:
     ) -> Status:
         settings = self.settings
         base = frame or settings.frame_id
+        if frame and not self.model.arm:
+            self.surroundings.base_in_doubt = misnamed(self.model, frame, settings.capture_frame)
         try:
             twist = self.surroundings.twist(stamp, settings.timeout, base)
         except UnknownFrame as problem:
@@ -193,7 +198,7 @@ class Monitor:
                 )
             except UnknownFrame as problem:
                 plate, misplaced = None, str(problem)
-            forces = settings.scene.forces(arm, twist, plate)
+            self.plate, forces = plate, settings.scene.forces(arm, twist, plate)
         if not math.isfinite(forces.bound_force + forces.kinetic_energy + forces.free_energy):
             raise Unusable(Reason.INVALID_INPUT, "the state's numbers are too large to judge")
         force = forces.series_force if settings.scene.follow_series else forces.bound_force

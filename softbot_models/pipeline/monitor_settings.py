@@ -56,6 +56,9 @@ class MonitorSettings(declare.Settings):
     disagreement_limit: float = real(
         0.05, "The same in m RMS of the markers, for a model that knows no forces.", least=1e-6
     )
+    capture_frame: str = text(
+        "", "As the predictor's; needed if a model from data alone was fitted in `base_link`."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

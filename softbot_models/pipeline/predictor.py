@@ -14,12 +14,15 @@ from softbot_models.backbone.interfaces import Shape
 from softbot_models.backbone.lag import stream_at_stamp
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.frames import misnamed
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.input_clock import InputClock
+from softbot_models.pipeline.marker_frames import MarkerFrames
 from softbot_models.pipeline.marker_intake import MarkerIntake
 from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
 from softbot_models.pipeline.predictor_settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
+from softbot_models.pipeline.transforms import TransformBuffer, UnknownFrame
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.samples import MAX_LATE
 
@@ -33,6 +36,8 @@ class Predictor:
         self.model, self._settings = model, settings or PredictorSettings()
         self._loaded = model.with_payload(self._settings.payload or model.payload)
         self._intake = MarkerIntake(model)
+        self.transforms = TransformBuffer()
+        self.marker_frames = MarkerFrames(model, self.transforms)
         self.tensions = Tally("tension messages")
         self.markers = self._intake.tally
         self.latest: State | None = None
@@ -69,6 +74,11 @@ class Predictor:
         given = self.settings.max_gap
         return MAX_POSE_GAP if self.model.settled and given == MAX_GAP else given
 
+    @property
+    def frame_warning(self) -> str:
+        """Why the states' ``frame_id`` may be wrong, if it may."""
+        return misnamed(self.model, self._settings.frame_id, self._settings.capture_frame)
+
     def reset(self, why: str = "it was asked to") -> None:
         """Start again from rest at the next tensions."""
         if self._stream is not None:
@@ -81,10 +91,21 @@ class Predictor:
         """Return the stamp that live tensions count at, or raise if time stands still."""
         return self._clock.stamp_of(stamp, now, time.monotonic(), self.settings.receive_time)
 
-    def observe(self, stamp: int, values: Sequence[float]) -> None:
-        """Take the markers x1, y1, z1, x2, ... for the next state to use."""
-        if self._settings.use_markers and self._stream is not None:
-            self._intake.add(self._stream, stamp, values, self._settings.marker_scale)
+    def observe(self, stamp: int, values: Sequence[float], frame_id: str = "") -> Sequence[float]:
+        """Take the markers x1, y1, z1, x2, ... for the next state to use.
+
+        Returns them in the capture frame, or none if a transform from ``frame_id`` is missing.
+        """
+        settings = self._settings
+        try:
+            values = self.marker_frames.placed(stamp, values, frame_id, settings, self.latest)
+        except UnknownFrame as problem:
+            if settings.use_markers:
+                self._intake.refuse(str(problem))
+            return ()
+        if settings.use_markers and self._stream is not None:
+            self._intake.add(self._stream, stamp, values, settings.marker_scale)
+        return values
 
     def read_out(self, states: Sequence[State]) -> list[State]:
         """Fill in the shapes of many results of ``push`` at once."""
@@ -153,6 +174,7 @@ class Predictor:
             **self.tensions.values(),
             "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
+            **self.transforms.tally.values(),
             "glitches ignored": self._stream.glitches if self._stream else 0,
             "payload": self._settings.payload,
             "resets": self._resets,
@@ -177,6 +199,7 @@ class Predictor:
         )
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
         warnings["clock"] = self._clock.warning
+        warnings["frame"] = self.frame_warning
         if latest.mode != Mode.CORRECTED and self.settings.use_markers:
             warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
                 self.markers.accepted
@@ -186,6 +209,7 @@ class Predictor:
         warnings = {cause: text for cause, text in warnings.items() if text}
         notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
         notes += [_POSES] * self._pace.at_pose
+        notes += filter(None, [self.marker_frames.note])
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 

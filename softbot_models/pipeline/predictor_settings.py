@@ -31,3 +31,8 @@ class PredictorSettings(InputSettings):
     payload: float = declare.real(
         0.0, "kg of known mass at the tip, beyond the arm file's.", most=MAX_PAYLOAD
     )
+    capture_frame: str = declare.text(
+        "", "TF frame in which the fit's markers were recorded; empty to judge by the markers."
+    )
+    publish_tf: bool = declare.flag(True, "Broadcast the tip and the arm's other frames on `/tf`.")
+    tf_prefix: str = declare.text("", "Start of those frames' names; empty for the namespace.")
