@@ -6,7 +6,7 @@ import math
 import warnings
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from softbot_models.pipeline.replay import Replay
 from softbot_models.pipeline.status import Status
 from softbot_models.pipeline.timeline import Timeline
 from softbot_models.pipeline.touches import Touches
-from softbot_models.recordings import ReadOptions, TensionMap
+from softbot_models.recordings import ReadOptions
 from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_writer import new_bag
 from softbot_models.recordings.reading import read_samples
@@ -140,19 +140,10 @@ def _nodes(options: Namespace) -> Replay:
 
 def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     """Return how to read the recording: by the flags, or else as the node would."""
-    flags = arguments.read_options(options)
-    pairs = zip(
-        astuple(flags.tensions), astuple(replay.predictor.settings.tension_map), strict=True
-    )
-    tensions = TensionMap(*(flag or parameter for flag, parameter in pairs))
-    markers = flags.marker_topic != "none" or is_bag(Path(options.recording))
-    with_arm = replay.monitor.settings.include_arm
-    flags = replace(
-        flags, receive_time=flags.receive_time or replay.predictor.settings.receive_time
-    )
-    return replace(
-        flags, tensions=tensions, markers=markers, need_tensions=with_arm, transforms=True
-    )
+    flags, bag = arguments.read_options(options), is_bag(Path(options.recording))
+    flags = replay.predictor.settings.reading(flags, bag, options.namespace or "")
+    markers, with_arm = flags.marker_topic != "none" or bag, replay.monitor.settings.include_arm
+    return replace(flags, markers=markers, need_tensions=with_arm, transforms=True)
 
 
 def _touch_row(touch: dict[str, Any]) -> tuple[str, ...]:
