@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from softbot_models.common import InputError
 from softbot_models.recordings.bag import Bag, open_bag
 from softbot_models.recordings.bag_clocks import OTHER_CLOCK, ShiftedClock, clock_shifts
-from softbot_models.recordings.bodies import TF_MESSAGE
+from softbot_models.recordings.bodies import POSE_ARRAY, TF_MESSAGE
 from softbot_models.recordings.join import PATIENCE
 from softbot_models.recordings.labels import find_label, listing
 from softbot_models.recordings.marker_reader import MarkerReader, Markers
 from softbot_models.recordings.messages import (
+    TensionMap,
     header_frame,
     header_stamp,
+    marker_values,
     pose_values,
     transform_values,
     twist_values,
@@ -30,6 +32,7 @@ from softbot_models.recordings.topic_choice import choose, refusal
 from softbot_models.recordings.topics import arm_topics, left_out, tension_reader, transform_topics
 
 __all__ = ["bag_samples", "choose", "refusal"]
+_OWN_TYPE = "softbot_models/msg/TendonTensions"
 
 
 def bag_samples(path: Path, options: ReadOptions, any_lead: bool = False) -> Iterator[Sample]:
@@ -90,9 +93,16 @@ class _BagReader:
         roles = {t.name: (role, t.type) for role, each in self._topics.items() for t in each}
         trees = {t.name: t for t in transform_topics(self._bag) if options.transforms}
         shift, clock, stamped = None, 0, not options.receive_time
+        plain: dict[str, Callable[[Any], Sequence[float]]] = {}
         for name, received, message in self._bag.messages({*topics, *trees.values()}):
             role, kind = roles.get(name, ("", ""))
             try:
+                if name in plain:
+                    stamp = header_stamp(message) if stamped else 0
+                    frame = message.header.frame_id
+                    clock = max(received + shift, 0) if shift else received
+                    yield Sample(role, stamp or clock, clock, plain[name](message), frame)
+                    continue
                 stamp = header_stamp(message) if stamped else 0
                 if kind == TF_MESSAGE:
                     stamp = self._stamp(message) if stamped else 0
@@ -109,6 +119,7 @@ class _BagReader:
                 if tensions.joining or markers.joining:
                     yield from self._waiting(clock - PATIENCE, clock)
                 if role == TENSIONS:
+                    plain = plain if TENSIONS in self._understood else self._plain_readers()
                     for inputs in tensions.add(name, kind, message, stamp, clock):
                         yield self._of_tensions(inputs, clock)
                 elif role == MARKERS:
@@ -137,6 +148,19 @@ class _BagReader:
         if TENSIONS in self._errors:
             notes.append(f"some tensions cannot be used: {self._errors[TENSIONS]}")
         return notes
+
+    def _plain_readers(self) -> dict[str, Callable[[Any], Sequence[float]]]:
+        """Return a short way for our own types, where nothing is to be mapped, joined or moved."""
+        tensions, markers = (self._topics.get(role, ()) for role in (TENSIONS, MARKERS))
+        readers: dict[str, Callable[[Any], Sequence[float]]] = {}
+        if self._clocks or [topic.type for topic in markers] not in ([], [POSE_ARRAY]):
+            return readers
+        if [t.type for t in tensions] == [_OWN_TYPE] and self._options.tensions == TensionMap():
+            readers[tensions[0].name] = lambda message: message.tensions.tolist()
+            if markers and not self._names:
+                factor = self._markers.factor
+                readers[markers[0].name] = lambda message: marker_values(message, factor)
+        return readers
 
     def _waiting(self, before: float, clock: int) -> Iterator[Sample]:
         for seen in self._markers.release(before):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from softbot_models.common import InputError
+from softbot_models.recordings.column_names import matches, natural
 
 _PLACES = {
     **dict.fromkeys(("base", "root"), 0),
@@ -27,7 +28,7 @@ def stem(name: str) -> str:
 def in_series(names: Iterable[str]) -> list[str]:
     """Return names that differ only in their numbers, sorted by those; for others, nothing."""
     names = list(names)
-    return sorted(names, key=_numbers) if len(set(map(stem, names))) == 1 else []
+    return sorted(names, key=natural) if len(set(map(stem, names))) == 1 else []
 
 
 def base_to_tip(names: Collection[str]) -> list[str]:
@@ -37,11 +38,11 @@ def base_to_tip(names: Collection[str]) -> list[str]:
     places = {name: place_of(name) for name in names}
     numbered = [name for name in names if places[name] == _NUMBERED]
     worded = [place for place in places.values() if place != _NUMBERED]
-    if numbered and (not in_series(numbered) or not _numbers(numbered[0]) or 3 in worded):
+    if numbered and (not in_series(numbered) or "#" not in stem(numbered[0]) or 3 in worded):
         return []
     if len(set(worded)) < len(worded):
         return []
-    return sorted(names, key=lambda name: (places[name], _numbers(name)))
+    return sorted(names, key=lambda name: (places[name], natural(name)))
 
 
 def place_of(name: str) -> int:
@@ -58,30 +59,15 @@ def body_of(topic: str) -> str:
 
 def find_label(wanted: str, names: Iterable[str]) -> str | None:
     """Return the name that is meant, with or without a subject's prefix or a topic's path."""
-    names, steps = list(names), _steps(wanted)
-    bare = wanted.rpartition(":")[2]
-    for matches in (
-        lambda name: name.strip("/") == wanted.strip("/"),
-        lambda name: f"{steps}$" in f"{_steps(name)}$",
-        lambda name: steps in _steps(name),
-        lambda name: ":" not in name and body_of(name) in (bare, wanted.replace(":", "_")),
-    ):
-        if found := [name for name in names if matches(name)]:
-            if len(found) > 1:
-                raise InputError(f"the marker '{wanted}' could be any of {listing(found)}")
-            return found[0]
-    return None
+    names, bodies = list(names), (wanted.rpartition(":")[2], wanted.replace(":", "_"))
+    found = [names[index] for index in matches(wanted, names)]
+    found = found or [name for name in names if ":" not in name and body_of(name) in bodies]
+    if len(found) > 1:
+        raise InputError(f"the marker '{wanted}' could be any of {listing(found)}")
+    return found[0] if found else None
 
 
 def listing(names: Sequence[str] | Collection[str]) -> str:
     """Return names for a message, cut short if there are very many."""
     shown = list(names)[:_MAX_LISTED]
     return (", ".join(shown) or "none") + ", ..." * (len(names) > len(shown))
-
-
-def _steps(name: str) -> str:
-    return "/" + "/".join(re.split(r"[:/]+", name.strip("/"))) + "/"
-
-
-def _numbers(name: str) -> list[int]:
-    return [int(digits[:18]) for digits in re.findall(r"\d+", name)]

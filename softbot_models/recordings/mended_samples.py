@@ -12,33 +12,28 @@ import numpy as np
 from softbot_models.common import InputError
 from softbot_models.recordings.bag_samples import bag_samples
 from softbot_models.recordings.marker_tracks import label
-from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.repeats import hide_repeats
 from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
 
 
-def mended_samples(path: Path, options: ReadOptions, limit: int) -> Iterator[Sample]:
+def mended_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
     """Yield samples on one clock, with each marker in its place and lost ones hidden.
 
     A replay takes ``bag_samples`` instead, to see these faults as the nodes would.
-
-    Args:
-        path: The bag.
-        options: How to read it.
-        limit: The most values to hold in memory.
     """
     heads, tensions, points = array("q"), array("d"), array("d")
     frame = ""
     for topic, stamp, clock, values, frame_id, _ in bag_samples(path, options, any_lead=True):
         if topic == TENSIONS:
             heads.fromlist([stamp, clock, len(values)])
-            tensions.extend(values)
+            tensions.fromlist([*values])
         elif topic == MARKERS and values:
             heads.fromlist([stamp, clock, -len(values)])
-            points.extend(values)
+            points.fromlist([*values])
             frame = frame_id
-        if len(tensions) + len(points) + len(heads) // 3 > limit:
-            raise InputError(f"{path} has over {limit:,} values, the limit; split it")
+        if len(tensions) + len(points) + len(heads) // 3 > MAX_VALUES:
+            raise InputError(f"{path} has over {MAX_VALUES:,} values, the limit; split it")
     sizes, width = np.frombuffer(heads, np.int64)[2::3], 0
     if points:
         with np.errstate(invalid="ignore", over="ignore"):

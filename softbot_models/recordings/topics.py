@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from softbot_models.recordings.bag import Bag, Topic, open_bag
-from softbot_models.recordings.bodies import POSE_ARRAY, TF_MESSAGE, short_type
+from softbot_models.recordings.bodies import CLOUD_TYPES, POSE_ARRAY, TF_MESSAGE, short_type
 from softbot_models.recordings.marker_choice import (
     NO_INPUTS,
     MarkerChoice,
@@ -176,6 +176,11 @@ def inputs_to_play(bag: Bag, options: ReadOptions, namespace: str) -> dict[str, 
         if entry.lost_markers:
             reason = f"the markers on {entry.topic.name} would be ignored: {entry.reason}"
             raise refusal(bag, f"{reason}. To play without them, give --marker-topic none")
+        if entry.maybe_markers:
+            warnings.warn(f"{entry.topic.name} is not read: {entry.reason}", stacklevel=2)
+    if MARKERS not in chosen.roles and options.marker_topic != "none":
+        for topic in (t for t in usable.topics if short_type(t.type) in CLOUD_TYPES):
+            warnings.warn(f"{topic.name} is not played: {remedy(topic)}", stacklevel=2)
     names = {
         role: {
             t.name: t.name if t.name == TF else f"{prefix}/{role}{t.name * (len(topics) > 1)}"

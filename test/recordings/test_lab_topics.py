@@ -53,7 +53,7 @@ def read(path, messages=None, **options):
     path = bags.record(path / "bag", messages) if messages else path
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        samples = [s for s in mended_samples(path, ReadOptions(**options), 10**6) if s.values]
+        samples = [s for s in mended_samples(path, ReadOptions(**options)) if s.values]
     tables = [
         ([s.stamp for s in samples if s.topic == t], [s.values for s in samples if s.topic == t])
         for t in (TENSIONS, MARKERS)
