@@ -49,7 +49,7 @@ class Repeats:
             for index, step in enumerate(steps)
             if step == 0 and any(values[3 * index : 3 * index + 3])
         }
-        others_move = any(step > 0 for step in steps)
+        others_move = any(step * scale > _LEAST_STEP for step in steps)
         self._lost = [
             index
             for index, (stopped_dead, then) in self._began.items()
@@ -64,11 +64,12 @@ class Repeats:
     def _stopped_dead(self, index: int, scale: float) -> bool:
         path = np.array([values[3 * index : 3 * index + 3] for values in self._history])
         steps = np.abs(np.diff(path, axis=0)) * scale
-        if len(steps) < 2 or not steps[-1].max() > _LEAST_STEP:
+        pace = steps[-2:].max(axis=1).min() if len(steps) > 1 else 0.0  # a single jump is no motion
+        if not pace > _LEAST_STEP:
             return False
         # Rounding leaves every step, and every change of step, a multiple of the resolution.
         gaps = np.concatenate([steps, np.abs(np.diff(steps, axis=0))])
-        return bool(steps[-1].max() > _STOPPED_DEAD * gaps[gaps > 1e-9].min())
+        return bool(pace > _STOPPED_DEAD * gaps[gaps > 1e-9].min())
 
 
 def _distances(values: Sequence[float], others: Sequence[float]) -> list[float]:

@@ -223,9 +223,18 @@ def test_a_frozen_marker_of_a_pose_array_is_hidden(tmp_path):
         (TRUE[0] + (TRUE - TRUE[0]) * np.exp(-3 * _PHASE)[..., None]).round(4),
         np.concatenate([TRUE[:, :1] * 0 + 0.01, TRUE], axis=1),
         TRUE[np.arange(ROWS) // 4 * 4],
+        TRUE[np.arange(ROWS) // 4 * 4]
+        + 1e-4 * np.eye(4)[0, :, None] * (np.arange(ROWS) % 2)[:, None, None],
         TRUE[np.random.default_rng(0).permutation(ROWS)] * [3, 3, 1],
     ],
-    ids=["rounded", "coming to rest", "fixed base", "repeated messages", "unrelated poses"],
+    ids=[
+        "rounded",
+        "coming to rest",
+        "fixed base",
+        "repeated messages",
+        "held poses",
+        "unrelated poses",
+    ],
 )
 def test_sound_markers_stay_as_they_are(tmp_path, rows):
     _, markers, warned = read(tmp_path, OURS + array(rows))
