@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from softbot_models.common import InputError
-from softbot_models.recordings import column_names
+from softbot_models.recordings import column_names, point_names
 from softbot_models.recordings.column_names import (
     MAX_INPUTS,
     MAX_MARKERS,
@@ -63,7 +63,7 @@ def find_header(path: Path, lines: Lines, options: ReadOptions, inputs: bool = T
             columns, given = _identify(names, options)
             found = {name: index for index, (name, _) in enumerate(columns)}
             timed = not found.keys().isdisjoint(_TIMES)
-            marked = timed and ("x1" in found or bool(column_names.positions(found)))
+            marked = timed and ("x1" in found or bool(point_names.positions(found)))
             if (timed and "u1" in found) if inputs else marked:
                 number = lines.number
                 columns, next_line = _with_units(columns, lines, delimiter)
@@ -123,7 +123,8 @@ def _with_units(columns: _Columns, lines: Lines, delimiter: str) -> tuple[_Colum
     units = [unit_name(cell) for cell in cells[: len(columns)]]
     known = {*NANOSECONDS, *METRES, "n"}
     too_short = line.startswith("#") and len(cells) < len(columns)
-    if known.isdisjoint(units) or too_short or any(map(is_number, cells)):
+    stating = not known.isdisjoint(units) or "-" in cells
+    if not stating or too_short or any(map(is_number, cells)):
         return columns, line
     units += [""] * (len(columns) - len(units))
     for (name, stated), unit in zip(columns, units, strict=True):
@@ -170,12 +171,12 @@ def _markers(
 ) -> list[int]:
     """Return the columns x1, y1, z1, ..., or else those of points with names of their own."""
     markers = [ours[name] for name in numbered(ours, "xyz", MAX_MARKERS)]
-    points = column_names.positions(others)
+    points = point_names.positions(others)
     labels = [label for label, _ in points]
-    column_names.warn_of_stray_axes(path, others)
+    point_names.warn_of_stray_axes(path, others)
     if markers and not (points and options.marker_names):
-        column_names.check_unnamed(path, len(markers) // 3, options)
-        column_names.warn_left_out(path, [label.name for label in labels])
+        point_names.check_unnamed(path, len(markers) // 3, options)
+        point_names.warn_left_out(path, [label.name for label in labels])
         return markers
     if not points and not options.marker_names and len(others) >= 3:
         warnings.warn(
@@ -183,6 +184,6 @@ def _markers(
             " x1=NAME y1=NAME z1=NAME ...",
             stacklevel=2,
         )
-    column_names.warn_left_out(path, [f"x{index + 1}" for index in range(len(markers) // 3)])
-    chosen = column_names.choose_markers(path, labels, options)
+    point_names.warn_left_out(path, [f"x{index + 1}" for index in range(len(markers) // 3)])
+    chosen = point_names.choose_markers(path, labels, options)
     return [column for index in chosen for column in points[index][1]]

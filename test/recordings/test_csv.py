@@ -37,6 +37,7 @@ SAVED = {
     .replace("0.1,0.2,0.3", "10,20,30")
     .replace("0.4,0.5,0.6", "40,50,60")
     .encode(),
+    "a row without units": CLEAN.replace("z1\n", "z1\n,-,-,-,-,-\n").encode(),
     "marker_01_x": CLEAN.replace("x1,y1,z1", "marker_01_x,marker_01_y,marker_01_z").encode(),
     "x_tip": CLEAN.replace("x1,y1,z1", "x_tip,y_tip,z_tip").encode(),
     "TipX (m)": CLEAN.replace("x1,y1,z1", "TipX (m),TipY (m),TipZ (m)").encode(),

@@ -10,12 +10,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from softbot_models.common import InputError, require
-from softbot_models.recordings.column_names import Kind, Label, marker_label, unit_name
+from softbot_models.recordings.column_names import unit_name
 from softbot_models.recordings.exports.capture import Capture, Channel, Point
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
+from softbot_models.recordings.point_names import Kind, Label, marker_label
 
 # Parameters that list the "points" which are a model's outputs.
 _COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")
+
+_VECTORS = ("ANALOG:OFFSET", "ANALOG:SCALE", "TRIAL:ACTUAL_START_FIELD", "TRIAL:ACTUAL_END_FIELD")
 
 
 def read_c3d(path: Path, options: ReadOptions) -> Capture:
@@ -53,7 +56,11 @@ def _open(c3d: Any, stream: BinaryIO) -> Any:
             ):
                 raise InputError("this C3D file is damaged: its header and parameters disagree")
 
-    return Reader(stream)
+    reader = Reader(stream)
+    for key in _VECTORS:  # some programs write these as scalars or matrices
+        if (parameter := reader.get(key)) is not None:
+            parameter.dimensions = [parameter.num_elements]
+    return reader
 
 
 def _capture(reader: Any, options: ReadOptions) -> tuple[Capture, list[str]]:

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings import column_names
-from softbot_models.recordings.column_names import Kind, Label, find, listing, numbered
+from softbot_models.recordings import column_names, point_names
+from softbot_models.recordings.column_names import find, listing, numbered
 from softbot_models.recordings.csv_header import MARKERS_ALONE
 from softbot_models.recordings.csv_reader import check_interval
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.point_names import Kind, Label
 
 _FORCE_PLATE = re.compile(r"(?<![a-z])[fmc][xyz]\d*$|force[ _.]?[xyz]$", re.IGNORECASE)
 
@@ -150,16 +151,16 @@ def _arm_points(path: Path, capture: Capture, options: ReadOptions) -> list[Poin
     if not given and not (options.marker_names and capture.points):
         given = capture.markers or []
     if given:
-        column_names.check_unnamed(path, len(given), options)
+        point_names.check_unnamed(path, len(given), options)
         used = {id(axis) for point in given for axis in point.axes}
         unused = [point.label.name for point in capture.points if id(point.axes[0]) not in used]
-        column_names.warn_left_out(path, unused)
+        point_names.warn_left_out(path, unused)
         return given
     labels = [
         point.label._replace(kind=Kind.OTHER) if _is_reflection(point) else point.label
         for point in capture.points
     ]
-    return [capture.points[index] for index in column_names.choose_markers(path, labels, options)]
+    return [capture.points[index] for index in point_names.choose_markers(path, labels, options)]
 
 
 def numbered_points(axes: Sequence[Channel]) -> list[Point]:

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings import column_names
-from softbot_models.recordings.column_names import Kind, Label, find, listing, matches
+from softbot_models.recordings import column_names, point_names
+from softbot_models.recordings.column_names import find, listing, matches
 from softbot_models.recordings.exports.capture import Capture, Channel, Point, numbered_points
 from softbot_models.recordings.options import MAX_VALUES, NANOSECONDS, ReadOptions
+from softbot_models.recordings.point_names import Kind, Label
 from softbot_models.recordings.text_files import tick_of
 
 
@@ -64,7 +65,7 @@ def read_mat(path: Path, options: ReadOptions) -> Capture:
         capture.markers = numbered_points([vectors[places[name]] for name in ours])
     else:
         places = {vector.name.casefold(): at for at, vector in enumerate(vectors)}
-        for label, axes in column_names.positions(places):
+        for label, axes in point_names.positions(places):
             capture.points.append(Point(label, [vectors[at] for at in axes]))
     if options.markers and len(channels.get(markers, ())) > 1:
         if len(channels[markers]) % 3:
