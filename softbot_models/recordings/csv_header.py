@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from softbot_models.recordings.column_names import (
     unit_name,
 )
 from softbot_models.recordings.options import METRES, NANOSECONDS, ReadOptions
+from softbot_models.recordings.point_names import Kind
 from softbot_models.recordings.text_files import MAX_TITLE_ROWS, Lines, is_number, split
 
 MARKERS_ALONE = (
@@ -148,7 +150,7 @@ def _layout(
         if name in ("u0", "x0"):
             raise InputError(f"columns count from 1, but there is a {name}")
         ours = name == time_name or OURS.fullmatch(name)
-        if name in place or (name in others and name[-1] in "xyz" and options.markers):
+        if name in place:
             raise InputError(f"the column {name} appears twice")
         if name:
             (place if ours else others)[name] = index
@@ -160,19 +162,26 @@ def _layout(
         raise InputError(f"'{names[place[time_name]]}' is in none of {', '.join(NANOSECONDS)}")
     inputs = [place[name] for name in numbered(place, "u", MAX_INPUTS)] if with_inputs else []
     column_names.check_input_units(path, (columns[index][1] for index in inputs), options)
-    markers = _markers(path, place, others, options) if options.markers else []
+    markers = _markers(path, columns, place, others, options) if options.markers else []
     scales = [column_names.metres(names[index], columns[index][1], options) for index in markers]
     time, episode = place[time_name], place.get("episode")
     return Header(delimiter, names, time, time_unit, inputs, markers, scales, episode)
 
 
 def _markers(
-    path: Path, ours: dict[str, int], others: dict[str, int], options: ReadOptions
+    path: Path,
+    columns: _Columns,
+    ours: dict[str, int],
+    others: dict[str, int],
+    options: ReadOptions,
 ) -> list[int]:
     """Return the columns x1, y1, z1, ..., or else those of points with names of their own."""
     markers = [ours[name] for name in numbered(ours, "xyz", MAX_MARKERS)]
     points = point_names.positions(others)
-    labels = [label for label, _ in points]
+    labels = [
+        label if columns[axes[0]][1] in ("", *METRES) else label._replace(kind=Kind.OTHER)
+        for label, axes in points
+    ]
     point_names.warn_of_stray_axes(path, others)
     if markers and not (points and options.marker_names):
         point_names.check_unnamed(path, len(markers) // 3, options)
@@ -186,4 +195,8 @@ def _markers(
         )
     point_names.warn_left_out(path, [f"x{index + 1}" for index in range(len(markers) // 3)])
     chosen = point_names.choose_markers(path, labels, options)
-    return [column for index in chosen for column in points[index][1]]
+    markers = [column for index in chosen for column in points[index][1]]
+    counts = Counter(name for name, _ in columns)
+    if twice := [columns[at][0] for at in markers if counts[columns[at][0]] > 1]:
+        raise InputError(f"the column {twice[0]} appears twice")
+    return markers

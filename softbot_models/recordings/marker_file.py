@@ -66,12 +66,13 @@ def with_markers(
             f"{path} has {len(episodes)} runs and {options.marker_file} has {len(runs)}, so it is"
             " unclear which belong together; give one pair of files for each run"
         )
-    joined, notes = [], {}
+    joined: list[Episode] = []
+    notes = []
     for group, run in zip(groups, runs, strict=True):
         start, note = _start(first_stamp(group[0]), last_stamp(group[-1]), run, options)
         joined += _shared_out(group, run, start)
-        notes[note] = note
-    for note in filter(None, notes):
+        notes.append(note)
+    for note in filter(None, dict.fromkeys(notes)):
         warnings.warn(f"{path} and {options.marker_file}: {note}", stacklevel=3)
     return joined, frame_id
 

@@ -37,6 +37,7 @@ SAVED = {
     .replace("0.1,0.2,0.3", "10,20,30")
     .replace("0.4,0.5,0.6", "40,50,60")
     .encode(),
+    "a spare column twice": CLEAN.replace("\n", ",index,index\n").encode(),
     "a row without units": CLEAN.replace("z1\n", "z1\n,-,-,-,-,-\n").encode(),
     "marker_01_x": CLEAN.replace("x1,y1,z1", "marker_01_x,marker_01_y,marker_01_z").encode(),
     "x_tip": CLEAN.replace("x1,y1,z1", "x_tip,y_tip,z_tip").encode(),
@@ -81,6 +82,7 @@ def test_flags_give_other_names_units_and_orders(tmp_path):
         (("0.02", "0.005"), "row 4: time goes back"),
         (("1.5", "1,5"), "row 2: it has 7 cells"),
         (("y1", "x1"), "x1 appears twice"),
+        (("x1,y1,z1", "x,y,z,x,y,z"), "x appears twice"),
         (("u1", "force"), "--columns"),
         (("0.0,", "04/03/2025 09:30,"), "row 2: the time '04/03/2025 09:30' is not an ISO 8601"),
         (("z1\n", "z1\ns,N,N,in,in,in\n"), "'x1' is in none of m, cm, mm"),
@@ -105,6 +107,7 @@ def test_named_markers_go_by_their_numbers_and_other_vectors_are_none(tmp_path):
     [
         ("a,b,c", "no markers among 'a', 'b', 'c'.*--columns"),
         ("p_x,p_y,c", "left out 'p_x', 'p_y'"),
+        ("p_x [px],p_y [px],p_z [px]", "left out 'p';"),
     ],
 )
 def test_columns_that_may_be_markers_are_not_ignored_in_silence(tmp_path, names, warning):

@@ -181,6 +181,12 @@ def test_rigid_bodies_of_tracker_and_qualisys(read):
     assert_run(read(lab.tension_log(), lab.text(qualisys, "\t")))
 
 
+def test_the_analog_file_of_qualisys(read):
+    keys = [["NO_OF_SAMPLES", 6], ["FREQUENCY", 100], ["TIME_STAMP", "2025-03-04, 09:29:59.990"]]
+    analog = lab.text([*keys, ["CHANNEL_NAMES", "A", "B"], *INPUTS], "\t")
+    assert_run(read(analog, lab.qualisys(), columns={"u1": "A", "u2": "B"}), delay=0.01)
+
+
 def test_plotjuggler_with_a_topic_for_each_cell_and_body(read):
     cells = [f"/cell_{i}/wrench/force/z" for i in (1, 2)]
     rows = [["__time", *cells, *(f"/{n}/pose/position/{a}" for n in NAMES for a in "xyz")]]

@@ -176,9 +176,8 @@ def _positions(point: Point) -> Array:
 def _is_reflection(point: Point) -> bool:
     """An unlabelled point that is hidden in most frames is not on the arm."""
     values = point.axes[0].values
-    return point.label.kind == Kind.UNLABELLED and (
-        np.count_nonzero(np.nan_to_num(values)) <= len(values) / 2
-    )
+    seen = int(np.count_nonzero(np.nan_to_num(values)))
+    return point.label.kind == Kind.UNLABELLED and seen <= len(values) / 2
 
 
 def _frame_times(clocks: list[Array]) -> Array:

@@ -7,7 +7,7 @@ Frame and Sub Frame, and a row of units. Frames are the cameras', and count from
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate, chain, groupby
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -51,7 +51,9 @@ def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: 
     names = stripped(cells)
     if not rate or len(names) < 2:
         raise table.refusal("Vicon's title and rate must stand above this header")
-    owners = list(accumulate(stripped(groups, len(names)), lambda last, own: own or last))
+    owners = stripped(groups, len(names))
+    for at in range(1, len(owners)):
+        owners[at] = owners[at] or owners[at - 1]
     titles = [f"{owner}:{name}".lstrip(":") for owner, name in zip(owners, names, strict=False)]
     first = next(rows, None)
     if first is None:
