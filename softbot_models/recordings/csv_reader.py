@@ -65,7 +65,7 @@ class _Parser:
     def rows(self) -> Iterator[Row]:
         last: Row | None = None
         for cells in split(chain([self._header.next_line], self._lines), self._header.delimiter):
-            if not "".join(cells).strip() or self._is_comment(cells):
+            if not "".join(cells).strip() or ("#" in cells[0] and self._is_comment(cells)):
                 continue
             try:
                 last = self._row(cells, last)
@@ -115,7 +115,7 @@ class _Parser:
         episode = episode or (last.episode if last else "")
         stamp = self._date(cells[header.time]) if self._dates else self._stamp(texts[0], values[0])
         first = last is None or episode != last.episode
-        if last and not first:
+        if last and not first and not 0 <= stamp - last.stamp <= MAX_INTERVAL * 10**9:
             check_interval((stamp - last.stamp) / 1e9, self._settled)
         markers = list(map(mul, values[count + 1 :], header.marker_scales))
         return Row(stamp, values[1 : count + 1], markers, episode, first)

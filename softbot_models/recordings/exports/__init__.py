@@ -57,6 +57,8 @@ def reader_for(path: Path) -> Reader | None:
                 read, delimiter = _sign(text, above)
                 if read and (read is read_vicon or not _OUR_INPUT.search(text)):
                     return partial(_read_text, read, delimiter)
+                if text[:2] in ("t,", "t;", "t\t") and _OUR_INPUT.search(text):
+                    break
                 above = text if text.strip(",;\t| ") else above
     return None
 
