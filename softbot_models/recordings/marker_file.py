@@ -13,9 +13,9 @@ import numpy as np
 
 from softbot_models.common import InputError
 from softbot_models.recordings.bag import is_bag
-from softbot_models.recordings.bag_samples import bag_samples
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.exports import export_markers, reader_for
+from softbot_models.recordings.mended_samples import mended_samples
 from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.runs import Run, Runs, check_size, csv_runs
@@ -125,7 +125,7 @@ def _of_bag(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
         transforms=False,
     )
     runs, last, frame_id = Runs(path), None, ""
-    for sample in bag_samples(path, options):
+    for sample in mended_samples(path, options):
         if sample.topic == MARKERS and sample.values:
             if last is None or sample.stamp < last - MAX_LATE:
                 runs.start(sample.stamp, "")

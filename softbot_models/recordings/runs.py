@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.bag_samples import bag_samples
 from softbot_models.recordings.csv_reader import read_rows
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.markers import hide_unseen
+from softbot_models.recordings.mended_samples import mended_samples
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
 
@@ -45,7 +45,7 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
     """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
     runs, last, delay, agreement = Runs(path), None, 0, 0
     early = None  # the latest markers, which may belong to a run that is about to start
-    for sample in bag_samples(path, options):
+    for sample in mended_samples(path, options):
         if sample.topic == TENSIONS:
             if not sample.values or not math.isfinite(sum(sample.values)):
                 runs.left_out["tension messages that are empty or not finite"] += 1
