@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.identification.alignment import find_move
+from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.backbone.identification.moved_frame import in_moved_frame
 from softbot_models.cli import arguments
 from softbot_models.common import Array, InputError
@@ -25,10 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.model])
+    arguments.check_output(options.output, [options.recording, options.marker_file, options.model])
     model = load_model(options.model)
     arguments.warn_if_not_settled(model.settled, options)
     episodes = read_recording(options.recording, arguments.read_options(options))
+    if not options.settled:
+        warn_of_offsets(episodes)
     try:
         found = find_move(model, episodes, options.settled)
     except InputError as error:

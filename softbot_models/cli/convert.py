@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments
 from softbot_models.cli.convert_summary import describe
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
@@ -33,6 +34,8 @@ def run(options: Namespace) -> None:
     arguments.check_output(options.output, [options.recording, options.marker_file])
     path, reading = Path(options.recording), arguments.read_options(options)
     episodes = read_recording(path, reading)
+    if not options.settled:
+        warn_of_offsets(episodes)
     tables, left_out = [], Counter[str]()
     for episode in episodes:
         if episode.markers.size:

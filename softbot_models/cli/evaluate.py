@@ -9,6 +9,7 @@ from typing import Any
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import PREDICTORS, SHORT, evaluate
+from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments, output, report
 from softbot_models.files import atomic_write
 
@@ -34,6 +35,8 @@ def run(options: Namespace) -> None:
     arguments.warn_if_not_settled(model.settled, options)
     if options.settled:
         episodes = [episode.as_poses() for episode in episodes]
+    else:
+        warn_of_offsets(episodes)
     result = evaluate(model, episodes, options.settled)
     notes = []
     if result.unscored:

@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     for path in filter(None, (options.output, options.calibrated_arm)):
-        arguments.check_output(path, [*options.recording, options.arm])
+        arguments.check_output(path, [*options.recording, options.marker_file, options.arm])
     drawing = load_arm(options.arm) if options.arm else None
     episodes = arguments.read_all(options)
     with Progress() as progress:
@@ -93,9 +93,12 @@ def _data(model: BackboneModel) -> list[tuple[str, str]]:
         error += f"; the calibrated rod alone has {1e3 * rod:.2f} mm"
     unit = f" {input_unit(model.arm)}" if model.arm else ""
     ranges = zip(*report["recorded_range"], strict=True)
+    offsets = ", ".join(f"{offset:+.3f}" for offset in report.get("clock_offsets", ()))
+    clocks = [("clock offset", f"{offsets} s of the markers' stamps, removed")] * bool(offsets)
     return [
         ("method", report["method"]),
         ("data", data),
+        *clocks,
         ("held-out tip error", error),
         ("recorded inputs", ", ".join(f"{low:.3g} to {high:.3g}" for low, high in ranges) + unit),
     ]

@@ -48,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.arm])
+    arguments.check_output(options.output, [options.recording, options.marker_file, options.arm])
     arm = load_arm(options.arm)
     capture = _capture(arm, options)
     episodes = read_recording(options.recording, arguments.read_options(options, markers=False))

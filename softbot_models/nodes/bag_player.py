@@ -7,7 +7,7 @@ from pathlib import Path
 
 from softbot_models.common import InputError
 from softbot_models.nodes.tethered import tethered
-from softbot_models.recordings.bag import is_bag, list_topics
+from softbot_models.recordings.bag import is_bag, is_ros1_bag, list_topics
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, TENSIONS, TF
 from softbot_models.recordings.topics import inputs_to_play
@@ -71,6 +71,8 @@ def softbot_playback(options: ReadOptions) -> tuple[list[str], dict[str, str]]:
 def _inputs(bag: Path, options: ReadOptions, namespace: str) -> dict[str, dict[str, str]]:
     if not is_bag(bag):
         raise InputError(f"{bag} is not a bag; player:=softbot plays a CSV file")
+    if is_ros1_bag(bag):
+        raise InputError(f"{bag} is a ROS 1 bag; player:=softbot plays it")
     listing = list_topics(_folder(bag))
     try:
         return inputs_to_play(listing, options, namespace)

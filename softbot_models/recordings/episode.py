@@ -27,6 +27,7 @@ class Episode:
     markers: Array  # (samples, markers, 3)
     name: str = ""
     origin: int = 0  # ns
+    unrelated_clocks: bool = False  # whether the markers were only assumed to start with the inputs
 
     def __post_init__(self) -> None:
         for name in ("times", "inputs", "marker_times", "markers"):

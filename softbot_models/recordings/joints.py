@@ -13,7 +13,8 @@ _LIKE_TENDONS = ("tendon|cable|wire|tension", "cell|spool|winch|motor")
 def tendon_joints(groups: Sequence[Sequence[str]], count: int | None = None) -> list[str]:
     """Return the tendons' joints in order, or nothing if the names leave a doubt.
 
-    Joints that differ only in a number are sorted by it. Others keep their first order.
+    A message that holds just the tendons gives their order. Those of several publishers, or among
+    other joints, are sorted by their number.
 
     Args:
         groups: The names in each kind of message on the topic, as they first came.
@@ -22,7 +23,7 @@ def tendon_joints(groups: Sequence[Sequence[str]], count: int | None = None) -> 
     names = list(dict.fromkeys(name for group in groups for name in group))
     if len(groups) == 1 or any(len(group) == len(names) for group in groups):
         whole = max(groups, key=len)
-        choices = [in_series(whole) or list(whole)]
+        choices = [list(whole)]
     else:
         choices = [in_series(names)]
     for words in _LIKE_TENDONS:
@@ -31,7 +32,7 @@ def tendon_joints(groups: Sequence[Sequence[str]], count: int | None = None) -> 
             choices.append(
                 in_series(like) or next((list(g) for g in groups if {*g} == {*like}), [])
             )
-            if words == _LIKE_TENDONS[0] and len(like) > 1:
+            if words == _LIKE_TENDONS[0] and len(like) > 1 and {*like} != {*choices[0]}:
                 choices.reverse()
             break
     else:

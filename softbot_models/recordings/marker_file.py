@@ -33,6 +33,7 @@ from softbot_models.recordings.text_files import EARLIEST_DATE
 
 _ZONE_STEP = 900 * 10**9  # ns; time zones differ by quarters of an hour
 _MAX_ZONES = 26 * 3600 * 10**9
+_TOGETHER = "they are assumed to start together"
 
 
 def without_markers(options: ReadOptions, carrier: bool = False) -> ReadOptions:
@@ -70,7 +71,8 @@ def with_markers(
     notes = []
     for group, run in zip(groups, runs, strict=True):
         start, note = _start(first_stamp(group[0]), last_stamp(group[-1]), run, options)
-        joined += _shared_out(group, run, start)
+        unrelated = _TOGETHER in note
+        joined += (replace(e, unrelated_clocks=unrelated) for e in _shared_out(group, run, start))
         notes.append(note)
     for note in filter(None, dict.fromkeys(notes)):
         warnings.warn(f"{path} and {options.marker_file}: {note}", stacklevel=3)
@@ -147,10 +149,7 @@ def _start(first: int, last: int, run: Run, options: ReadOptions) -> tuple[int, 
         return start, "" if overlaps(start) else "with this --marker-delay they do not overlap"
     advice = "--marker-delay S gives the time from the first tensions to the first markers"
     if min(first, own) < EARLIEST_DATE:
-        return (
-            first,
-            f"they do not both have dates, so they are assumed to start together; {advice}",
-        )
+        return first, f"they do not both have dates, so {_TOGETHER}; {advice}"
     if overlaps(own):
         return own, ""
     zones = round((own - first) / _ZONE_STEP) * _ZONE_STEP
@@ -158,7 +157,7 @@ def _start(first: int, last: int, run: Run, options: ReadOptions) -> tuple[int, 
         text = f"their dates are assumed to be in time zones {abs(zones) / 3.6e12:g} h apart"
         return own - zones, f"{text}; {advice}"
     apart = f"their dates are {abs(own - first) / 1e9:.6g} s apart and they do not overlap"
-    return first, f"{apart}, so they are assumed to start together; {advice}"
+    return first, f"{apart}, so {_TOGETHER}; {advice}"
 
 
 def _shared_out(episodes: Sequence[Episode], run: Run, start: int) -> Iterator[Episode]:

@@ -11,7 +11,7 @@ from softbot_models.recordings.bag import is_bag, open_bag
 from softbot_models.recordings.column_names import MAX_INPUTS, find
 from softbot_models.recordings.csv_header import find_header
 from softbot_models.recordings.exports import Reader, reader_for
-from softbot_models.recordings.exports.capture import _arm_points, _likely_inputs
+from softbot_models.recordings.exports.capture import arm_points, likely_inputs
 from softbot_models.recordings.marker_file import without_markers
 from softbot_models.recordings.messages import TensionMap
 from softbot_models.recordings.options import METRES, ReadOptions
@@ -75,12 +75,12 @@ def _of_export(path: Path, read: Reader, options: ReadOptions, inputs: bool) -> 
     capture = read(path, options)
     if inputs:
         channels = capture.named(options, "u", MAX_INPUTS)
-        channels = channels or capture.inputs or _likely_inputs(path, capture, options)
+        channels = channels or capture.inputs or likely_inputs(path, capture, options)
         yield from _inputs([(each.name, each.unit) for each in channels], options.tensions)
     if options.markers and options.marker_topic != "none":
         yield from _markers(
             (point.label.name, {options.length_unit or axis.unit or "m" for axis in point.axes})
-            for point in _arm_points(path, capture, options)
+            for point in arm_points(path, capture, options)
         )
 
 

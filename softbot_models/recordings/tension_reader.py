@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from softbot_models.common import InputError
 from softbot_models.recordings.join import PATIENCE, SAME_RECEIPT, SAME_STAMP, Join, Part
 from softbot_models.recordings.joints import tendon_joints
-from softbot_models.recordings.labels import listing
+from softbot_models.recordings.labels import in_series, listing
 from softbot_models.recordings.messages import CELL_FIELDS, TensionMap, child
 from softbot_models.recordings.samples import MAX_LATE
 
@@ -183,8 +183,8 @@ class TensionReader:
         found = tendon_joints(groups, None if order else self._count)
         self._joints = found or (self._joints if self._used >= _ESTABLISHED else [])
         others = sorted({name for group in groups for name in group} - set(self._joints))
-        resorted = len(groups) == 1 and self._joints != list(groups[0])
-        if self._joints and (others or resorted):
+        unsorted = in_series(self._joints) not in ([], self._joints)
+        if self._joints and (others or unsorted):
             self.notes["joints"] = (
                 f"took the joints {listing(self._joints)} for the tendons, in this order"
                 + f", and not {listing(others)}" * bool(others)

@@ -248,7 +248,7 @@ def wrenches(stamp, row, axis=2):
 
 
 def reordered(stamp, row):
-    order = np.roll([0, 1, 2], stamp // STEP)
+    order = np.roll([0, 1, 2], (stamp - START) // STEP)
     return [("/joint_states", bags.joints(stamp, [JOINTS[i] for i in order], row[order]))]
 
 
@@ -300,6 +300,15 @@ def test_a_slower_cell_is_held_and_a_dead_one_is_not(tmp_path):
     held = np.minimum(np.arange(len(stamps)) // 2 * 2, 30)
     assert len(stamps) == 56 and "/cell_11 has fallen silent" in warned
     np.testing.assert_array_equal(values, np.column_stack([INPUTS[:56, :2], INPUTS[held, 2]]))
+
+
+def test_joints_keep_the_order_of_their_message_as_in_the_release(tmp_path):
+    def scrambled(stamp, row):
+        return [("/joint_states", bags.joints(stamp, JOINTS[::-1], row))]
+
+    tensions, _, warned = read(tmp_path, each(scrambled))
+    check(tensions, INPUTS)
+    assert "in this order; --tendon-order" in warned
 
 
 def test_joints_that_leave_a_doubt_are_listed(tmp_path):

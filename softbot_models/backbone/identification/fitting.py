@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from softbot_models.backbone.identification.preparation import (
 )
 from softbot_models.backbone.identification.split.procedure import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
+from softbot_models.backbone.identification.synchronisation import Synchronisation
 from softbot_models.backbone.identification.thresholds import with_thresholds
 from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
@@ -73,11 +75,14 @@ def fit_model(
     for episode in episodes:
         if episode.markers.size:
             check_length_unit(episode.markers, arm.length if arm else None)
-    episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(episodes)
+    clocks = Synchronisation([] if settled else episodes)
+    episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(clocks.episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
     if arm is not None and method in _WITH_ARM:
+        if clocks.refine(partial(_first_model, arm, capture, _part(progress, 0, 0))):
+            episodes, glitches = prepare(clocks.episodes)
         rod = calibrated(arm, episodes, capture, settled, calibrate, learn, _part(progress, 0, 0.8))
         _check(model := rod.model, episodes)
         if method == "pi-edmdc":
@@ -106,7 +111,13 @@ def fit_model(
         "glitches": glitches,
         **_coverage(model, inputs),
     }
-    return replace(model, report=report)
+    return clocks.finished(replace(model, report=report))
+
+
+def _first_model(arm: Arm, capture: Capture, progress: Progress, episode: Episode) -> BackboneModel:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the fit proper gives them
+        return calibrated(arm, prepare([episode])[0], capture, False, True, False, progress).model
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:

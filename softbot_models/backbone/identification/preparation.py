@@ -27,7 +27,7 @@ RECORD_INSTEAD = (
 
 def prepare(episodes: Sequence[Episode]) -> tuple[list[Episode], int]:
     """Return the usable episodes, split at gaps and without glitches, and the glitches' count."""
-    seen = _with_markers(episodes)
+    seen = [_without_empty_rows(episode) for episode in _with_markers(episodes)]
     sign = _sign_of_settled(seen)
     hint = f"The data looks like settled poses: {sign}. {_TRY_SETTLED}" if sign else ""
     parts = [part for episode in seen for part in episode.split_at_gaps()]
@@ -116,6 +116,14 @@ def _with_markers(episodes: Sequence[Episode]) -> list[Episode]:
         listed = "; ".join(f"{inputs} inputs and {markers} markers" for inputs, markers in layouts)
         raise InputError(f"the recordings do not match: {listed}")
     return seen
+
+
+def _without_empty_rows(episode: Episode) -> Episode:
+    """Drop the rows between slow markers, which a table of faster inputs has. Keep longer gaps."""
+    times, kept = episode.marker_times, np.isfinite(episode.markers[..., 0]).any(axis=1)
+    seen = np.concatenate([[-np.inf], times[kept], [np.inf]])
+    kept |= np.diff(seen)[np.searchsorted(seen, times) - 1] > _SLOWEST / 2
+    return replace(episode, marker_times=times[kept], markers=episode.markers[kept])
 
 
 def sample_interval(episodes: Sequence[Episode]) -> float:

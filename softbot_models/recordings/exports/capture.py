@@ -63,7 +63,7 @@ class Capture:
 def inputs_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array, Array]:
     """Return times (rows,) and inputs (rows, inputs). Each channel holds until its next value."""
     channels = capture.named(options, "u", column_names.MAX_INPUTS)
-    channels = channels or capture.inputs or _likely_inputs(path, capture, options)
+    channels = channels or capture.inputs or likely_inputs(path, capture, options)
     if len(channels) > column_names.MAX_INPUTS:
         raise InputError(f"{len(channels)} inputs are over the limit of {column_names.MAX_INPUTS}")
     column_names.check_input_units(path, (channel.unit for channel in channels), options)
@@ -93,7 +93,7 @@ def inputs_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array
     return times, inputs
 
 
-def _likely_inputs(path: Path, capture: Capture, options: ReadOptions) -> list[Channel]:
+def likely_inputs(path: Path, capture: Capture, options: ReadOptions) -> list[Channel]:
     """Return the channels u1, u2, ..., or else those in N that are not a force plate's."""
     channels = capture.channels
     short = {re.split("[:./]", channel.name)[-1].casefold(): channel for channel in channels}
@@ -122,7 +122,7 @@ def _likely_inputs(path: Path, capture: Capture, options: ReadOptions) -> list[C
 
 def markers_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array, Array]:
     """Return times (samples,) and markers (samples, markers, 3) in m, from base to tip."""
-    points = _arm_points(path, capture, options)
+    points = arm_points(path, capture, options)
     if not points:
         return np.empty(0), np.empty((0, 0, 3))
     paths = []
@@ -145,7 +145,7 @@ def markers_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Arra
     return times, markers
 
 
-def _arm_points(path: Path, capture: Capture, options: ReadOptions) -> list[Point]:
+def arm_points(path: Path, capture: Capture, options: ReadOptions) -> list[Point]:
     axes = capture.named(options, "xyz", column_names.MAX_MARKERS)
     given = numbered_points(axes)
     if not given and not (options.marker_names and capture.points):

@@ -1,0 +1,143 @@
+"""Finding by how much the markers' clock is ahead of the inputs', from the motion itself."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import minimize_scalar
+from scipy.signal import fftconvolve
+
+from softbot_models.backbone.identification.first_guess.poses import MAX_LAG
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array
+from softbot_models.recordings import Episode
+
+_STEP = 0.05  # s, of the grid on which the streams are compared
+_SMOOTHING = 3  # steps, over which a swing averages out
+_SHORTEST = 5.0  # s; in less, a wrong offset can fit by chance
+_MAX_STEPS = 200_000
+_COMPONENTS = 8
+_CLEAR = 0.5  # of the unexplained variance, that an offset must leave to be believed
+_ALIKE = 1.1  # fits within this factor are equally good
+_SEARCH = 0.25  # s either way, around an offset that is roughly known
+
+
+def shifted(episode: Episode, offset: float) -> Episode:
+    """Return the episode with its markers' stamps less an offset (s)."""
+    return replace(episode, marker_times=episode.marker_times - offset)
+
+
+def rough_offset(episode: Episode, unrelated: bool = False) -> float | None:
+    """Return the offset (s) at which the markers are most nearly an affine map of the inputs.
+
+    It includes the arm's own delay. It is None if the recording is too short to tell, or if no
+    offset is clearly better than a lag of up to ``MAX_LAG``.
+
+    Args:
+        episode: Its markers may lie anywhere in time.
+        unrelated: Whether the two clocks are known to be unrelated, so that any offset will do.
+    """
+    if (streams := _on_grid(episode)) is None:
+        return None
+    offsets, left = _unexplained(*streams)
+    offsets += episode.marker_times[0] - episode.times[0]
+    near = left[np.abs(offsets) <= MAX_LAG + _STEP].min(initial=1.0)
+    if left.min() > _CLEAR * (1.0 if unrelated else near):
+        return None
+    # A script that repeats fits at each period. Of those, take the least offset.
+    dips = np.flatnonzero(left <= np.minimum(np.roll(left, 1), np.roll(left, -1)))
+    dips = dips[left[dips] <= _ALIKE * left.min()]
+    return float(offsets[dips[np.abs(offsets[dips]).argmin()]])
+
+
+def warn_of_offsets(episodes: Sequence[Episode]) -> None:
+    """Warn of each recording whose markers are clearly on another clock than its inputs."""
+    for episode in episodes:
+        if (offset := rough_offset(episode)) is not None:
+            warnings.warn(
+                f"the markers seem to be stamped {described(offset, 1)} the inputs, and are taken"
+                " as they are. `softbot fit` prints the exact offset; set --marker-delay for two"
+                " files, or --receive-time for a bag",
+                stacklevel=2,
+            )
+
+
+def described(offset: float, digits: int = 3) -> str:
+    """Return an offset (s) in words."""
+    return f"{abs(offset):.{digits}f} s {'ahead of' if offset > 0 else 'behind'}"
+
+
+def exact_offset(model: BackboneModel, episode: Episode) -> float:
+    """Return the further offset (s) at which a free run of a model is nearest to the markers."""
+    times = np.arange(episode.times[0], episode.times[-1], model.time_step)
+    predicted = model.predict(episode.times, episode.inputs, times)
+    run = replace(episode, marker_times=times, markers=predicted)
+    inside = np.abs(episode.marker_times - times.mean()) < np.ptp(times) / 2 - _SEARCH
+    stamps, seen = episode.marker_times[inside], episode.markers[inside]
+
+    def miss(offset: float) -> float:
+        distances = np.linalg.norm(run.markers_at(stamps - offset) - seen, axis=-1)
+        return float(np.nansum(distances))
+
+    start = min(np.arange(-_SEARCH, _SEARCH, _STEP / 2), key=miss)
+    bounds = start - _STEP / 2, start + _STEP / 2
+    return float(minimize_scalar(miss, bounds=bounds, method="bounded").x)
+
+
+def _inputs_at(episode: Episode, times: Array) -> Array:
+    return episode.inputs[np.maximum(np.searchsorted(episode.times, times, "right") - 1, 0)]
+
+
+def _on_grid(episode: Episode) -> tuple[Array, Array, Array] | None:
+    """Return smoothed inputs and tips, each from its own start, and where the tip was seen."""
+    if not episode.markers.size:
+        return None
+    spans = np.ptp(episode.times), np.ptp(episode.marker_times)
+    if min(spans) < _SHORTEST or max(spans) > _MAX_STEPS * _STEP:
+        return None
+    inputs = _inputs_at(episode, episode.times[0] + np.arange(0, spans[0], _STEP))
+    tips = episode.markers_at(episode.marker_times[0] + np.arange(0, spans[1], _STEP))[:, -1]
+    seen = np.isfinite(tips[:, 0])
+    if seen.sum() * _STEP < _SHORTEST:
+        return None
+    rows = np.arange(len(tips))
+    tips = np.column_stack([np.interp(rows, rows[seen], axis[seen]) for axis in tips.T])
+    inputs, tips = (gaussian_filter1d(values, _SMOOTHING, axis=0) for values in (inputs, tips))
+    return _components(inputs), tips - tips[seen].mean(axis=0), seen.astype(float)
+
+
+def _components(values: Array) -> Array:
+    """Return the first principal components (rows, components), each of unit variance."""
+    basis = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)[0]
+    return basis[:, :_COMPONENTS] * np.sqrt(len(values))
+
+
+def _unexplained(inputs: Array, tips: Array, seen: Array) -> tuple[Array, Array]:
+    """Return each offset (s) of the grids, and the share of the tip's variance that is left there.
+
+    The sums of the regression over the rows that overlap are cross-correlations, found by FFT.
+    """
+
+    def sums(of_inputs: Array, of_tips: Array) -> Array:
+        return fftconvolve(of_inputs[::-1], of_tips, axes=0)
+
+    terms, tips = np.column_stack([inputs, np.ones(len(inputs))]), tips * seen[:, None]
+    counts = sums(terms[:, -1], seen)
+    rows = np.flatnonzero(counts >= max(0.5 * counts.max(), 0.9 * _SHORTEST / _STEP))
+    normal = np.stack([sums(terms * term[:, None], seen[:, None])[rows] for term in terms.T], 1)
+    moments = np.stack([sums(terms, axis[:, None])[rows] for axis in tips.T], axis=2)
+    squares = sums(terms[:, -1], (tips**2).sum(axis=1))[rows]
+    weights = np.linalg.solve(normal + 1e-6 * np.eye(terms.shape[1]), moments)
+    variance = squares - (moments[:, -1] ** 2).sum(axis=1) / counts[rows]
+    left = (squares - (weights * moments).sum(axis=(1, 2))) / np.maximum(variance, 1e-12)
+    # Smooth signals have few free values, so a short overlap fits better by chance.
+    free = counts[rows] / (4 * _SMOOTHING)
+    left = (np.maximum(left, 0.0) + 1e-3) * free / np.maximum(free - terms.shape[1], 1e-3)
+    left[variance < 0.01 * variance.max(initial=0.0) + 1e-10] = np.inf
+    everywhere = np.ones(len(counts))
+    everywhere[rows] = np.minimum(left, 1.0)
+    return (np.arange(len(counts)) - len(inputs) + 1) * _STEP, everywhere
