@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from geometry_msgs.msg import TransformStamped
 from tf2_msgs.msg import TFMessage
 
@@ -13,7 +15,7 @@ from softbot_models.pipeline.predictor_settings import PredictorSettings
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.samples import TF
 
-_PERIOD = 30_000_000  # ns, at least, between the stamps of two messages
+_PERIOD = 30_000_000  # ns, at least, between two messages, by their stamps and on the wall clock
 
 
 class FrameBroadcaster:
@@ -23,13 +25,14 @@ class FrameBroadcaster:
         self._node, self._frames = node, OwnFrames(model)
         self._publisher = node.publisher(TFMessage, TF, 100)
         self._message = TFMessage(transforms=[TransformStamped() for _ in self._frames.names])
-        self._stamp = -_PERIOD
+        self._stamp = self._wall = -_PERIOD
 
     def send(self, state: State) -> None:
         """Broadcast a state's frames, if they are due."""
-        if abs(state.stamp - self._stamp) < _PERIOD:
+        wall = time.monotonic_ns()
+        if abs(state.stamp - self._stamp) < _PERIOD or wall - self._wall < _PERIOD:
             return
-        self._stamp, settings = state.stamp, self._node.settings
+        self._stamp, self._wall, settings = state.stamp, wall, self._node.settings
         if not settings.publish_tf or self._publisher.get_subscription_count() <= 1:
             return
         prefix = frame_prefix(settings.tf_prefix, self._node.get_namespace())
