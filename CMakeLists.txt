@@ -3,7 +3,8 @@ cmake_minimum_required(VERSION 3.20)
 project(softbot_models)
 
 include(cmake/find_interfaces.cmake)
-file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} msg/*.msg srv/*.srv)
+file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  action/*.action msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${interface_dependencies})
 
 # rosidl owns the Python package and its __init__.py, so ament_python_install_package would clash.
@@ -51,7 +52,8 @@ endfunction()
 
 install_executable(softbot "from softbot_models.cli.main import main
 raise SystemExit(main())")
-foreach(node arm_simulator backbone_planner backbone_predictor contact_monitor deflection_server)
+foreach(node arm_simulator backbone_planner backbone_predictor contact_monitor deflection_server
+    tip_controller)
   install_executable(${node} "from softbot_models.nodes.runner import main
 raise SystemExit(main('${node}'))")
 endforeach()

@@ -13,7 +13,7 @@ unexport ROS_DISTRO _ROS_WHEELS_BOOTSTRAP_COMPLETE
 # A tree includes its folders, whose times change when a file is deleted.
 tree = $(shell find $(1) -name __pycache__ -prune -o -print)
 files = $(shell find $(1) -name __pycache__ -prune -o -type f -print)
-BUILD_FILES := CMakeLists.txt package.xml pyproject.toml setup.py $(call tree,cmake msg srv)
+BUILD_FILES := CMakeLists.txt package.xml pyproject.toml setup.py $(call tree,action cmake msg srv)
 SHARE := config examples launch resource
 
 .PHONY: demo test test-fast lint bench test-jazzy test-oldest clean
@@ -64,7 +64,7 @@ clean:
 # the build generated, so that a deleted file does not live on.
 .venv/current .venv-jazzy/current: %/current: %/built $(call tree,softbot_models $(SHARE))
 	@find $*/lib/python3.*/site-packages/softbot_models -mindepth 1 -maxdepth 1 \
-		! -name msg ! -name srv ! -name '*.so' -exec rm -r {} +
+		! -name action ! -name msg ! -name srv ! -name '*.so' -exec rm -r {} +
 	@rm -rf $(addprefix $*/share/softbot_models/,$(SHARE))
 	@cp -p --parents $(call files,softbot_models) $*/lib/python3.*/site-packages/
 	@cp -p --parents $(call files,$(SHARE)) $*/share/softbot_models/

@@ -10,6 +10,7 @@
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
 
+  <depend>action_msgs</depend>
   <depend>builtin_interfaces</depend>
   <depend>geometry_msgs</depend>
   <depend>std_msgs</depend>
@@ -35,6 +36,7 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- What the launch files start, and the commands that the manual shows. -->
+  <exec_depend>ros2action</exec_depend>
   <exec_depend>ros2bag</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>ros2param</exec_depend>

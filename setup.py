@@ -12,7 +12,8 @@ from setuptools import Distribution, setup
 from setuptools.command.install import install
 
 SOURCE = Path(__file__).resolve().parent
-FOLDERS = ("cmake", "config", "examples", "launch", "msg", "resource", "softbot_models", "srv")
+INTERFACES = ("action", "msg", "srv")
+FOLDERS = (*INTERFACES, "cmake", "config", "examples", "launch", "resource", "softbot_models")
 
 
 def ros_prefix() -> Path:
