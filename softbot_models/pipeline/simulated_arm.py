@@ -12,6 +12,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.simulated_drive import MAX_DELAY, SimulatedDrive
 from softbot_models.rod import Arm, Rod, Simulator, Wrench
 from softbot_models.rod.dynamics import stages_for
 from softbot_models.values import number
@@ -33,6 +34,8 @@ class SimulatorSettings(declare.Settings):
         True, "Publish the arm file's markers instead, if it lists any.", fixed=True
     )
     marker_noise: float = declare.real(0.0, "m of noise added to each marker's axes.", most=1)
+    drive_lag: float = declare.real(0.0, "Seconds: the drive's first-order time constant.", most=10)
+    drive_delay: float = declare.real(0.0, "Seconds until a command starts to act.", most=MAX_DELAY)
 
 
 class SimulatedArm:
@@ -54,6 +57,7 @@ class SimulatedArm:
         self._offsets = arm.marker_offsets if own else np.zeros((len(places), 3))
         self._marker_note = f"{len(places)}, {'as in the arm file' if own else 'evenly spaced'}"
         self._period = round(1e9 / settings.rate)
+        self._drive = SimulatedDrive(self._held, self._period / 1e9)
         self._stamp: int | None = None
         self._skips = 0
         self._clipped = False
@@ -102,7 +106,7 @@ class SimulatedArm:
             try:
                 self._simulator.advance(self._held, self._period / 1e9)
             except InputError as error:
-                self._failure, self._held = str(error), self._commanded
+                self._failure, self._held = str(error), self._driven()
                 if self._push_steps:
                     self.pushes.refuse("the simulation does not converge under it")
                     self._end_push()
@@ -112,7 +116,7 @@ class SimulatedArm:
             self._push_steps = max(self._push_steps - 1, 0)
             rod, q = self._simulator.rod, self._simulator.q
             markers = rod.points(self._stations, q, self._held, self._offsets)
-            self._failure, self._held = "", self._commanded
+            self._failure, self._held = "", self._driven()
             noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
             yield self._stamp, self._held, markers + noise
 
@@ -131,6 +135,9 @@ class SimulatedArm:
             )
         idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
         return Health(Level.OK, idle, "simulating" + idle, values)
+
+    def _driven(self) -> Array:
+        return self._drive.step(self._commanded, self.settings.drive_lag, self.settings.drive_delay)
 
     def _end_push(self) -> None:
         self._push_steps = 0

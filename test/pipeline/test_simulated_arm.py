@@ -67,3 +67,23 @@ def test_a_push_bends_the_arm_until_it_times_out_or_is_ended():
         assert (
             len(path) == 30 and np.abs(path).max() < 1e-9 and "dropped 1 pushes" in health.message
         )
+
+
+@pytest.mark.parametrize(
+    ("drive", "expected"),
+    [
+        ({}, [1, 1, 1, 1]),
+        ({"drive_delay": 0.02}, [0, 0, 1, 1]),
+        ({"drive_delay": 0.0125}, [0, 0.75, 1, 1]),
+        ({"drive_lag": 0.03}, 1 - np.exp(-np.arange(1, 5) / 3)),
+        ({"drive_lag": 0.03, "drive_delay": 0.01}, 1 - np.exp(-np.arange(4) / 3)),
+    ],
+)
+def test_the_inputs_that_act_follow_the_drives_delay_and_lag(drive, expected):
+    arm, ideal = (SimulatedArm(load_arm(), SimulatorSettings(**each)) for each in (drive, {}))
+    arm.command([8, 0, 0])
+    for step, share in enumerate(expected):
+        ((_, inputs, markers),) = arm.advance(step * STEP)
+        ideal.command(inputs)
+        assert inputs == pytest.approx([8 * share, 0, 0])
+        assert markers == pytest.approx(next(ideal.advance(step * STEP))[2], abs=1e-12)
