@@ -1,0 +1,190 @@
+"""The tip controller as a plain class. Stamps are in ns."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from statistics import median_low
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.stream import checked_stamp
+from softbot_models.common import Array
+from softbot_models.control.energy_guard import allowed_pace
+from softbot_models.control.errors import ControlError
+from softbot_models.control.loop import Loop
+from softbot_models.control.options import ControlOptions, limits_of
+from softbot_models.control.plant import LEVER, Plant, can_turn_tip
+from softbot_models.control.progress import IDLE, Progress, Scorer
+from softbot_models.control.reference import Reference
+from softbot_models.control.target import Target, checked_target
+from softbot_models.values import array, instance, number
+
+_INTERVALS = 9  # between states, whose median is the control period
+_MAX_SKIPPED = 5  # periods without a state, after which the plan is void
+_LONGEST_PERIOD = 1.0  # s
+_RAMP = 0.2  # s, at least, in which the reference speeds up
+
+
+class TipController:
+    """Model-predictive control of the tip. docs/controller.md gives the method.
+
+    Positions are in m, in the frame of the model's shapes. One thread at a time may use it.
+
+    Args:
+        model: Any fitted model. The states must be of the same one.
+        options: By default those of ``ControlOptions()``.
+    """
+
+    def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
+        self.model = instance("model", model, BackboneModel)
+        self.period = model.time_step  # s, the shortest between two commands
+        self.options = options or ControlOptions()
+        middle = model.input_range.mean(axis=0)
+        if model.arm and model.arm.motor_driven:
+            middle = np.clip(0.0, *model.input_range)
+        plant, rest = Plant(model, 1, False), model.system.rest(middle[None])[0]
+        self._rise_time = plant.rise_time(rest, middle)
+        swing = np.linalg.norm(plant.step_response(rest, middle, 100)[-1, :3] * plant.spans)
+        self._size = model.readout.length or float(swing) + 1e-3
+        self._intervals: deque[int] = deque(maxlen=_INTERVALS)
+        self.reset()
+
+    @property
+    def options(self) -> ControlOptions:
+        """Setting ones that do not suit the model raises an InputError, and changes nothing."""
+        return self._options
+
+    @options.setter
+    def options(self, options: ControlOptions) -> None:
+        limits_of(self.model, instance("options", options, ControlOptions))
+        if options != vars(self).get("_options"):
+            self._options = options
+            self._loop: Loop | None = None
+
+    @property
+    def can_hold_direction(self) -> bool:
+        """Whether ``hold_direction`` has an effect, for which tendons must end at two places."""
+        return can_turn_tip(self.model)
+
+    def go_to(self, position: Array, direction: Array | None = None) -> None:
+        """Go to a position (3,), and with ``hold_direction`` point along a direction (3,)."""
+        directions = None if direction is None else array("direction", direction, (3,))[None]
+        self.follow([0.0], array("position", position, (3,))[None], directions)
+
+    def follow(self, times: Array, positions: Array, directions: Array | None = None) -> None:
+        """Follow a timed path. Its clock starts now, and waits at the first point for the tip.
+
+        Args:
+            times: (points,) in s, rising from 0 or later.
+            positions: (points, 3).
+            directions: (points, 3) of the tip's tangent, for ``hold_direction``.
+        """
+        self._target, self._is_new = checked_target(times, positions, directions), True
+        self.progress = self.progress._replace(finished=False, path_time=0.0, out_of_reach=0.0)
+
+    def stop(self) -> None:
+        """Brake, and keep the tip where it then is."""
+        if self._reference and self._loop and not self._is_new:
+            self._reference.brake()
+            self._loop.watch.expect_change()
+            self._target = Target.of(self._reference.path.at(0.0))
+            self._scorer = Scorer()
+        else:
+            self._target, self._reference, self.progress = None, None, IDLE
+
+    def reset(self) -> None:
+        """Forget the commands and the target. The next call starts from the present inputs."""
+        self._last: Array | None = None
+        self._target: Target | None = None
+        self._reference: Reference | None = None
+        self._loop, self._is_new, self._stamp = None, False, 0
+        self._scorer = Scorer()
+        self.progress: Progress = IDLE
+
+    def hold(self, inputs: Array) -> Array:
+        """Pause, and return the last command; before the first, the present inputs (inputs,)."""
+        if self._last is None:
+            self._last = self.model.check_inputs(array("inputs", inputs, (None,)))
+        self._loop = None
+        return self._last.copy()
+
+    def command(
+        self,
+        stamp: int,
+        state: Array,
+        inputs: Array,
+        speed_scale: float = 1.0,
+        energy_limit: float = math.inf,
+    ) -> Array:
+        """Return the inputs (inputs,) to send, or raise a ControlError and pause as ``hold`` does.
+
+        Without a target, they are those of ``hold``. Call it at most once a ``period``.
+
+        Args:
+            stamp: Of the state, in ns.
+            state: (n,), the model's, as ``BackboneState.state`` or a ``Stream`` gives it.
+            inputs: (inputs,), which act from the stamp on.
+            speed_scale: From 0 to 1, the share of the full speed that is allowed.
+            energy_limit: In J, of kinetic and free energy, that the arm is to stay under.
+        """
+        state = array("state", state, (self.model.system.state_size,))
+        inputs = array("inputs", inputs, (self.model.input_count,))
+        speed_scale = number("speed_scale", speed_scale, least=0, most=1)
+        if energy_limit != math.inf:
+            energy_limit = number("energy_limit", energy_limit, least=0)
+        elapsed = round((checked_stamp(stamp) - self._stamp) / 1e9 / self.period)
+        self._stamp = stamp
+        if 0 < elapsed * self.period <= _LONGEST_PERIOD or self.model.settled:
+            self._intervals.append(min(max(elapsed, 1), round(_LONGEST_PERIOD / self.period)))
+        if self._target is None:
+            return self.hold(inputs)
+        try:
+            self._last = self._solve(state, inputs, elapsed, speed_scale, energy_limit)
+        except ControlError:
+            self._loop = None
+            raise
+        return self._last.copy()
+
+    def _solve(
+        self, state: Array, inputs: Array, elapsed: int, scale: float, energy_limit: float
+    ) -> Array:
+        assert self._target is not None
+        options, model = self._options, self.model.for_state(state)
+        steps = median_low(self._intervals) if self._intervals else 1
+        periods, loop = max(round(elapsed / steps), 1), self._loop
+        turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
+        broken = elapsed < 0 or (periods > _MAX_SKIPPED and not model.settled)
+        wanted = model, steps * self.period, 3 + 3 * turning
+        if (
+            loop is None
+            or broken
+            or wanted != (loop.plant.model, loop.plant.period, loop.plant.tracked)
+        ):
+            plant, last = Plant(model, steps, turning), self.hold(inputs)
+            self._loop = loop = Loop(plant, options, last, self._rise_time, self._size)
+            periods, here = 1, loop.plant.outputs(state)[: loop.plant.tracked]
+            self._restart(here, loop)
+        here, reference = loop.plant.outputs(state)[: loop.plant.tracked], self._reference
+        assert reference is not None
+        if self._is_new:
+            reference.set_path(self._target.path(LEVER * self._size * turning), options.tolerance)
+            loop.watch.expect_change()
+            self._scorer, self._is_new = Scorer(), False
+        pace = min(scale, allowed_pace(reference.pace, loop.energy, energy_limit))
+        ahead = reference.advance(periods, here, options.max_speed, pace, loop.horizon)
+        seconds = periods * loop.plant.period
+        self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
+        return loop.step(state, inputs, periods, ahead, energy_limit)
+
+    def _restart(self, here: Array, loop: Loop) -> None:
+        """Start the reference from rest at the tip. A path goes on from where it was."""
+        assert self._target is not None
+        before, period = self._reference, loop.plant.period
+        ramp = max(round(max(self._rise_time, _RAMP) / period), 1)
+        self._reference = reference = Reference(here, period, ramp, self._size)
+        if before and not self._is_new:
+            reference.set_path(self._target.path(LEVER * self._size * (len(here) > 3)), 0.0)
+            reference.clock = before.clock
+            reference.restart(here)

@@ -1,0 +1,114 @@
+"""One Gauss-Newton step on a plan of commands."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from softbot_models.common import Array
+from softbot_models.control.options import ControlOptions, Limits
+from softbot_models.control.plant import Plant
+from softbot_models.control.qp import QuadraticProgramme
+
+_KNOTS = 8
+_MOVE = 0.04  # of the tip's response to an input: the miss that costs as much as changing it
+_EFFORT = 0.002  # of the arm's size: the miss that costs as much as a tendon's whole range
+_OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
+_ROBUST = 0.05  # of the arm's size: a greater miss pulls no harder than this one
+
+
+class Optimiser:
+    """Minimises sum |y - r|^2 + |w du|^2 + |v (T - T0)|^2 over a plan, within the limits.
+
+    y are the tracked outputs, r their reference, du the commands' changes, and T the tensions with
+    the pretension T0. The plan changes by a correction that is linear between a few knots. A motor
+    drive's tensions have soft limits, since they also depend on the arm's motion.
+
+    Args:
+        plant: Gives the outputs' layout.
+        options: Give the weights and the pretension.
+        limits: Of the commands.
+        drive: (horizon, horizon), from commands to the inputs that act.
+        size: Of the arm, in m.
+    """
+
+    def __init__(
+        self, plant: Plant, options: ControlOptions, limits: Limits, drive: Array, size: float
+    ) -> None:
+        self._plant, self._options, self._limits, self._size = plant, options, limits, size
+        periods, count = len(drive), len(limits.low)
+        knots = np.unique(np.rint(np.geomspace(2, periods + 1, _KNOTS) - 2))
+        hats = np.column_stack(
+            [np.interp(np.arange(periods), knots, each) for each in np.eye(len(knots))]
+        )
+        # Each variable is a share of its input's range.
+        self._basis = np.kron(hats, np.diag(plant.spans))
+        self._changes = np.kron(np.diff(hats, axis=0, prepend=0), np.diag(plant.spans))
+        steps = np.diff(drive.dot(hats), axis=0, prepend=0)
+        ages = np.arange(periods)[:, None] - np.arange(periods)
+        # (period, knot, age): the step of the acting inputs that a period's outputs see at an age.
+        self._steps = np.where(ages[:, None] >= 0, steps[np.maximum(ages, 0)].swapaxes(1, 2), 0.0)
+        self._sampled = np.unique(np.minimum(knots + 2, periods - 1).astype(int))
+        self._most_change = np.tile(limits.rate * plant.period, periods)
+        arm = plant.model.arm
+        self._ranges = arm.max_tensions if arm else plant.spans
+        self._idle = np.full(count, options.pretension) if arm else (limits.low + limits.high) / 2
+        self.gain = np.zeros(count)  # m of the tip for a unit of each input, over the horizon
+
+    def linearize(self, response: Array) -> None:
+        """Take the outputs' step response (horizon, outputs, inputs), for the steps to come."""
+        plant, (periods, outputs, count) = self._plant, response.shape
+        self.gain = np.sqrt((response[:, :3] ** 2).sum(axis=1).mean(axis=0))
+        jacobian = self._steps.dot((response * plant.spans).reshape(periods, -1))
+        jacobian = jacobian.reshape(periods, -1, outputs, count).swapaxes(1, 2)
+        jacobian = jacobian.reshape(periods, outputs, -1)
+        variables = jacobian.shape[2]
+        self._tracking = jacobian[:, : plant.tracked].reshape(-1, variables)
+        tensions = self._basis.reshape(periods, count, -1)
+        if plant.motor_driven:
+            tensions = jacobian[:, plant.tracked :]
+        swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
+        move = np.tile(_MOVE * self._options.move_weight * swing / plant.spans, periods)
+        effort = np.tile(_EFFORT * self._size / self._ranges, periods)
+        self._moving = self._changes * move[:, None] ** 2
+        self._pulling = tensions.reshape(-1, variables) * effort[:, None] ** 2
+        hessian = self._tracking.T.dot(self._tracking) + self._changes.T.dot(self._moving)
+        hessian += tensions.reshape(-1, variables).T.dot(self._pulling)
+        rows = np.vstack([self._basis, -self._basis, self._changes, -self._changes])
+        if plant.motor_driven:  # each tendon gets a variable by which it may pass its limits
+            soft = tensions[self._sampled].reshape(-1, variables)
+            slack = np.tile(-np.diag(self._ranges), (2 * len(self._sampled), 1))
+            rows = np.block(
+                [[rows, np.zeros((len(rows), count))], [np.vstack([soft, -soft]), slack]]
+            )
+            hessian = np.pad(hessian, (0, count))
+            hessian[variables:, variables:] = (
+                periods * (_OVERSTEP * self._size) ** 2 * np.eye(count)
+            )
+        self._programme = QuadraticProgramme(hessian, rows)
+
+    def improved(self, plan: Array, last: Array, outputs: Array, reference: Array) -> Array:
+        """Return a better plan (horizon, inputs).
+
+        Args:
+            plan: (horizon, inputs). Where it is beyond a limit, it gets no worse.
+            last: (inputs,), the command before it.
+            outputs: (horizon, outputs), predicted for the end of each period under that plan.
+            reference: (horizon, tracked outputs), for the same times.
+        """
+        plant, (low, high, _) = self._plant, self._limits
+        misses = outputs[:, : plant.tracked] - reference
+        lengths = np.sqrt((misses * misses).sum(axis=1))
+        misses /= np.maximum(lengths / (_ROBUST * self._size), 1.0)[:, None]
+        tensions = outputs[:, plant.tracked :] if plant.motor_driven else plan
+        changes = plan.ravel() - np.concatenate([last, plan[:-1].ravel()])
+        gradient = misses.ravel().dot(self._tracking) + changes.dot(self._moving)
+        gradient += (tensions - self._idle).ravel().dot(self._pulling)
+        hard = (high - plan).ravel(), (plan - low).ravel()
+        bounds = np.concatenate([*hard, self._most_change - changes, self._most_change + changes])
+        bounds = np.maximum(bounds, 0.0)
+        if plant.motor_driven:
+            sampled = tensions[self._sampled]
+            soft = (self._ranges - sampled).ravel(), (sampled - self._idle).ravel()
+            bounds, gradient = np.concatenate([bounds, *soft]), np.append(gradient, 0 * last)
+        correction = self._programme.solve(gradient, bounds)[: self._basis.shape[1]]
+        return plan + self._basis.dot(correction).reshape(plan.shape)

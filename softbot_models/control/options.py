@@ -1,0 +1,88 @@
+"""What the controller is told about the drive and the task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.values import instance, number, vector
+
+_RANGES_A_SECOND = 4.0  # the default limit of an input's rate
+
+
+@dataclass(frozen=True)
+class ControlOptions:
+    """Inputs are tensions in N, pulls in m, or in the unit that the model was fitted on.
+
+    Args:
+        min_inputs: One for all or one each; empty for the model's least.
+        max_inputs: The same, for the greatest.
+        max_input_rate: Of each input, per s; 0 for four times its range.
+        pretension: In N, the least tension of each tendon. A model without an arm has none.
+        drive_lag: In s, the time constant with which the drive follows a command.
+        drive_delay: In s, its dead time beyond one control period.
+        max_speed: In m/s, of the tip on its way to a target. A path has its own speed.
+        hold_direction: Whether the tip's tangent follows the target's direction too.
+        tolerance: In m, the distance from a target at which it counts as reached.
+        horizon: In s, over which a plan looks ahead; 0 to choose from the arm's response.
+        move_weight: Factor of the cost of changing an input. More gives a calmer, slower loop.
+    """
+
+    min_inputs: tuple[float, ...] = ()
+    max_inputs: tuple[float, ...] = ()
+    max_input_rate: float = 0.0
+    pretension: float = 1.0
+    drive_lag: float = 0.0
+    drive_delay: float = 0.0
+    max_speed: float = 0.25
+    hold_direction: bool = False
+    tolerance: float = 0.001
+    horizon: float = 0.0
+    move_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        instance("hold_direction", self.hold_direction, bool)
+        values = vars(self)
+        for name in ("min_inputs", "max_inputs"):
+            values[name] = vector(name, values[name])
+        for name in ("max_input_rate", "pretension"):
+            values[name] = number(name, values[name], least=0)
+        for name, most in (("drive_lag", 1), ("drive_delay", 1), ("horizon", 3)):
+            values[name] = number(name, values[name], least=0, most=most)
+        for name, most in (("max_speed", 100), ("tolerance", 1), ("move_weight", 1000)):
+            values[name] = number(name, values[name], above=0, most=most)
+
+
+class Limits(NamedTuple):
+    """Of each input (inputs,), in the model's unit."""
+
+    low: Array
+    high: Array
+    rate: Array  # per s
+
+
+def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
+    """Return the options' limits within the model's range, or raise an InputError."""
+    given = []
+    for name, own in zip(("min_inputs", "max_inputs"), model.input_range, strict=True):
+        values = np.array(getattr(options, name) or own)
+        if len(values) not in (1, len(own)):
+            raise InputError(f"{name} needs one value or {len(own)}, got {len(values)}")
+        given.append(values)
+    low = np.maximum(given[0], model.input_range[0])
+    high = np.minimum(given[1], model.input_range[1])
+    if model.arm and options.pretension >= model.arm.max_tensions.min():
+        raise InputError(f"a pretension of {options.pretension:g} N is not under max_tension")
+    if model.arm and not model.arm.motor_driven:
+        low = np.maximum(low, options.pretension)
+    if np.any(low > high):
+        raise InputError(
+            "no inputs lie above min_inputs and the pretension, below max_inputs, and in the"
+            f" model's range of {model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
+        )
+    spans = np.ptp(model.input_limits(), axis=0)
+    return Limits(low, high, 0 * spans + (options.max_input_rate or _RANGES_A_SECOND * spans))

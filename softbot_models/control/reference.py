@@ -1,0 +1,107 @@
+"""Where the tip is to be in each coming period: a smooth approach, and then a path."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from softbot_models.common import Array
+from softbot_models.control.path import TimedPath
+
+_FARTHEST = 0.5  # of the arm's size, by which the reference may lead the tip to a far target
+_RISE, _FALL = 1.5, 5.0  # per s, the quickest change of the pace
+
+
+class Reference:
+    """r = mean(c over the last n periods) + path(clock) - path(anchor).
+
+    The point c goes straight to the anchor's point at a limited speed, and the mean limits the
+    acceleration. A single target is a path of one point. The first three outputs are the position.
+
+    Args:
+        here: (outputs,) in m, where it starts from rest.
+        period: In s.
+        ramp: n, the periods in which it speeds up.
+        size: Of the arm, in m.
+    """
+
+    def __init__(self, here: Array, period: float, ramp: int, size: float) -> None:
+        self._period, self._ramp, self._farthest = period, ramp, _FARTHEST * size
+        self.now, self._velocity = here, 0 * here
+        self.path = TimedPath(np.zeros(1), here[None])
+        self.clock = self._anchor = 0.0
+        self._history, self._goal = np.tile(here, (ramp, 1)), here
+        self._near = True
+        self.pace = 1.0  # the share of the full speed
+
+    @property
+    def on_path(self) -> bool:
+        """Whether the approach is over."""
+        return self._near and self.clock >= self._anchor
+
+    @property
+    def arrived(self) -> bool:
+        """Whether it has come to its end."""
+        return self._near and self.clock >= self.path.end
+
+    def set_path(self, path: TimedPath, tolerance: float) -> None:
+        """Go on smoothly to another path, whose clock starts at 0."""
+        if self.path.end - self.path.start > 1e-3:
+            self._coast(self.now, self._velocity)
+        self.path, self.clock, self._anchor = path, 0.0, path.start
+        self._goal = path.at(path.start)
+        self._near = bool(np.abs(self._history - self._goal).max() <= tolerance)
+
+    def brake(self) -> None:
+        """Stop as soon as the ramp allows."""
+        self._coast(self.now, self._velocity)
+        self.set_path(TimedPath(np.zeros(1), self._history[-1:]), 0.0)
+
+    def restart(self, here: Array) -> None:
+        """Start again from rest at ``here``, and rejoin the path where its clock stands."""
+        self._anchor = max(self._anchor, min(self.clock, self.path.end))
+        self._goal, self._near = self.path.at(self._anchor), False
+        self._coast(here, 0 * here)
+        self.pace = 0.0
+
+    def advance(self, periods: int, tip: Array, speed: float, pace: float, horizon: int) -> Array:
+        """Let some periods pass, and return the reference (horizon, outputs) for those to come.
+
+        Args:
+            periods: Since the last call.
+            tip: (outputs,) in m, where the tip is.
+            speed: In m/s, of the approach at the full pace.
+            pace: From 0 to 1, that the pace is to go to.
+            horizon: The number of periods ahead.
+        """
+        ramp, times = self._ramp, self._period * np.arange(1, periods + horizon + 1)
+        paces = np.clip(pace, self.pace - _FALL * times, self.pace + _RISE * times)
+        elapsed = self._period * np.cumsum(paces)
+        miss, start = self._goal - tip, self._history[-1]
+        far = float(np.linalg.norm(miss)) / self._farthest
+        way = (tip + miss / far if far > 1 else self._goal) - start
+        length = float(np.linalg.norm(way)) + 1e-12
+        straight = start + np.minimum(speed * elapsed / length, 1.0)[:, None] * way
+        points = np.vstack([self._history, straight])
+        sums = np.cumsum(points, axis=0)
+        clocks = self.clock + elapsed
+        if not self._near:  # the path's clock waits at the anchor for the approach to end
+            left = np.linalg.norm(points[1:] - points[-1], axis=1) + max(
+                length - speed * elapsed[-1], 0
+            )
+            ended = int(np.count_nonzero(left > 0.02 * speed * self._period))
+            waited = elapsed[min(max(ended - 1, 0), len(elapsed) - 1)] * (ended > 0)
+            clocks = np.minimum(clocks, self._anchor + np.maximum(elapsed - waited, 0.0))
+            self._near = ended < periods
+        reference = (sums[ramp:] - sums[:-ramp]) / ramp
+        if self.path.end > self._anchor + 1e-3:
+            reference += self.path.at(np.maximum(clocks, self._anchor)) - self._goal
+        self._history = points[periods : periods + ramp]
+        self.clock, self.pace = float(clocks[periods - 1]), float(paces[periods - 1])
+        self.now = reference[periods - 1]
+        self._velocity = (reference[periods] - self.now) / self._period
+        return reference[periods:]
+
+    def _coast(self, here: Array, velocity: Array) -> None:
+        """Fill the history, so that its mean is at ``here`` and moves on at this velocity."""
+        offsets = self._period * (np.arange(self._ramp) - (self._ramp - 1) / 2)
+        self.now, self._velocity, self._history = here, velocity, here + np.outer(offsets, velocity)

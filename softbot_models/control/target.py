@@ -1,0 +1,58 @@
+"""What the tip is asked to do."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.control.path import TimedPath
+from softbot_models.values import array
+
+MAX_POINTS = 1_000_000
+_FARTHEST = 1e4  # m
+_LATEST = 1e6  # s
+
+
+class Target(NamedTuple):
+    """A timed path, or one point."""
+
+    times: Array  # (points,) s
+    positions: Array  # (points, 3) m
+    directions: Array  # (points, 3), of length 1; (points, 0) if none are given
+
+    @classmethod
+    def of(cls, outputs: Array) -> Target:
+        """Return the target at some tracked outputs (3,) or (6,)."""
+        direction = outputs[3:] / (np.linalg.norm(outputs[3:]) + 1e-300)
+        return cls(np.zeros(1), outputs[None, :3], direction[None])
+
+    @property
+    def has_directions(self) -> bool:
+        """Whether directions are given."""
+        return bool(self.directions.size)
+
+    def path(self, lever: float) -> TimedPath:
+        """Return the path of the positions, and of the directions times a lever (m) unless 0."""
+        parts = (self.positions, lever * self.directions) if lever else (self.positions,)
+        return TimedPath(self.times, np.hstack(parts))
+
+
+def checked_target(times: Array, positions: Array, directions: Array | None) -> Target:
+    """Return a copy of a caller's path, or say what is wrong with it."""
+    times = array("times", times, (None,))
+    if not 0 < len(times) <= MAX_POINTS:
+        raise InputError(f"a path needs from 1 to {MAX_POINTS:,} points, got {len(times):,}")
+    if times[0] < 0 or times[-1] > _LATEST or np.any(np.diff(times) < 1e-6):
+        raise InputError("a path's times must rise, in seconds from its start")
+    positions = array("positions", positions, (len(times), 3))
+    if np.abs(positions).max() > _FARTHEST:
+        raise InputError(f"the target is {np.abs(positions).max():g} away, so it is not in metres")
+    if directions is None:
+        return Target(times, positions, np.empty((len(times), 0)))
+    directions = array("directions", directions, (len(times), 3))
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    if not np.all((lengths > 1e-9) & (lengths < 1e9)):
+        raise InputError("a direction is zero, or far too long")
+    return Target(times, positions, directions / lengths)

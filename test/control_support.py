@@ -1,0 +1,90 @@
+"""The closed loop without ROS: a simulated arm, its markers, the predictor and a controller."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from support import SECOND
+
+from softbot_models.control import ControlOptions, TipController
+from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.rod import Rod, Simulator, equilibrium
+from softbot_models.rod.dynamics import stages_for
+
+PERIOD = 0.01
+
+
+class Record(NamedTuple):
+    tips: np.ndarray  # true, at each stamp
+    references: np.ndarray
+    commands: np.ndarray
+    seconds: np.ndarray  # that each solve took
+
+
+class ClosedLoop:
+    """A command acts from the next period on, behind the drive's lag, as in arm_simulator."""
+
+    def __init__(self, arm, model, start, lag=0.0, noise=2e-4, controller=None, **options):
+        self.rod, self.model, self.noise = Rod(arm), model, noise
+        self.inputs = np.zeros(len(arm.tendons)) + start
+        self.simulator = Simulator(
+            self.rod, self.inputs, stages=stages_for(self.rod), tolerance=1e-5
+        )
+        self.markers = self.rod.stations(model.capture.arc_lengths)
+        self.predictor = Predictor(model, PredictorSettings(use_markers=noise is not None))
+        self.controller = controller or TipController(model, ControlOptions(**options))
+        self.kept, self.drive_gain = np.exp(-PERIOD / lag) if lag else 0.0, 1.0
+        self.stamp, self.rng = SECOND, np.random.default_rng(0)
+        self.decide = lambda state: self.controller.command(state.stamp, state.state, state.inputs)
+
+    def run(self, seconds):
+        rows = []
+        for _ in range(round(seconds / PERIOD)):
+            markers = self.markers.positions(self.simulator.q)
+            self.predictor.observe(
+                self.stamp, self.rng.normal(markers, self.noise or 0).ravel().tolist()
+            )
+            self.state = self.predictor.push(self.stamp, self.inputs.tolist())
+            began = time.perf_counter()
+            command = self.decide(self.state)
+            took = time.perf_counter() - began
+            rows.append((markers[-1], self.controller.progress.reference, command, took))
+            self.simulator.advance(self.inputs, PERIOD)
+            self.inputs = self.kept * self.inputs + (1 - self.kept) * self.drive_gain * command
+            self.stamp += round(PERIOD * SECOND)
+        return Record(*map(np.array, zip(*rows, strict=True)))
+
+    def rest_tip(self, inputs):
+        """Return the true tip at rest without friction, and its tangent."""
+        tip, q = self.rod.stations([self.rod.length]), equilibrium(self.rod, inputs)
+        return tip.positions(q)[..., 0, :], tip.frames(q)[..., 0, :, 2]
+
+    def on_surface(self, across):
+        """Return the points with these x and y (points, 2) that a three-tendon arm can reach."""
+        angles = np.radians([0, 120, 240])
+        spread = np.array([np.cos(angles), np.sin(angles)])
+        bends = np.zeros_like(across)
+        gain = (self.rest_tip(10 + spread[0])[0] - self.rest_tip(np.full(3, 10.0))[0])[0]
+        for _ in range(12):
+            tensions = bends @ spread
+            tips = self.rest_tip(tensions - tensions.min(axis=1, keepdims=True) + 1)[0]
+            bends += (across - tips[:, :2]) / gain
+        return tips
+
+    def circle(self, speed, seconds, radius=0.08):
+        """Return times and points of a circle around the tip's rest. It speeds up for a second."""
+        angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+        ring = radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        harmonics = np.fft.rfft(self.on_surface(self.rest_tip(np.ones(3))[0][:2] + ring), axis=0)
+        harmonics[1:] *= 2
+        times = np.arange(0, seconds, PERIOD)
+        turned = speed / radius * np.where(times < 1, times**2 / 2, times - 0.5)
+        return times, (
+            np.exp(1j * np.outer(turned, np.arange(len(harmonics)))) @ harmonics
+        ).real / 32
+
+
+def rms(record, first=0, axes=3):
+    """Return the true tip's RMS distance in mm from the reference, from a row on."""
+    misses = (record.tips - record.references)[first:, :axes]
+    return 1e3 * np.sqrt((misses**2).sum(axis=1).mean())
