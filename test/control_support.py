@@ -7,6 +7,8 @@ import numpy as np
 from support import SECOND
 
 from softbot_models.control import ControlOptions, TipController
+from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
 from softbot_models.rod import Rod, Simulator, equilibrium
 from softbot_models.rod.dynamics import stages_for
@@ -45,14 +47,27 @@ class ClosedLoop:
                 self.stamp, self.rng.normal(markers, self.noise or 0).ravel().tolist()
             )
             self.state = self.predictor.push(self.stamp, self.inputs.tolist())
-            began = time.perf_counter()
+            began = time.thread_time()
             command = self.decide(self.state)
-            took = time.perf_counter() - began
+            took = time.thread_time() - began
             rows.append((markers[-1], self.controller.progress.reference, command, took))
             self.simulator.advance(self.inputs, PERIOD)
             self.inputs = self.kept * self.inputs + (1 - self.kept) * self.drive_gain * command
             self.stamp += round(PERIOD * SECOND)
         return Record(*map(np.array, zip(*rows, strict=True)))
+
+    def watch(self, **settings):
+        """Put a monitor in the loop, and return the list that gets its statuses."""
+        monitor, statuses = Monitor(self.model, MonitorSettings(**settings)), []
+        limit = monitor.settings.force_limit**2 / 2 / monitor.settings.latch_stiffness
+
+        def decide(state):
+            statuses.append(status := monitor.judge(state.stamp, state, state.stamp)[-1])
+            scale = status.forces.speed_scale
+            return self.controller.command(state.stamp, state.state, state.inputs, scale, limit)
+
+        self.decide = decide
+        return statuses
 
     def rest_tip(self, inputs):
         """Return the true tip at rest without friction, and its tangent."""

@@ -11,10 +11,10 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
-from softbot_models.control.energy_guard import allowed_pace
-from softbot_models.control.errors import ControlError
+from softbot_models.control.errors import ControlError, OscillationError
 from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
+from softbot_models.control.oscillation import OscillationWatch
 from softbot_models.control.plant import LEVER, Plant, can_turn_tip
 from softbot_models.control.progress import IDLE, Progress, Scorer
 from softbot_models.control.reference import Reference
@@ -24,6 +24,7 @@ from softbot_models.values import array, instance, number
 _INTERVALS = 9  # between states, whose median is the control period
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
+_CALM = 0.003  # of the arm's size
 _RAMP = 0.2  # s, at least, in which the reference speeds up
 
 
@@ -88,7 +89,6 @@ class TipController:
         """Brake, and keep the tip where it then is."""
         if self._reference and self._loop and not self._is_new:
             self._reference.brake()
-            self._loop.watch.expect_change()
             self._target = Target.of(self._reference.path.at(0.0))
             self._scorer = Scorer()
         else:
@@ -100,7 +100,7 @@ class TipController:
         self._target: Target | None = None
         self._reference: Reference | None = None
         self._loop, self._is_new, self._stamp = None, False, 0
-        self._scorer = Scorer()
+        self._scorer, self._watch = Scorer(), OscillationWatch(self._rise_time, self._size)
         self.progress: Progress = IDLE
 
     def hold(self, inputs: Array) -> Array:
@@ -164,26 +164,36 @@ class TipController:
         ):
             plant, last = Plant(model, steps, turning), self.hold(inputs)
             self._loop = loop = Loop(plant, options, last, self._rise_time, self._size)
-            periods, here = 1, loop.plant.outputs(state)[: loop.plant.tracked]
+            periods, here = 1, loop.plant.outputs(state, False)
             self._restart(here, loop)
-        here, reference = loop.plant.outputs(state)[: loop.plant.tracked], self._reference
+            self._watch.pause()
+        here, reference = loop.plant.outputs(state, False), self._reference
         assert reference is not None
         if self._is_new:
             reference.set_path(self._target.path(LEVER * self._size * turning), options.tolerance)
-            loop.watch.expect_change()
             self._scorer, self._is_new = Scorer(), False
-        pace = min(scale, allowed_pace(reference.pace, loop.energy, energy_limit))
+        pace = min(scale, loop.guard.pace(reference.pace, energy_limit) if loop.guard else 1.0)
         ahead = reference.advance(periods, here, options.max_speed, pace, loop.horizon)
         seconds = periods * loop.plant.period
         self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
-        return loop.step(state, inputs, periods, ahead, energy_limit)
+        calm = _CALM * self._size * reference.arrived
+        command = loop.step(state, inputs, periods, ahead, energy_limit, calm)
+        error = (here - reference.now)[:3]
+        if self._watch.oscillates(loop.plan, loop.optimiser.gain, error, loop.plant.period):
+            raise OscillationError(
+                "the loop oscillates; the drive may lag more than drive_lag and drive_delay say,"
+                " or the model may not fit the arm. A greater move_weight calms it"
+            )
+        return command
 
     def _restart(self, here: Array, loop: Loop) -> None:
         """Start the reference from rest at the tip. A path goes on from where it was."""
         assert self._target is not None
         before, period = self._reference, loop.plant.period
         ramp = max(round(max(self._rise_time, _RAMP) / period), 1)
-        self._reference = reference = Reference(here, period, ramp, self._size)
+        self._reference = reference = Reference(
+            here, period, ramp, self._size, self.model.arm is not None
+        )
         if before and not self._is_new:
             reference.set_path(self._target.path(LEVER * self._size * (len(here) > 3)), 0.0)
             reference.clock = before.clock

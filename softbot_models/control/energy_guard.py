@@ -10,41 +10,70 @@ import numpy as np
 from softbot_models.common import Array
 from softbot_models.control.plant import Plant
 
-_CRUISE = 0.55  # of the limit's energy, for which the pace is set; 74 % of its force
-_CEILING = 0.7  # of it, beyond which no command may raise the energy; 84 % of its force
+_CRUISE = 0.36  # of the limit's energy, for which the pace is set; 60 % of its force
+_CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of its force
 _SHARES = (0.5, 0.2, 0.0)  # of a command's change, tried in turn
 _LEAST_PACE = 0.02
+_UNCHECKED = 3  # periods in a row, at most
 
 
-def energies(plant: Plant, states: Array, inputs: Array) -> Array:
-    """Return the energy (rows,) in J that the monitor would find in states under their inputs."""
-    model = plant.model
-    assert model.energy is not None
-    speeds = (model.readout.shape(states).velocities ** 2).sum(axis=-1)
-    total = 0.5 * speeds.dot(model.energy.masses) + model.energy.free_energy(states, inputs)
-    return np.where(np.isnan(total), np.inf, total)
-
-
-def allowed_pace(pace: float, planned: float, limit: float) -> float:
-    """Return the pace at which a plan's energy (J) would be safe. It goes with the square."""
-    return max(
-        min(max(pace, 0.3) * math.sqrt(_CRUISE * limit / (planned + 1e-300)), 1.0), _LEAST_PACE
-    )
-
-
-def allowed_share(energy: float, limit: float, energy_at: Callable[[float], float]) -> float:
-    """Return the share of a command's change that may be sent.
-
-    Under held inputs the energy can only fall, so a share of 0 is always safe.
+class EnergyGuard:
+    """Under held inputs the energy can only fall, so a part of a command's change is always safe.
 
     Args:
-        energy: In J, after the whole change.
-        limit: In J.
-        energy_at: Gives the energy after a share of the change.
+        plant: Whose model knows its energy.
+        inputs: (inputs,), near which the arm works.
     """
-    if energy <= _CEILING * limit:
-        return 1.0
-    ceiling = max(_CEILING * limit, energy_at(0.0))
-    if energy <= ceiling:
-        return 1.0
-    return next(share for share in _SHARES if not share or energy_at(share) <= ceiling)
+
+    def __init__(self, plant: Plant, inputs: Array) -> None:
+        self._plant = plant
+        self._planned = 0.0  # J
+        self._root = math.inf  # of the greatest energy that the arm can have by now
+        self._unchecked = 0
+        rest = plant.model.system.rest(inputs[None])[0]
+        steps = self._energies(*((rest, inputs + probe) for probe in np.diag(plant.probes)))
+        # The root of a unit step's energy, with a margin for inputs that change together.
+        self._of_changes = 2 * math.sqrt(min(max(*steps, 1e-30), 1e30)) / np.abs(plant.probes)
+
+    def greatest_step(self, limit: float) -> Array:
+        """Return the step (inputs,) of each input that could take up the whole limit (J)."""
+        return math.sqrt(limit + 1e-12) / self._of_changes
+
+    def pace(self, pace: float, limit: float) -> float:
+        """Return the pace at which the last plan would stay under a limit (J)."""
+        allowed = max(pace, 0.3) * math.sqrt(_CRUISE * limit / (self._planned + 1e-300))
+        return max(min(allowed, 1.0), _LEAST_PACE)
+
+    def share(
+        self,
+        change: Array,
+        after: Callable[[float], tuple[Array, Array]],
+        planned: tuple[Array, Array],
+        limit: float,
+    ) -> float:
+        """Return the share of a command's change that may be sent.
+
+        Args:
+            change: (inputs,), of the command.
+            after: Gives the state and the inputs once a share of it has come into effect.
+            planned: A state and its inputs, later in the plan.
+            limit: In J.
+        """
+        self._root += math.hypot(*(self._of_changes * change).tolist())
+        if self._root**2 < _CEILING * limit and self._unchecked < _UNCHECKED:
+            self._unchecked += 1
+            return 1.0
+        energy, later = self._energies(after(1.0), planned)
+        self._planned, self._root, self._unchecked = max(energy, later), math.sqrt(energy), 0
+        ceiling = _CEILING * limit
+        if energy <= ceiling or energy <= (ceiling := max(ceiling, *self._energies(after(0.0)))):
+            return 1.0
+        return next(s for s in _SHARES if not s or self._energies(after(s))[0] <= ceiling)
+
+    def _energies(self, *pairs: tuple[Array, Array]) -> list[float]:
+        """Return the energy in J that the monitor would find in each state under its inputs."""
+        model, (states, inputs) = self._plant.model, map(np.array, zip(*pairs, strict=True))
+        assert model.energy is not None
+        speeds = (model.readout.shape(states).velocities ** 2).sum(axis=-1)
+        total = 0.5 * speeds.dot(model.energy.masses) + model.energy.free_energy(states, inputs)
+        return np.where(np.isnan(total), np.inf, total).tolist()

@@ -10,10 +10,11 @@ from softbot_models.control.plant import Plant
 from softbot_models.control.qp import QuadraticProgramme
 
 _KNOTS = 8
-_MOVE = 0.04  # of the tip's response to an input: the miss that costs as much as changing it
-_EFFORT = 0.002  # of the arm's size: the miss that costs as much as a tendon's whole range
+_MOVE = 0.2  # of the tip's response to an input: the miss that costs as much as changing it
+_JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
+_EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
 _OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
-_ROBUST = 0.05  # of the arm's size: a greater miss pulls no harder than this one
+_ROBUST = 0.03  # of the arm's size: a greater miss pulls no harder than this one
 
 
 class Optimiser:
@@ -54,8 +55,13 @@ class Optimiser:
         self._idle = np.full(count, options.pretension) if arm else (limits.low + limits.high) / 2
         self.gain = np.zeros(count)  # m of the tip for a unit of each input, over the horizon
 
-    def linearize(self, response: Array) -> None:
-        """Take the outputs' step response (horizon, outputs, inputs), for the steps to come."""
+    def linearize(self, response: Array, greatest_step: Array | float) -> None:
+        """Prepare the steps to come.
+
+        Args:
+            response: (horizon, outputs, inputs), of the outputs to a step of the inputs.
+            greatest_step: (inputs,) that the energy's limit allows. A tight one makes changes dear.
+        """
         plant, (periods, outputs, count) = self._plant, response.shape
         self.gain = np.sqrt((response[:, :3] ** 2).sum(axis=1).mean(axis=0))
         jacobian = self._steps.dot((response * plant.spans).reshape(periods, -1))
@@ -67,7 +73,8 @@ class Optimiser:
         if plant.motor_driven:
             tensions = jacobian[:, plant.tracked :]
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
-        move = np.tile(_MOVE * self._options.move_weight * swing / plant.spans, periods)
+        weights = _MOVE * self._options.move_weight * swing / plant.spans
+        move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
         self._moving = self._changes * move[:, None] ** 2
         self._pulling = tensions.reshape(-1, variables) * effort[:, None] ** 2
@@ -86,7 +93,9 @@ class Optimiser:
             )
         self._programme = QuadraticProgramme(hessian, rows)
 
-    def improved(self, plan: Array, last: Array, outputs: Array, reference: Array) -> Array:
+    def improved(
+        self, plan: Array, last: Array, outputs: Array, reference: Array, calm: float
+    ) -> Array:
         """Return a better plan (horizon, inputs).
 
         Args:
@@ -94,6 +103,8 @@ class Optimiser:
             last: (inputs,), the command before it.
             outputs: (horizon, outputs), predicted for the end of each period under that plan.
             reference: (horizon, tracked outputs), for the same times.
+            calm: In m. A correction that moves the tip by e is scaled by e^2 / (e^2 + calm^2), so
+                that noise does not keep an arm at rest busy.
         """
         plant, (low, high, _) = self._plant, self._limits
         misses = outputs[:, : plant.tracked] - reference
@@ -111,4 +122,7 @@ class Optimiser:
             soft = (self._ranges - sampled).ravel(), (sampled - self._idle).ravel()
             bounds, gradient = np.concatenate([bounds, *soft]), np.append(gradient, 0 * last)
         correction = self._programme.solve(gradient, bounds)[: self._basis.shape[1]]
+        if calm and not (plant.motor_driven and np.any(tensions > self._ranges)):
+            moves = self._tracking.dot(correction)
+            correction *= 1 / (1 + len(plan) * calm**2 / (moves.dot(moves) + 1e-300))
         return plan + self._basis.dot(correction).reshape(plan.shape)

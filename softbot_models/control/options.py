@@ -40,7 +40,7 @@ class ControlOptions:
     drive_delay: float = 0.0
     max_speed: float = 0.25
     hold_direction: bool = False
-    tolerance: float = 0.001
+    tolerance: float = 0.002
     horizon: float = 0.0
     move_weight: float = 1.0
 

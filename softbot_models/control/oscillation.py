@@ -10,43 +10,53 @@ import numpy as np
 from softbot_models.common import Array
 
 _AGE = 5  # periods, the age of the plan that a command is compared with
-_WINDOW = 0.25  # s
+_LEAST_WINDOW = 0.25  # s
 _WINDOWS = 3
-_LEAST = 0.01  # of the arm's size
-_FADING = 0.7  # of the window before
+_LEAST = np.array([0.02, 0.003])  # of the arm's size: of the surprise, and of the tip's wobble
+_FADING = 0.75  # of the windows before
 
 
 class OscillationWatch:
     """A stable loop mostly sends what it had planned. One that oscillates keeps changing its mind.
 
     The surprise is a command less the one that was planned for it a few periods before, in metres
-    of the tip's response. The loop oscillates if that keeps reversing, is large, and does not fade.
+    of the tip's response. The wobble is the tip's error less its trend. The loop oscillates if
+    both stay large for some windows of time, and do not fade.
 
     Args:
-        period: In s.
+        rise_time: In s, of the arm's response.
         size: Of the arm, in m.
     """
 
-    def __init__(self, period: float, size: float) -> None:
-        self._length, self._least = max(math.ceil(_WINDOW / period), 6), _LEAST * size
+    def __init__(self, rise_time: float, size: float) -> None:
+        self._window, self._least = max(_LEAST_WINDOW, 2 * rise_time), _LEAST * size
         self._planned: deque[Array] = deque(maxlen=_AGE)
-        self._surprises: list[Array] = []
-        self.sizes: deque[float] = deque(maxlen=_WINDOWS)
+        self._rows: list[Array] = []
+        self.sizes: deque[Array] = deque(maxlen=_WINDOWS)
 
-    def expect_change(self) -> None:
-        """Forget the plans, which a new target or a pause has made void."""
+    def pause(self) -> None:
+        """Forget the plans. The windows still count, since an oscillation may cause pauses."""
         self._planned.clear()
+        self._rows.clear()
 
-    def oscillates(self, plan: Array, gain: Array) -> bool:
-        """Take the plan (horizon, inputs) of one period, and the tip's gain (inputs,) in m."""
+    def oscillates(self, plan: Array, gain: Array, error: Array, period: float) -> bool:
+        """Take one period.
+
+        Args:
+            plan: (horizon, inputs), whose first command is sent.
+            gain: (inputs,), the tip's response in m to a unit of each input.
+            error: (3,) in m, the tip less its reference.
+            period: In s.
+        """
         if len(self._planned) == _AGE:
-            self._surprises.append(gain * (plan[0] - self._planned[0]))
+            self._rows.append(np.concatenate([gain * (plan[0] - self._planned[0]), error]))
         self._planned.append(plan[min(_AGE, len(plan) - 1)])
-        if len(self._surprises) < self._length:
+        if len(self._rows) < max(math.ceil(self._window / period), 8):
             return False
-        surprises, self._surprises = np.array(self._surprises), []
-        surprises -= surprises.mean(axis=0)
-        self.sizes.append(math.sqrt((surprises**2).sum(axis=1).mean()))
+        rows, self._rows = np.array(self._rows), []
+        trend = np.linalg.qr(np.vander(np.linspace(-1, 1, len(rows)), 2))[0]
+        squares = ((rows - trend.dot(trend.T.dot(rows))) ** 2).mean(axis=0)
+        self.sizes.append(np.sqrt([squares[:-3].sum(), squares[-3:].sum()]))
         sizes = np.array(self.sizes)
-        lasting = len(sizes) == _WINDOWS and sizes[-1] > _FADING * sizes[:-1].max()
-        return bool(lasting and sizes.min() > self._least)
+        lasting = len(sizes) == _WINDOWS and sizes[-1, 1] > _FADING * sizes[:-1, 1].mean()
+        return bool(lasting and np.all(sizes > self._least))

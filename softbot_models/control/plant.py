@@ -8,8 +8,10 @@ from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.rod_states import RodStates
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
+from softbot_models.rod import Arm
 
 LEVER = 0.05  # of the arm's length: the miss that counts as much as a radian of direction
+_IN_LINE = 0.08  # two holes nearer than this to a line bend the arm in one plane
 _PROBE = 0.02  # of an input's range
 _SHORTEST, _LONGEST = 0.1, 1.0  # s, of a rise time
 
@@ -17,6 +19,16 @@ _SHORTEST, _LONGEST = 0.1, 1.0  # s, of a rise time
 def can_turn_tip(model: BackboneModel) -> bool:
     """Return whether the arm can change its tip's direction apart from its position."""
     return model.arm is not None and len(set(model.arm.tendon_ends.tolist())) > 1
+
+
+def _steering(arm: Arm) -> Array:
+    """Return the projection (inputs, inputs) that takes co-contraction out of a change of inputs."""
+    angles, ends = np.radians([tendon.angle_deg for tendon in arm.tendons]), arm.tendon_ends
+    holes = [tendon.offset for tendon in arm.tendons] * np.array([np.cos(angles), np.sin(angles)])
+    if arm.motor_driven:
+        holes *= arm.tendon_stiffnesses * [tendon.pull_scale for tendon in arm.tendons]
+    moments = np.vstack([holes * (ends == end) for end in np.unique(ends)])
+    return np.linalg.pinv(moments, _IN_LINE).dot(moments)
 
 
 class Plant:
@@ -35,26 +47,27 @@ class Plant:
         self._steps, self.tracked = steps, 3 + 3 * with_direction
         self.motor_driven = bool(model.arm and model.arm.motor_driven)
         self.spans = np.ptp(model.input_limits(), axis=0)
-        self._probes = _PROBE * self.spans
+        self._steering = _steering(model.arm) if model.arm else np.eye(model.input_count)
+        self.probes = _PROBE * self.spans
         if model.arm and self.motor_driven:  # towards a pull, since a slack tendon does nothing
-            self._probes *= np.sign([tendon.pull_scale for tendon in model.arm.tendons])
+            self.probes *= np.sign([tendon.pull_scale for tendon in model.arm.tendons])
 
     def rollout(self, state: Array, inputs: Array) -> Array:
         """Return the states (periods + 1, n) from this one on, under inputs (periods, inputs)."""
         system = self.model.system
         states = system.rollout(state, self._held(inputs))[0][:: self._steps]
-        if system.failed(states[1:]).any() and not np.isfinite(states).all():
+        if not np.abs(states).max() < 1e12:
             raise ControlError("the model's prediction diverges")
         return states
 
-    def outputs(self, states: Array) -> Array:
-        """Return the outputs (..., outputs) of states (..., n)."""
+    def outputs(self, states: Array, tensions: bool = True) -> Array:
+        """Return the outputs (..., outputs) of states (..., n); or only the tracked ones."""
         model, readout = self.model, self.model.readout
         parts = [readout.tip(states)]
         if self.tracked > 3:
             frames = readout.frames(states, readout.arc_lengths[-1:])
             parts.append(LEVER * readout.length * frames[..., 0, :, 2])
-        if self.motor_driven:
+        if self.motor_driven and tensions:
             arm, layout = model.arm, readout.layout
             stretches = arm.pulled(states[..., layout.inputs])
             stretches += model.system.rod.extensions(states[..., layout.coordinates])
@@ -64,15 +77,18 @@ class Plant:
     def step_response(self, state: Array, inputs: Array, periods: int) -> Array:
         """Return d(outputs)/d(inputs) (periods, outputs, inputs), for a step at the start.
 
-        It leaves friction out, since a tendon that sticks has no gain until it slips.
+        It leaves friction out, since a tendon that sticks has no gain until it slips. And it gives
+        co-contraction no effect on the tip, or the tensions would soar to gain a hair's breadth.
         """
         system = self.model.system
         if isinstance(system, RodStates):
             system, state = system.frictionless, np.delete(state, system.layout.tensions)
-        varied = inputs + np.vstack([0 * inputs, np.diag(self._probes)])
+        varied = inputs + np.vstack([0 * inputs, np.diag(self.probes)])
         held = np.broadcast_to(varied, (periods * self._steps, *varied.shape))
         outputs = self.outputs(system.rollout(state, held)[0][self._steps :: self._steps])
-        return (outputs[:, 1:] - outputs[:, :1]).swapaxes(1, 2) / self._probes
+        response = (outputs[:, 1:] - outputs[:, :1]).swapaxes(1, 2) / self.probes
+        response[:, : self.tracked] = response[:, : self.tracked].dot(self._steering)
+        return response
 
     def rise_time(self, state: Array, inputs: Array) -> float:
         """Return the time (s) in which the tip first comes near its greatest response to a step."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from softbot_models.common import Array
 from softbot_models.control.path import TimedPath
 
 _FARTHEST = 0.5  # of the arm's size, by which the reference may lead the tip to a far target
+_PIVOT = 0.265  # of the length, from the base: that of a cantilever under a moment
 _RISE, _FALL = 1.5, 5.0  # per s, the quickest change of the pace
 
 
 class Reference:
     """r = mean(c over the last n periods) + path(clock) - path(anchor).
 
-    The point c goes straight to the anchor's point at a limited speed, and the mean limits the
+    The point c goes to the anchor's point at a limited speed, and the mean limits the
     acceleration. A single target is a path of one point. The first three outputs are the position.
 
     Args:
@@ -22,10 +25,13 @@ class Reference:
         period: In s.
         ramp: n, the periods in which it speeds up.
         size: Of the arm, in m.
+        curved: Whether the arm is known to start at the origin along z. Then c goes around the
+            point that a bending rod's tip turns about, since a straight line may be out of reach.
     """
 
-    def __init__(self, here: Array, period: float, ramp: int, size: float) -> None:
+    def __init__(self, here: Array, period: float, ramp: int, size: float, curved: bool) -> None:
         self._period, self._ramp, self._farthest = period, ramp, _FARTHEST * size
+        self._pivot = np.array([0.0, 0.0, _PIVOT * size]) if curved else None
         self.now, self._velocity = here, 0 * here
         self.path = TimedPath(np.zeros(1), here[None])
         self.clock = self._anchor = 0.0
@@ -80,8 +86,8 @@ class Reference:
         far = float(np.linalg.norm(miss)) / self._farthest
         way = (tip + miss / far if far > 1 else self._goal) - start
         length = float(np.linalg.norm(way)) + 1e-12
-        straight = start + np.minimum(speed * elapsed / length, 1.0)[:, None] * way
-        points = np.vstack([self._history, straight])
+        shares = np.minimum(speed * elapsed / length, 1.0)
+        points = np.vstack([self._history, self._between(start, way, shares)])
         sums = np.cumsum(points, axis=0)
         clocks = self.clock + elapsed
         if not self._near:  # the path's clock waits at the anchor for the approach to end
@@ -100,6 +106,16 @@ class Reference:
         self.now = reference[periods - 1]
         self._velocity = (reference[periods] - self.now) / self._period
         return reference[periods:]
+
+    def _between(self, start: Array, way: Array, shares: Array) -> Array:
+        """Return the points (shares, outputs) at shares of the way."""
+        points = start + shares[:, None] * way
+        if self._pivot is not None and shares[0] < 1:
+            radii = [math.dist(end[:3], self._pivot) for end in (start, start + way)]
+            arms = points[:, :3] - self._pivot
+            stretch = np.interp(shares, (0, 1), radii) / np.sqrt((arms * arms).sum(axis=1) + 1e-18)
+            points[:, :3] = self._pivot + arms * np.minimum(stretch, 1.5)[:, None]
+        return points
 
     def _coast(self, here: Array, velocity: Array) -> None:
         """Fill the history, so that its mean is at ``here`` and moves on at this velocity."""
