@@ -26,7 +26,7 @@ class Record(NamedTuple):
 class ClosedLoop:
     """A command acts from the next period on, behind the drive's lag, as in arm_simulator."""
 
-    def __init__(self, arm, model, start, lag=0.0, noise=2e-4, controller=None, **options):
+    def __init__(self, arm, model, start, lag=0.0, noise=2e-4, period=PERIOD, **options):
         self.rod, self.model, self.noise = Rod(arm), model, noise
         self.inputs = np.zeros(len(arm.tendons)) + start
         self.simulator = Simulator(
@@ -34,14 +34,15 @@ class ClosedLoop:
         )
         self.markers = self.rod.stations(model.capture.arc_lengths)
         self.predictor = Predictor(model, PredictorSettings(use_markers=noise is not None))
-        self.controller = controller or TipController(model, ControlOptions(**options))
-        self.kept, self.drive_gain = np.exp(-PERIOD / lag) if lag else 0.0, 1.0
+        self.controller = TipController(model, ControlOptions(**options))
+        self.period, self.drive_gain = period, 1.0
+        self.kept = np.exp(-period / lag) if lag else 0.0
         self.stamp, self.rng = SECOND, np.random.default_rng(0)
         self.decide = lambda state: self.controller.command(state.stamp, state.state, state.inputs)
 
     def run(self, seconds):
         rows = []
-        for _ in range(round(seconds / PERIOD)):
+        for _ in range(round(seconds / self.period)):
             markers = self.markers.positions(self.simulator.q)
             self.predictor.observe(
                 self.stamp, self.rng.normal(markers, self.noise or 0).ravel().tolist()
@@ -51,9 +52,9 @@ class ClosedLoop:
             command = self.decide(self.state)
             took = time.thread_time() - began
             rows.append((markers[-1], self.controller.progress.reference, command, took))
-            self.simulator.advance(self.inputs, PERIOD)
+            self.simulator.advance(self.inputs, self.period)
             self.inputs = self.kept * self.inputs + (1 - self.kept) * self.drive_gain * command
-            self.stamp += round(PERIOD * SECOND)
+            self.stamp += round(self.period * SECOND)
         return Record(*map(np.array, zip(*rows, strict=True)))
 
     def watch(self, **settings):

@@ -15,13 +15,16 @@ from softbot_models.control.errors import ControlError, OscillationError
 from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.oscillation import OscillationWatch
+from softbot_models.control.path import TimedPath
 from softbot_models.control.plant import LEVER, Plant, can_turn_tip
 from softbot_models.control.progress import IDLE, Progress, Scorer
+from softbot_models.control.reach import Reach
 from softbot_models.control.reference import Reference
 from softbot_models.control.target import Target, checked_target
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
+_EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
 _CALM = 0.003  # of the arm's size
@@ -41,7 +44,6 @@ class TipController:
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
         self.model = instance("model", model, BackboneModel)
         self.period = model.time_step  # s, the shortest between two commands
-        self.options = options or ControlOptions()
         middle = model.input_range.mean(axis=0)
         if model.arm and model.arm.motor_driven:
             middle = np.clip(0.0, *model.input_range)
@@ -49,6 +51,7 @@ class TipController:
         self._rise_time = plant.rise_time(rest, middle)
         swing = np.linalg.norm(plant.step_response(rest, middle, 100)[-1, :3] * plant.spans)
         self._size = model.readout.length or float(swing) + 1e-3
+        self.options = options or ControlOptions()
         self._intervals: deque[int] = deque(maxlen=_INTERVALS)
         self.reset()
 
@@ -61,7 +64,7 @@ class TipController:
     def options(self, options: ControlOptions) -> None:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
-            self._options = options
+            self._options, self._reach = options, Reach(self._size)
             self._loop: Loop | None = None
 
     @property
@@ -90,7 +93,7 @@ class TipController:
         if self._reference and self._loop and not self._is_new:
             self._reference.brake()
             self._target = Target.of(self._reference.path.at(0.0))
-            self._scorer = Scorer()
+            self._scorer = Scorer(self._target.positions[0])
         else:
             self._target, self._reference, self.progress = None, None, IDLE
 
@@ -100,7 +103,8 @@ class TipController:
         self._target: Target | None = None
         self._reference: Reference | None = None
         self._loop, self._is_new, self._stamp = None, False, 0
-        self._scorer, self._watch = Scorer(), OscillationWatch(self._rise_time, self._size)
+        self._scorer = Scorer(np.zeros(3))
+        self._watch = OscillationWatch(self._rise_time, self._size)
         self.progress: Progress = IDLE
 
     def hold(self, inputs: Array) -> Array:
@@ -120,7 +124,7 @@ class TipController:
     ) -> Array:
         """Return the inputs (inputs,) to send, or raise a ControlError and pause as ``hold`` does.
 
-        Without a target, they are those of ``hold``. Call it at most once a ``period``.
+        Without a target, they are those of ``hold``. It solves at most once a ``period``.
 
         Args:
             stamp: Of the state, in ns.
@@ -134,8 +138,12 @@ class TipController:
         speed_scale = number("speed_scale", speed_scale, least=0, most=1)
         if energy_limit != math.inf:
             energy_limit = number("energy_limit", energy_limit, least=0)
-        elapsed = round((checked_stamp(stamp) - self._stamp) / 1e9 / self.period)
-        self._stamp = stamp
+        late = (checked_stamp(stamp) - self._stamp) / 1e9 / self.period
+        elapsed = math.floor(late + _EARLY)
+        if self._loop and not elapsed:
+            return self._loop.last.copy()
+        # The periods keep to a grid, which drifts towards the stamps.
+        self._stamp = stamp - round(0.95e9 * self.period * (late - elapsed) * bool(self._loop))
         if 0 < elapsed * self.period <= _LONGEST_PERIOD or self.model.settled:
             self._intervals.append(min(max(elapsed, 1), round(_LONGEST_PERIOD / self.period)))
         if self._target is None:
@@ -150,51 +158,57 @@ class TipController:
     def _solve(
         self, state: Array, inputs: Array, elapsed: int, scale: float, energy_limit: float
     ) -> Array:
-        assert self._target is not None
-        options, model = self._options, self.model.for_state(state)
-        steps = median_low(self._intervals) if self._intervals else 1
-        periods, loop = max(round(elapsed / steps), 1), self._loop
-        turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
-        broken = elapsed < 0 or (periods > _MAX_SKIPPED and not model.settled)
-        wanted = model, steps * self.period, 3 + 3 * turning
-        if (
-            loop is None
-            or broken
-            or wanted != (loop.plant.model, loop.plant.period, loop.plant.tracked)
-        ):
-            plant, last = Plant(model, steps, turning), self.hold(inputs)
-            self._loop = loop = Loop(plant, options, last, self._rise_time, self._size)
-            periods, here = 1, loop.plant.outputs(state, False)
-            self._restart(here, loop)
-            self._watch.pause()
-        here, reference = loop.plant.outputs(state, False), self._reference
-        assert reference is not None
+        loop, periods = self._running(state, inputs, elapsed)
+        options, plant, reference = self._options, loop.plant, self._reference
+        assert reference is not None and self._target is not None
+        here, seconds = plant.outputs(state, False), periods * plant.period
+        goal = self._target.positions[-1]
         if self._is_new:
-            reference.set_path(self._target.path(LEVER * self._size * turning), options.tolerance)
-            self._scorer, self._is_new = Scorer(), False
+            self._scorer, self._is_new = Scorer(goal), False
+            reference.set_path(self._path(plant), options.tolerance)
+        elif reference.clock >= reference.path.end and self._reach.is_due(
+            goal, self.progress.error, seconds
+        ):
+            self._reach.search(plant.model, goal, loop.limits)
+            self._target = self._target.last()
+            reference.set_path(self._path(plant), 0.0)
         pace = min(scale, loop.guard.pace(reference.pace, energy_limit) if loop.guard else 1.0)
         ahead = reference.advance(periods, here, options.max_speed, pace, loop.horizon)
-        seconds = periods * loop.plant.period
         self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
         calm = _CALM * self._size * reference.arrived
         command = loop.step(state, inputs, periods, ahead, energy_limit, calm)
         error = (here - reference.now)[:3]
-        if self._watch.oscillates(loop.plan, loop.optimiser.gain, error, loop.plant.period):
+        if self._watch.oscillates(loop.plan, loop.optimiser.gain, error, plant.period):
             raise OscillationError(
                 "the loop oscillates; the drive may lag more than drive_lag and drive_delay say,"
                 " or the model may not fit the arm. A greater move_weight calms it"
             )
         return command
 
-    def _restart(self, here: Array, loop: Loop) -> None:
-        """Start the reference from rest at the tip. A path goes on from where it was."""
+    def _running(self, state: Array, inputs: Array, elapsed: int) -> tuple[Loop, int]:
+        """Return the loop and its periods since the last call. After a break it starts anew."""
         assert self._target is not None
-        before, period = self._reference, loop.plant.period
-        ramp = max(round(max(self._rise_time, _RAMP) / period), 1)
-        self._reference = reference = Reference(
-            here, period, ramp, self._size, self.model.arm is not None
-        )
+        options, model, loop = self._options, self.model.for_state(state), self._loop
+        steps = median_low(self._intervals) if self._intervals else 1
+        periods = max(round(elapsed / steps), 1)
+        turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
+        unbroken = elapsed > 0 and (periods <= _MAX_SKIPPED or model.settled)
+        if loop and unbroken and loop.plant.form == (model, steps, turning):
+            return loop, periods
+        plant, before = Plant(model, steps, turning), self._reference
+        self._loop = loop = Loop(plant, options, self.hold(inputs), self._rise_time, self._size)
+        here = plant.outputs(state, False)
+        ramp = max(round(max(self._rise_time, _RAMP) / plant.period), 1)
+        self._reference = Reference(here, plant.period, ramp, self._size, model.arm is not None)
         if before and not self._is_new:
-            reference.set_path(self._target.path(LEVER * self._size * (len(here) > 3)), 0.0)
-            reference.clock = before.clock
-            reference.restart(here)
+            self._reference.resume(self._path(plant), before.clock)
+        self._watch.pause()
+        return loop, 1
+
+    def _path(self, plant: Plant) -> TimedPath:
+        target = self._target
+        assert target is not None
+        if len(target.times) == 1:
+            goal = target.positions[0]
+            target = target._replace(positions=(goal + self._reach.offset(goal))[None])
+        return target.path(LEVER * self._size * (plant.tracked > 3))

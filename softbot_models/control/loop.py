@@ -34,12 +34,12 @@ class Loop:
     def __init__(
         self, plant: Plant, options: ControlOptions, last: Array, rise_time: float, size: float
     ) -> None:
-        self.plant, self._limits = plant, limits_of(plant.model, options)
+        self.plant, self.limits = plant, limits_of(plant.model, options)
         period, lag, delay = plant.period, options.drive_lag, options.drive_delay
         seconds = options.horizon or float(np.clip(rise_time, *_HORIZON))
         self.horizon = max(round(seconds / period), _LEAST_PERIODS) + round((lag + delay) / period)
         self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans)
-        self.optimiser = Optimiser(plant, options, self._limits, self._drive.matrix, size)
+        self.optimiser = Optimiser(plant, options, self.limits, self._drive.matrix, size)
         self.plan, self.last, self._age = last[None], last, _FRESH
         self.guard = EnergyGuard(plant, last) if plant.model.energy else None
 
@@ -72,7 +72,7 @@ class Loop:
             optimiser.linearize(plant.step_response(state, acting[1], self.horizon), step)
             self._age = 0
         better = optimiser.improved(plan, self.last, plant.outputs(states[1:]), reference, calm)
-        (low, high, rate), last = self._limits, self.last
+        (low, high, rate), last = self.limits, self.last
         least = np.maximum(np.minimum(low, plan[0]), last - rate * plant.period)
         most = np.minimum(np.maximum(high, plan[0]), last + rate * plant.period)
         command = np.minimum(np.maximum(better[0], least), most)
@@ -89,7 +89,7 @@ class Loop:
 
     def _shifted(self, periods: int) -> Array:
         """Return the last plan from now on. It ends in held inputs, which go into the limits."""
-        low, high, rate = self._limits
+        low, high, rate = self.limits
         kept = self.plan[min(periods, len(self.plan) - 1) :]
         if periods > 1:  # the drive has kept the last command, and may not jump to the plan
             kept = kept + np.outer(
@@ -105,7 +105,7 @@ class Loop:
     def _effect(
         self, next_state: Array, free: Array, change: Array, share: float
     ) -> tuple[Array, Array]:
-        """Return the state and the inputs once a share of a command's change has come into effect."""
+        """Return the state and the inputs once a share of a change of command is in effect."""
         ahead = self._drive.response
         arrived = self._drive.matrix[: ahead + 1].sum(axis=1)[:, None]
         held = free[: ahead + 1] + arrived * (self.last + share * change)

@@ -13,6 +13,7 @@ _AGE = 5  # periods, the age of the plan that a command is compared with
 _LEAST_WINDOW = 0.25  # s
 _WINDOWS = 3
 _LEAST = np.array([0.02, 0.003])  # of the arm's size: of the surprise, and of the tip's wobble
+_SWING = 0.2  # of the mean error; a tip that is far off and only trembles is at its limits
 _FADING = 0.75  # of the windows before
 
 
@@ -59,4 +60,5 @@ class OscillationWatch:
         self.sizes.append(np.sqrt([squares[:-3].sum(), squares[-3:].sum()]))
         sizes = np.array(self.sizes)
         lasting = len(sizes) == _WINDOWS and sizes[-1, 1] > _FADING * sizes[:-1, 1].mean()
-        return bool(lasting and np.all(sizes > self._least))
+        swings = sizes[-1, 1] > _SWING * np.linalg.norm(rows[:, -3:].mean(axis=0))
+        return bool(lasting and swings and np.all(sizes > self._least))

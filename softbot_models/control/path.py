@@ -22,7 +22,6 @@ class TimedPath:
         if len(times) == 1:
             times, points = times + np.array([0, 1e-6]), np.tile(points, (2, 1))
         self.start, self.end = float(times[0]), float(times[-1])
-        self.last = points[-1]
         steps = np.diff(times)[:, None]
         chords = np.diff(points, axis=0) / steps
         before, after = chords[:-1], chords[1:]

@@ -22,7 +22,7 @@ def can_turn_tip(model: BackboneModel) -> bool:
 
 
 def _steering(arm: Arm) -> Array:
-    """Return the projection (inputs, inputs) that takes co-contraction out of a change of inputs."""
+    """Return the projection (inputs, inputs) that takes co-contraction out of their change."""
     angles, ends = np.radians([tendon.angle_deg for tendon in arm.tendons]), arm.tendon_ends
     holes = [tendon.offset for tendon in arm.tendons] * np.array([np.cos(angles), np.sin(angles)])
     if arm.motor_driven:
@@ -44,6 +44,7 @@ class Plant:
 
     def __init__(self, model: BackboneModel, steps: int, with_direction: bool) -> None:
         self.model, self.period = model, steps * model.time_step
+        self.form = model, steps, with_direction
         self._steps, self.tracked = steps, 3 + 3 * with_direction
         self.motor_driven = bool(model.arm and model.arm.motor_driven)
         self.spans = np.ptp(model.input_limits(), axis=0)

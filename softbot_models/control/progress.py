@@ -33,9 +33,14 @@ IDLE = Progress(np.full(3, np.nan), math.nan, math.nan, 0.0, False, 0.0, math.na
 
 
 class Scorer:
-    """Sums up the errors of one target or path."""
+    """Sums up the errors of one target or path.
 
-    def __init__(self) -> None:
+    Args:
+        goal: (3,) in m, the target or the path's end.
+    """
+
+    def __init__(self, goal: Array) -> None:
+        self._goal, self._time = goal, 0.0
         self._squares = self._seconds = self._worst = 0.0
         self._waited = self._within = self._stalled = 0.0
         self._nearest = math.inf
@@ -44,9 +49,9 @@ class Scorer:
         self, reference: Reference, tip: Array, seconds: float, tolerance: float
     ) -> Progress:
         """Take the tip (3,) in m, some seconds after the last."""
-        path = reference.path
+        self._time = max(self._time, min(reference.clock, reference.path.end))
         error = math.dist(tip, reference.now[:3])
-        distance = math.dist(tip, path.last[:3])
+        distance = math.dist(tip, self._goal)
         if reference.on_path and not reference.arrived:
             self._squares += seconds * error**2
             self._seconds, self._worst = self._seconds + seconds, max(self._worst, error)
@@ -66,7 +71,7 @@ class Scorer:
             reference.now[:3].copy(),
             error,
             distance,
-            min(reference.clock, path.end),
+            self._time,
             stuck or self._within >= _DWELL,
             distance if stuck and distance > tolerance else 0.0,
             *along,

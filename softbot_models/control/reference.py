@@ -62,12 +62,11 @@ class Reference:
         self._coast(self.now, self._velocity)
         self.set_path(TimedPath(np.zeros(1), self._history[-1:]), 0.0)
 
-    def restart(self, here: Array) -> None:
-        """Start again from rest at ``here``, and rejoin the path where its clock stands."""
-        self._anchor = max(self._anchor, min(self.clock, self.path.end))
-        self._goal, self._near = self.path.at(self._anchor), False
-        self._coast(here, 0 * here)
-        self.pace = 0.0
+    def resume(self, path: TimedPath, clock: float) -> None:
+        """Gather pace from rest, and rejoin a path where its clock (s) stood."""
+        self.path, self.clock = path, clock
+        self._anchor = max(path.start, min(clock, path.end))
+        self._goal, self._near, self.pace = path.at(self._anchor), False, 0.0
 
     def advance(self, periods: int, tip: Array, speed: float, pace: float, horizon: int) -> Array:
         """Let some periods pass, and return the reference (horizon, outputs) for those to come.

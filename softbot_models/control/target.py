@@ -28,6 +28,10 @@ class Target(NamedTuple):
         direction = outputs[3:] / (np.linalg.norm(outputs[3:]) + 1e-300)
         return cls(np.zeros(1), outputs[None, :3], direction[None])
 
+    def last(self) -> Target:
+        """Return the last point as a target of its own."""
+        return Target(np.zeros(1), self.positions[-1:], self.directions[-1:])
+
     @property
     def has_directions(self) -> bool:
         """Whether directions are given."""
