@@ -163,17 +163,16 @@ class TipController:
         assert reference is not None and self._target is not None
         here, seconds = plant.outputs(state, False), periods * plant.period
         goal = self._target.positions[-1]
+        at_end = len(self._target.times) == 1 or reference.arrived
         if self._is_new:
             self._scorer, self._is_new = Scorer(goal), False
             reference.set_path(self._path(plant), options.tolerance)
-        elif reference.clock >= reference.path.end and self._reach.is_due(
-            goal, self.progress.error, seconds
-        ):
+        elif at_end and self._reach.is_due(goal, self.progress.error, seconds):
             self._reach.search(plant.model, goal, loop.limits)
             self._target = self._target.last()
             reference.set_path(self._path(plant), 0.0)
         pace = min(scale, loop.guard.pace(reference.pace, energy_limit) if loop.guard else 1.0)
-        ahead = reference.advance(periods, here, options.max_speed, pace, loop.horizon)
+        ahead = reference.advance(periods, options.max_speed, pace, loop.horizon)
         self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
         calm = _CALM * self._size * reference.arrived
         command = loop.step(state, inputs, periods, ahead, energy_limit, calm)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from softbot_models.common import Array
@@ -14,7 +16,7 @@ _MOVE = 0.2  # of the tip's response to an input: the miss that costs as much as
 _JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
 _EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
 _OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
-_ROBUST = 0.03  # of the arm's size: a greater miss pulls no harder than this one
+_ROBUST = 0.03  # of the arm's size: a greater mean miss pulls no harder than this one
 
 
 class Optimiser:
@@ -108,8 +110,9 @@ class Optimiser:
         """
         plant, (low, high, _) = self._plant, self._limits
         misses = outputs[:, : plant.tracked] - reference
-        lengths = np.sqrt((misses * misses).sum(axis=1))
-        misses /= np.maximum(lengths / (_ROBUST * self._size), 1.0)[:, None]
+        # Only the mean miss is limited, so that a swing about it is damped with the full gain.
+        mean = misses.mean(axis=0)
+        misses -= mean * max(1 - _ROBUST * self._size / (math.hypot(*mean.tolist()) + 1e-300), 0.0)
         tensions = outputs[:, plant.tracked :] if plant.motor_driven else plan
         changes = plan.ravel() - np.concatenate([last, plan[:-1].ravel()])
         gradient = misses.ravel().dot(self._tracking) + changes.dot(self._moving)

@@ -9,7 +9,6 @@ import numpy as np
 from softbot_models.common import Array
 from softbot_models.control.path import TimedPath
 
-_FARTHEST = 0.5  # of the arm's size, by which the reference may lead the tip to a far target
 _PIVOT = 0.265  # of the length, from the base: that of a cantilever under a moment
 _RISE, _FALL = 1.5, 5.0  # per s, the quickest change of the pace
 
@@ -30,7 +29,7 @@ class Reference:
     """
 
     def __init__(self, here: Array, period: float, ramp: int, size: float, curved: bool) -> None:
-        self._period, self._ramp, self._farthest = period, ramp, _FARTHEST * size
+        self._period, self._ramp = period, ramp
         self._pivot = np.array([0.0, 0.0, _PIVOT * size]) if curved else None
         self.now, self._velocity = here, 0 * here
         self.path = TimedPath(np.zeros(1), here[None])
@@ -68,12 +67,11 @@ class Reference:
         self._anchor = max(path.start, min(clock, path.end))
         self._goal, self._near, self.pace = path.at(self._anchor), False, 0.0
 
-    def advance(self, periods: int, tip: Array, speed: float, pace: float, horizon: int) -> Array:
+    def advance(self, periods: int, speed: float, pace: float, horizon: int) -> Array:
         """Let some periods pass, and return the reference (horizon, outputs) for those to come.
 
         Args:
             periods: Since the last call.
-            tip: (outputs,) in m, where the tip is.
             speed: In m/s, of the approach at the full pace.
             pace: From 0 to 1, that the pace is to go to.
             horizon: The number of periods ahead.
@@ -81,9 +79,7 @@ class Reference:
         ramp, times = self._ramp, self._period * np.arange(1, periods + horizon + 1)
         paces = np.clip(pace, self.pace - _FALL * times, self.pace + _RISE * times)
         elapsed = self._period * np.cumsum(paces)
-        miss, start = self._goal - tip, self._history[-1]
-        far = float(np.linalg.norm(miss)) / self._farthest
-        way = (tip + miss / far if far > 1 else self._goal) - start
+        start, way = self._history[-1], self._goal - self._history[-1]
         length = float(np.linalg.norm(way)) + 1e-12
         shares = np.minimum(speed * elapsed / length, 1.0)
         points = np.vstack([self._history, self._between(start, way, shares)])
