@@ -18,8 +18,6 @@ from support import MOTOR_ARM
 from softbot_models.backbone import load_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.identification.known_term import fit_known_term, time_step_for
-from softbot_models.backbone.identification.refinement import refine
 from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.files import shipped
 from softbot_models.pipeline.monitor import Monitor

@@ -162,9 +162,14 @@ class Dynamics(ABC):
     def rest_jacobian(self, state: Array, inputs: Array) -> Array:
         """Return d(rest)/du (n, m), where ``state`` is the rest under ``inputs``."""
 
-    def inputs_for_tip(self, readout: Readout, goal: Array, low: Array, high: Array) -> Array:
-        """Return the inputs within limits (m,) whose ``rest`` has its tip nearest a goal (3,)."""
-        return nearest_inputs(self, readout, goal, low, high)
+    def inputs_for_tip(
+        self, readout: Readout, goal: Array, low: Array, high: Array, near: Array | None = None
+    ) -> Array:
+        """Return the inputs within limits (m,) whose ``rest`` has its tip nearest a goal (3,).
+
+        Of several, they are those nearest to ``near`` (m,): by default ``low``, or a motor's zero.
+        """
+        return nearest_inputs(self, readout, goal, low, high, near)
 
     @property
     def has_friction(self) -> bool:

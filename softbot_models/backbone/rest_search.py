@@ -17,7 +17,7 @@ _PROBE = 1e-6
 _GUESSES = 128
 _FRICTION_STEPS = 60
 _FRICTION_DAMPING = 0.01  # of the greatest gain, so that no step goes where the tip hardly answers
-_NEAR_ENOUGH = 1e-5  # m
+NEAR_ENOUGH = 1e-5  # m
 
 
 def found_rest(system: Dynamics, inputs: Array) -> Array:
@@ -38,14 +38,20 @@ def tip_jacobian(readout: Readout, state: Array) -> Array:
 
 
 def nearest_inputs(
-    system: Dynamics, readout: Readout, goal: Array, low: Array, high: Array
+    system: Dynamics,
+    readout: Readout,
+    goal: Array,
+    low: Array,
+    high: Array,
+    near: Array | None = None,
 ) -> Array:
-    """Minimise |tip - goal|^2 + lambda^2 |(u - low) / (high - low)|^2 over low <= u <= high.
+    """Minimise |tip - goal|^2 + lambda^2 |(u - near) / (high - low)|^2 over low <= u <= high.
 
-    Gauss-Newton starts from the best of some random inputs. Each step meets the bounds exactly,
-    and is halved until it helps.
+    Gauss-Newton starts from the best of some random inputs, and from ``near``, which is ``low`` if
+    it is not given. Each step meets the bounds exactly, and is halved until it helps.
     """
     span = high - low
+    home = 0 * span if near is None else np.clip((near - low) / np.maximum(span, 1e-12), 0, 1)
     guesses = np.clip(np.random.default_rng(0).uniform(-0.3, 1.1, (_GUESSES, len(low))), 0, 1)
     guessed = system.rough_rest(low + guesses * span)
     tips = readout.tip(guessed)
@@ -59,23 +65,27 @@ def nearest_inputs(
 
     def residual(shares: Array) -> Array:
         miss = np.where(system.failed(rest(shares)), np.inf, readout.tip(rest(shares)) - goal)
-        return np.concatenate([miss, weight * shares])
+        return np.concatenate([miss, weight * (shares - home)])
+
+    def descend(shares: Array) -> Array:
+        for _ in range(40):
+            here, state = residual(shares), rest(shares)
+            if system.failed(state):
+                break
+            gain = tip_jacobian(readout, state) @ system.rest_jacobian(state, low + shares * span)
+            jacobian = np.vstack([gain * span, weight * np.eye(len(low))])
+            best = _least_squares_shares(jacobian / weight, (jacobian @ shares - here) / weight)
+            step, cost = np.clip(best, 0, 1) - shares, np.linalg.norm(here)
+            while np.abs(step).max() > 1e-5 and np.linalg.norm(residual(shares + step)) > cost:
+                step /= 2
+            shares = shares + step
+            if np.abs(step).max() <= 1e-5:
+                break
+        return shares
 
     misses = np.where(system.failed(guessed), np.inf, np.linalg.norm(tips - goal, axis=1))
-    shares = guesses[misses.argmin()]
-    for _ in range(40):
-        here, state = residual(shares), rest(shares)
-        if system.failed(state):
-            break
-        gain = tip_jacobian(readout, state) @ system.rest_jacobian(state, low + shares * span)
-        jacobian = np.vstack([gain * span, weight * np.eye(len(low))])
-        best = _least_squares_shares(jacobian / weight, (jacobian @ shares - here) / weight)
-        step, cost = np.clip(best, 0, 1) - shares, np.linalg.norm(here)
-        while np.abs(step).max() > 1e-5 and np.linalg.norm(residual(shares + step)) > cost:
-            step /= 2
-        shares = shares + step
-        if np.abs(step).max() <= 1e-5:
-            break
+    starts = [guesses[misses.argmin()], *([] if near is None else [home])]
+    shares = min(map(descend, starts), key=lambda each: float(np.linalg.norm(residual(each))))
     return np.clip(low + shares * span, low, high)
 
 
@@ -108,7 +118,7 @@ def against_friction(
     matrix = np.vstack([gain / damping, np.eye(len(low))])
     for _ in range(_FRICTION_STEPS):
         distance, shares = np.linalg.norm(miss), (inputs - low) / span
-        if distance < _NEAR_ENOUGH or length < 1e-2:
+        if distance < NEAR_ENOUGH or length < 1e-2:
             break
         wanted = matrix @ shares + np.pad(length * miss / damping, (0, len(low)))
         shares = _least_squares_shares(matrix, wanted)
@@ -116,7 +126,7 @@ def against_friction(
         reached = system.settle(start, tried[None])[0]
         left = goal - readout.tip(reached)
         refused = system.failed(reached) or system.tendon_load(reached) > most_load
-        if refused or np.linalg.norm(left) > distance + _NEAR_ENOUGH / 10:
+        if refused or np.linalg.norm(left) > distance + NEAR_ENOUGH / 10:
             length /= 3
         else:
             length = min(2 * length, 100.0) if left @ miss > 0.6 * distance**2 else 1.0

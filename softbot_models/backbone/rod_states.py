@@ -149,10 +149,12 @@ class RodStates(Dynamics):
         varied = np.array([self.rest_near(state, inputs + probe) for probe in np.diag(probes)])
         return (varied - state).T / probes
 
-    def inputs_for_tip(self, readout: Readout, goal: Array, low: Array, high: Array) -> Array:
+    def inputs_for_tip(
+        self, readout: Readout, goal: Array, low: Array, high: Array, near: Array | None = None
+    ) -> Array:
         if self.arm.motor_driven:
-            return nearest_pulls(self, readout, goal, low, high)
-        return super().inputs_for_tip(readout, goal, low, high)
+            return nearest_pulls(self, readout, goal, low, high, 0 * low if near is None else near)
+        return super().inputs_for_tip(readout, goal, low, high, near)
 
     @property
     def has_friction(self) -> bool:

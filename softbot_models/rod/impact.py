@@ -7,22 +7,30 @@ So each step is kept short enough that the depth of every point near the plate i
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.common import Array, InputError
+from softbot_models.compiling import bound
 from softbot_models.rod.integrator import Integrator
+from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.plate import EXPONENT
 from softbot_models.rod.loads import Plate
 from softbot_models.rod.mechanics import Rod
+from softbot_models.rod.refinement import carried_over
 from softbot_models.values import array, instance, integer, number
 
 _LEAST_PEAK = 0.2  # N; a lower peak is resolved no more finely than this one
 _NEWTON_FORCE = 2e-3  # N of the plate's force that a step's iteration may leave open
 _STAGES = 2
+_CLEAR = 1e-12  # m
 _FIRST_STEP, _LEAST_STEP = 1e-4, 1e-11  # s
 _MAX_TRIES = 100_000
+_EVEN_SIZE = 25  # coordinates, whose equations cost as much as the rest of a step
+_FINE_SHARE = 0.6  # of the limit on work, after which the tolerance rises
+_COARSEST = 1000.0  # the tolerance at that limit, to which it rises from 1
 
 
 class ImpactRun(NamedTuple):
@@ -32,6 +40,8 @@ class ImpactRun(NamedTuple):
     forces: Array  # (samples,) in N along the plate's normal
     peak: float  # in N
     first_contact: float  # in s; NaN if the arm never touches the plate
+    coarse_from: float  # in s, from when the limit on work raised the tolerance; NaN if never
+    complete: bool  # false if that limit ended the run
 
 
 def simulate_impact(
@@ -45,6 +55,8 @@ def simulate_impact(
     duration: float = 0.4,
     shapes: int | None = None,
     tolerance: float = 0.04,
+    work: float | None = None,
+    move_back: bool = False,
 ) -> ImpactRun:
     """Run the arm on from a state, with its inputs held and a plate in its way.
 
@@ -59,13 +71,16 @@ def simulate_impact(
         shapes: Bending shapes in each plane and element, since an impact bends the rod more
             sharply than tendons do. By default 10 for one element, and 8 for several.
         tolerance: The share of the peak by which a step's force may depart from its tangent.
+        work: A limit, in steps of a rod with few shapes. Over its last part the tolerance is
+            raised, and at its end the run stops. None for no limit.
+        move_back: Move a plate that the arm is inside back until it touches, instead of refusing.
     """
     if instance("rod", rod, Rod).members or rod.load or rod.plate:
         raise InputError("an impact needs the rod of one arm, without a load or a plate of its own")
-    state = array("state", state, (rod.layout.size,))
-    inputs = state[rod.layout.inputs] if inputs is None else inputs
-    held = array("inputs", inputs, (rod.tendon_count,))[None]
-    mass = _check(instance("plate", plate, Plate)).carrier_mass
+    coarse = array("state", state, (rod.layout.size,))
+    inputs = coarse[rod.layout.inputs] if inputs is None else inputs
+    held = array("inputs", inputs, (rod.tendon_count,))
+    mass = check_plate(instance("plate", plate, Plate)).carrier_mass
     speed = number("carrier_speed", carrier_speed)
     drive = number("drive_force", drive_force, least=0)
     if (speed or drive) and not mass:
@@ -74,10 +89,18 @@ def simulate_impact(
     tolerance = number("tolerance", tolerance, above=0, most=0.5)
     if shapes is None:
         shapes = max(rod.shapes, 10 if len(rod.mesh.breaks) == 2 else 8)
-    fine, state = refine(rod, state, integer("shapes", shapes, least=rod.shapes), plate)
+    fine, state = refine(rod, coarse, integer("shapes", shapes, least=rod.shapes), plate)
     if mass:
         state[fine.layout.rates][-1] = speed
-    return _run(_Gauge(fine, plate), state, held, drive, duration, tolerance)
+    # The coarse rod gives the rate, since the plate would stiffen a straight rod that is inside it.
+    longest = min(0.125 if rod.arm.friction else 0.25, math.sqrt(tolerance) / 2) / rod.lowest_rate
+    stepper = _Stepper(fine, plate, held, longest)
+    if (depth := stepper.depths(state)[0].max()) > 0:
+        if not move_back:
+            raise InputError(f"the arm starts {1e3 * depth:.3g} mm inside the plate")
+        plate = replace(plate, offset=plate.offset - depth - _CLEAR)
+        stepper = _Stepper(refine(rod, coarse, fine.shapes, plate)[0], plate, held, longest)
+    return _run(stepper, state, drive, duration, tolerance, work)
 
 
 def refine(rod: Rod, state: Array, shapes: int, plate: Plate) -> tuple[Rod, Array]:
@@ -89,34 +112,11 @@ def refine(rod: Rod, state: Array, shapes: int, plate: Plate) -> tuple[Rod, Arra
         shapes: Of the fine rod, at least ``rod.shapes``. The new ones start at zero.
         plate: Its carrier starts at rest.
     """
-    fine = Rod(rod.arm, rod.wrenches, shapes, plate=plate)
-    twist = rod.mesh.degree[rod.mesh.axis == 2].max()
-    shared = np.flatnonzero(
-        fine.mesh.degree <= np.where(fine.mesh.axis == 2, twist, rod.shapes - 1)
-    )
-    columns = np.r_[shared, fine.size + shared, 2 * fine.size + np.arange(rod.tendon_count)]
-    if rod.learnt is not None:
-        learnt = np.zeros_like(fine.body.linear)
-        learnt[np.ix_(shared, np.append(columns, -1))] = rod.learnt
-        fine = fine.varied(rod.arm, learnt)
-    refined = np.zeros(fine.layout.size)
-    refined[columns] = state[: len(columns)]
-    for tendon in range(rod.tendon_count if rod.arm.friction else 0):
-        old, new = rod.routing.owners == tendon, fine.routing.owners == tendon
-        refined[fine.layout.tensions][new] = np.interp(
-            _span_middles(fine)[: new.sum()],
-            _span_middles(rod)[: old.sum()],
-            state[rod.layout.tensions][old],
-        )
-    return fine, refined
+    return carried_over(rod, state, Rod(rod.arm, rod.wrenches, shapes, plate=plate))
 
 
-def _span_middles(rod: Rod) -> Array:
-    lengths = rod.tendons.spans[:, 0]
-    return np.cumsum(lengths) - lengths / 2
-
-
-def _check(plate: Plate) -> Plate:
+def check_plate(plate: Plate) -> Plate:
+    """Return the plate, or say which of its values is wrong."""
     number("the plate's offset", plate.offset)
     number("the plate's stiffness", plate.stiffness, above=0, most=1e9)
     number("the plate's carrier_mass", plate.carrier_mass, least=0)
@@ -124,22 +124,36 @@ def _check(plate: Plate) -> Plate:
     return plate
 
 
-class _Gauge:
-    """Reads the plate's spring from a state of the rod."""
+class _Stepper(Integrator):
+    """Takes single steps of a rod with a plate, and reads the plate's spring."""
 
-    def __init__(self, rod: Rod, plate: Plate) -> None:
-        self.rod, self.plate, self._inward = rod, plate, -np.array(plate.normal)
-        self._stations = rod.stations(rod.arm.even_arc_lengths(plate.contacts))
+    def __init__(self, rod: Rod, plate: Plate, held: Array, longest: float) -> None:
+        super().__init__(
+            rod, longest, _STAGES, min(1e-6, _NEWTON_FORCE / plate.stiffness / rod.length)
+        )
+        self.plate, self._row, self._ends = plate, np.ones((1, 2)), np.zeros((2, rod.layout.size))
+        tables = rod.mesh.grid, self._body, rod.tendons, *self._scratch[_STAGES], self._moving
+        given = self._no_tape[_STAGES], held[None, None], self._row, self._ends[None]
+        self._advance = bound(stepping.run, (*tables, *given), ())
+        self._observe = rod.stations(rod.arm.even_arc_lengths(plate.contacts)).observer(1)
+        self._own = np.r_[: rod.mesh.size, rod.size : rod.size + rod.mesh.size]
+        self._inward = np.zeros((2, 13))
+        self._inward[0, :3] = self._inward[1, 7:10] = np.negative(plate.normal)
+
+    def step(self, state: Array, duration: float) -> Array | None:
+        """Return the state after one step (s), or None if that does not converge."""
+        self._ends[0], self._row[0, 0] = state, duration
+        return self._ends[1].copy() if self._advance() == 1 else None
 
     def depths(self, state: Array) -> tuple[Array, Array]:
         """Return how deep each contact point is in the plate (m), and how fast it sinks (m/s)."""
-        q, rates, size = state[self.rod.layout.q], state[self.rod.layout.rates], self.rod.mesh.size
-        positions, _, velocities = self._stations.shape(q[:size], rates[:size])
-        travel, speed = (q[-1], rates[-1]) if self.plate.carrier_mass else (0.0, 0.0)
-        depths = positions @ self._inward + (self.plate.offset + travel)
-        return depths, velocities @ self._inward + speed
+        depths, speeds = self._inward.dot(self._observe(state[self._own]).T)
+        if not self.plate.carrier_mass:
+            return depths + self.plate.offset, speeds
+        travel, speed = state[self.rod.size - 1], state[2 * self.rod.size - 1]
+        return depths + (self.plate.offset + travel), speeds + speed
 
-    def force(self, depths: Array) -> float:
+    def spring(self, depths: Array) -> float:
         """Return the spring's force in N, as the kernel has it."""
         deepest = depths.max()
         if deepest <= 0:
@@ -149,48 +163,55 @@ class _Gauge:
 
 
 def _run(
-    gauge: _Gauge, state: Array, held: Array, drive: float, duration: float, tolerance: float
+    stepper: _Stepper,
+    state: Array,
+    drive: float,
+    duration: float,
+    tolerance: float,
+    work: float | None,
 ) -> ImpactRun:
     """Step through the impact, and keep the time and the force after each accepted step."""
-    rod, stiffness = gauge.rod, gauge.plate.stiffness
-    integrator = Integrator(rod, None, _STAGES, min(1e-6, _NEWTON_FORCE / stiffness / rod.length))
-    longest = min(integrator.max_step, math.sqrt(tolerance) / 2 / rod.lowest_rate)
-    depths, speeds = gauge.depths(state)
-    if depths.max() > 0:
-        raise InputError(f"the arm starts {1e3 * depths.max():.3g} mm inside the plate")
+    rod, stiffness, longest = stepper.rod, stepper.plate.stiffness, stepper.max_step
+    depths, speeds = stepper.depths(state)
     carrier = rod.layout.rates.stop - 1
     cruise, times, forces, scale, step = state[carrier], [0.0], [0.0], _LEAST_PEAK, _FIRST_STEP
-    first_contact = math.nan
-    for _ in range(_MAX_TRIES):
+    first_contact, coarse_from, share = math.nan, math.nan, tolerance
+    tries = _MAX_TRIES if work is None else math.ceil(work / (1 + (rod.size / _EVEN_SIZE) ** 2))
+    for tried in range(tries):
         if times[-1] >= duration - _LEAST_STEP:
-            return ImpactRun(np.array(times), np.array(forces), max(forces), first_contact)
+            break
+        if work is not None and tried > _FINE_SHARE * tries:
+            coarse_from = times[-1] if math.isnan(coarse_from) else coarse_from
+            share = _COARSEST ** ((tried / tries - _FINE_SHARE) / (1 - _FINE_SHARE))
         # A point that is still clear may only just reach the plate.
-        slack = tolerance * scale / stiffness
-        closing = np.where(depths < 0, speeds / (slack - np.minimum(depths, 0)), 0.0).max()
+        slack = share * scale / stiffness
+        closing = ((depths < 0) * speeds / (slack - np.minimum(depths, 0))).max()
         step = min(step, 1 / max(closing, 1 / longest), duration - times[-1])
         if drive:
-            needed = gauge.force(depths + step / 2 * speeds)
-            needed += gauge.plate.carrier_mass * (cruise - state[carrier]) / step
-            integrator.force[-1] = min(max(needed, 0.0), drive)
-        try:
-            after = integrator.run(state, held, step)[0]
-        except InputError:
+            needed = stepper.spring(depths + step / 2 * speeds)
+            needed += stepper.plate.carrier_mass * (cruise - state[carrier]) / step
+            stepper.force[-1] = min(max(needed, 0.0), drive)
+        if (after := stepper.step(state, step)) is None:
             if (step := step / 256) < _LEAST_STEP:
-                raise
+                raise InputError("the impact does not converge; check the units of state and plate")
             continue
-        new_depths, new_speeds = gauge.depths(after)
+        new_depths, new_speeds = stepper.depths(after)
         sunk, gaps = new_depths - depths, np.maximum(-np.maximum(depths, new_depths), 0)
         bends = np.maximum(np.abs(sunk - step * speeds), np.abs(sunk - step * new_speeds))
-        error = (bends / (slack + math.sqrt(tolerance) * gaps)).max()
+        error = float((bends / (slack + math.sqrt(min(share, 1.0)) * gaps)).max())
         if error <= 1.5 or step < _LEAST_STEP:
             if math.isnan(first_contact) and (inside := new_depths > 0).any():
                 first_contact = times[-1] + step * float((-depths[inside] / sunk[inside]).min())
             state, depths, speeds = after, new_depths, new_speeds
             times.append(times[-1] + step)
-            forces.append(gauge.force(depths))
+            forces.append(stepper.spring(depths))
             scale = max(scale, forces[-1])
         step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0)
-    raise InputError(
-        f"the impact is not resolved in {_MAX_TRIES:,} steps, which reach {times[-1]:.3g} s; "
-        "shorten the duration, or check the arm's damping and the plate's stiffness"
-    )
+    complete = bool(times[-1] >= duration - _LEAST_STEP)
+    if work is None and not complete:
+        raise InputError(
+            f"the impact is not resolved in {_MAX_TRIES:,} steps, which reach {times[-1]:.3g} s; "
+            "shorten the duration, or check the arm's damping and the plate's stiffness"
+        )
+    run = np.array(times), np.array(forces), max(forces), first_contact
+    return ImpactRun(*run, coarse_from, complete)
