@@ -35,11 +35,7 @@ REFERENCE, TWO_SECTIONS = load_arm(), load_arm(shipped("config/two_sections.yaml
 
 
 def koopman(arm):
-    if arm == REFERENCE:
-        return load_model()
-    rng = np.random.default_rng(0)
-    known = refine(fit_known_term(arm, time_step_for(arm), rng), rng)
-    return known.model(Capture.ideal(arm.even_arc_lengths(1)))
+    return load_model().with_payload(arm.payload)
 
 
 def coarse_rod(arm):

@@ -22,6 +22,7 @@ STATE, STRAIGHT = planning.rest_state(MODEL, PULL), np.zeros(ROD.size)
 X, U = np.sin(np.arange(24.0) ** 2).reshape(12, 2), np.cos(np.arange(12.0))[:, None]
 TERMS, RUNS = Monomials.up_to(2, 1), [Trajectory(X, U)]
 OPERATOR, EPISODE = koopman.fit_edmdc(RUNS, TERMS), Episode.from_rows(TIMES, PULLS, MARKERS)
+PUSH, PLATE = rod.Wrench(0.2, PULL / 10), np.array([0, 0, 0.6, 0, 0, 0, 1])
 IMPACT, OPTIONS = Impact(9, 4e5, 0.1, 100), recordings.ReadOptions()
 
 
@@ -75,6 +76,8 @@ CALLS = {
     "predict_trajectory": (planning.predict_trajectory, MODEL, STATE, PULLS[None]),
     "solve_tensions": (planning.solve_tensions, MODEL, 10 * TIMES, PULL, 5 * PULL),
     "linearize": (planning.linearize, MODEL, STATE, PULL),
+    "predict_loaded_shape": (planning.predict_loaded_shape, MODEL, PULL, 0.01, [PUSH], STATE),
+    "simulate_impact": (planning.simulate_impact, MODEL, STATE, PLATE, 1e4, 2 * PULL),
     "deflect": (deflection.deflect, PULL, PULL, TIMES, TIMES, TIMES, "elastica"),
     "predict_deflection": (
         deflection.predict_deflection,

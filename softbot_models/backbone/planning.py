@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.arm_readout import POINTS
-from softbot_models.backbone.described_rod import check_has_arm, described_rod
-from softbot_models.backbone.model import MAX_PAYLOAD, BackboneModel
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.request_checks import checked_state, one_row
 from softbot_models.backbone.rest_search import (
     NEAR_ENOUGH,
     against_friction,
     found_rest,
     tip_jacobian,
 )
+from softbot_models.backbone.rod_requests import predict_loaded_shape as predict_loaded_shape
+from softbot_models.backbone.rod_requests import simulate_impact as simulate_impact
 from softbot_models.common import Array, InputError
-from softbot_models.contact import forces
-from softbot_models.rod import Arm, Rod, Wrench
-from softbot_models.rod.encounter import Encounter, encounter
-from softbot_models.rod.loaded_shape import LoadedShape, loaded_shape
-from softbot_models.rod.loads import Plate
-from softbot_models.values import array, instance, listed, number, vector
+from softbot_models.values import array, instance, vector
 
 MAX_STEPS = 10_000
 MAX_CANDIDATE_STEPS = 250_000
 MAX_POINTS = 1_000_000  # in one answer
-MAX_WRENCHES = 1000
-IMPACT_DURATION = 0.4  # s
-_FRICTION_LEFT_OUT = "friction is left out, since there is no state to start from"
-_OUTSIDE = "inputs or state lie outside the model's range, so the answer is an extrapolation"
 _CHUNK = 256  # candidates; their features then stay in the processor's cache
 
 
@@ -64,7 +55,7 @@ class Linearization(NamedTuple):
 
 def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
     """Return the model's state at rest under these tensions, as it would be without friction."""
-    inputs = _one_row(instance("model", model, BackboneModel), tensions)
+    inputs = one_row(instance("model", model, BackboneModel), tensions)
     return found_rest(model.system, inputs[0])
 
 
@@ -72,7 +63,7 @@ def predict_trajectory(
     model: BackboneModel, state: Array, tensions: Array, tip_only: bool = False
 ) -> Trajectories:
     """Roll out tensions (candidates, steps, tendons), each row held for one model step."""
-    state, tensions = _checked_state(model, state), array("tensions", tensions, finite=False)
+    state, tensions = checked_state(model, state), array("tensions", tensions, finite=False)
     model = model.for_state(state)
     if tensions.ndim != 3 or not tensions.size:
         raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
@@ -122,8 +113,8 @@ def solve_tensions(
     Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
     default to the model's range, and cannot go beyond it.
 
-    For a motor drive, the limits and the answer are pulls in m. It takes those nearest to the present
-    ones that leave no tendon slack, and keeps each within its ``max_tension``, if the limits allow
+    For a motor drive, the limits and the answer are pulls in m. It takes those nearest to the
+    present ones that leave no tendon slack and none over its ``max_tension``, if the limits allow
     that. An arm that already rests at the target keeps its pulls. A model from data alone counts as
     motor-driven if its inputs go well below zero.
 
@@ -138,7 +129,7 @@ def solve_tensions(
             none, or without a state, zero. A drive by tension ignores them.
     """
     instance("model", model, BackboneModel)
-    state = None if state is None else _checked_state(model, state)
+    state = None if state is None else checked_state(model, state)
     model = model if state is None else model.for_state(state)
     goal = np.array(vector("target", target, 3))
     if np.abs(goal).max() > 1e4:
@@ -151,7 +142,7 @@ def solve_tensions(
             f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
         )
     system, readout = model.system, model.readout
-    near = None if present is None else _one_row(model, present)[0]
+    near = None if present is None else one_row(model, present)[0]
     if not motor_driven(model):
         near = None
     elif near is None:
@@ -172,7 +163,7 @@ def linearize(
     model: BackboneModel, state: Array, tensions: Sequence[float] | Array
 ) -> Linearization:
     """Return the linear model that is exact at this state and these tensions."""
-    state, inputs = _checked_state(model, state), _one_row(model, tensions)
+    state, inputs = checked_state(model, state), one_row(model, tensions)
     model = model.for_state(state)
     a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
     c = tip_jacobian(model.readout, state)
@@ -181,116 +172,10 @@ def linearize(
     return Linearization(a, b, c, *offsets, model.time_step)
 
 
-def predict_loaded_shape(
-    model: BackboneModel | Arm,
-    tensions: Sequence[float] | Array,
-    payload: float = 0.0,
-    wrenches: Sequence[Wrench] = (),
-    state: Array | None = None,
-) -> LoadedShape:
-    """Return the arm at rest under inputs and outside loads, with the tip's compliance.
-
-    Args:
-        model: A model with an arm, or an arm's description alone.
-        tensions: (tendons,) in N; with a motor drive, the pulls in m.
-        payload: In kg at the tip, beyond the arm's and the state's.
-        wrenches: Forces and moments that keep their direction in the base frame.
-        state: Of the model, from which the arm creeps to its rest. Friction counts from there.
-            Without it the arm starts unloaded, and friction is left out.
-    """
-    if isinstance(model, Arm):
-        if state is not None:
-            raise InputError("a state belongs to a model, and this is an arm's description")
-        rod, notes = Rod(model), []
-        inputs = rod.check_tensions(array("tensions", tensions, (None,), finite=False))
-        start = rod.layout.still(rod.rest_shape, inputs)
-    else:
-        inputs = _one_row(instance("model", model, BackboneModel), tensions)[0]
-        rod, start, notes = _rod_of(model, state, inputs)
-    if rod.arm.friction and state is None:
-        rod, notes = (
-            rod.varied(replace(rod.arm, friction=0.0), rod.learnt),
-            [*notes, _FRICTION_LEFT_OUT],
-        )
-    loads = listed("wrenches", wrenches, Wrench)
-    if len(loads) > MAX_WRENCHES:
-        raise InputError(f"{len(loads):,} wrenches are over the limit of {MAX_WRENCHES:,}")
-    for each in loads:
-        number("a wrench's arc_length", each.arc_length, most=rod.length * (1 + 1e-9))
-        number("a wrench's force or moment", np.abs([each.force, each.moment]).max(), most=1e9)
-    loads = [replace(each, arc_length=min(each.arc_length, rod.length)) for each in loads]
-    if mass := number("payload", payload, least=0, most=MAX_PAYLOAD):
-        loads.append(Wrench(rod.length, [mass * each for each in rod.arm.gravity]))
-    places = np.linspace(0, rod.length, POINTS)
-    shape = loaded_shape(rod, start[: rod.layout.size], inputs, loads, places)
-    return shape._replace(notes=(*shape.notes, *notes))
-
-
-def simulate_impact(
-    model: BackboneModel,
-    state: Array,
-    plate_pose: Sequence[float] | Array,
-    stiffness: float,
-    tensions: Sequence[float] | Array | None = None,
-    *,
-    touching: bool = False,
-    carrier_mass: float = 0.0,
-    carrier_speed: float = 0.0,
-    drive_force: float = 0.0,
-    duration: float = IMPACT_DURATION,
-) -> Encounter:
-    """Return the force on a plate over time, as the arm runs on from a state with held inputs.
-
-    The arm first moves freely until it reaches the plate. A plate that the backbone is already
-    inside is moved back until it just touches.
-
-    Args:
-        model: A model with an arm.
-        state: Of the model.
-        plate_pose: x, y, z in m and a quaternion x, y, z, w in the base frame, whose z axis is the
-            plate's normal. The free side is the base's.
-        stiffness: Of the plate, in N/m.
-        tensions: (tendons,) in N, or a motor drive's pulls in m; by default the state's.
-        touching: Move the plate along its normal until it just touches the arm.
-        carrier_mass: In kg, of a carrier that slides the base along the normal; 0 for a fixed base.
-        carrier_speed: In m/s, towards the plate.
-        drive_force: In N. With up to this force the carrier tries to keep its speed.
-        duration: In s, from the first contact on.
-    """
-    state = _checked_state(model, state)
-    check_has_arm(model)
-    inputs = _one_row(model, state[model.readout.layout.inputs] if tensions is None else tensions)
-    normal, offset = forces.Plate.from_pose(vector("plate_pose", plate_pose), np.zeros(3))
-    mass = number("carrier_mass", carrier_mass, least=0, most=1e6)
-    plate = Plate(normal.tolist(), offset, number("stiffness", stiffness, above=0, most=1e9), mass)
-    speed = number("carrier_speed", carrier_speed, least=-100, most=100)
-    drive = number("drive_force", drive_force, least=0, most=1e9)
-    if (speed or drive) and not mass:
-        raise InputError("carrier_speed and drive_force need a carrier_mass")
-    duration = number("duration", duration, above=0, most=10)
-    rod, start, notes = _rod_of(model, state, inputs[0])
-    instance("touching", touching, bool)
-    result = encounter(rod, start, inputs[0], plate, touching, speed, drive, duration)
-    return result._replace(notes=(*result.notes, *notes))
-
-
 def motor_driven(model: BackboneModel) -> bool:
     """Return whether the inputs are motors' positions. No tension goes well below zero."""
     low, high = model.input_range
     return model.arm.motor_driven if model.arm else bool(np.all(low < -0.1 * (high - low)))
-
-
-def _rod_of(
-    model: BackboneModel, state: Array | None, inputs: Array
-) -> tuple[Rod, Array, list[str]]:
-    """Return the model's rod and its state, with a note if either is out of range."""
-    least, most = model.input_limits()
-    inside = np.all((inputs >= least) & (inputs <= most))
-    if state is not None:
-        state = _checked_state(model, state)
-        model = model.for_state(state)
-        inside &= model.system.in_range(state[None], inputs[None])[0]
-    return *described_rod(model, state, inputs), [] if inside else [_OUTSIDE]
 
 
 def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array) -> Array | None:
@@ -299,22 +184,6 @@ def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array)
     rest = (system.rest(inputs[None]) if state is None else system.settle(state, inputs[None]))[0]
     there = np.linalg.norm(model.readout.tip(rest) - goal) < NEAR_ENOUGH
     return inputs if there and not system.failed(rest) and system.tendon_load(rest) <= 1 else None
-
-
-def _one_row(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
-    return model.check_inputs(array("tensions", tensions, finite=False).reshape(1, -1))
-
-
-def _checked_state(model: BackboneModel, state: Array) -> Array:
-    instance("model", model, BackboneModel)
-    state = array("state", state, finite=False)
-    if state.shape != (model.system.state_size,):
-        raise InputError(
-            f"the model's state has {model.system.state_size} values, got {state.size}"
-        )
-    if not np.abs(state).max() < 1e12:
-        raise InputError("the state is not finite, or far too large")
-    return state
 
 
 def _limit(

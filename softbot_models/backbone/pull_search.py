@@ -145,7 +145,7 @@ class _Search:
         return np.concatenate([self._readout.tip(q) - self._goal, moved, beyond])
 
     def _jacobian(self, shares: Array, effort: float, weight: float) -> Array:
-        """With E = d(extension)/dq and B the learnt force of a pull, (K + B E) dq = (B / k - E') dT."""
+        """(K + B E) dq = (B / k - E') dT, for E = d(extension)/dq and a pull's learnt force B."""
         q, pulls = self._last = self.rest(shares)
         rod, give = self._rod, self._most / self._stiffnesses
         paths, tips = rod.extensions(q + self._probes), self._readout.tip(q + self._probes)

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from softbot_models.backbone import load_model, planning
+from softbot_models.backbone.rod_requests import IMPACT_DURATION
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState
 from softbot_models.nodes import conversions
+from softbot_models.nodes.background import BackgroundShell
 from softbot_models.nodes.conversions import doubles
-from softbot_models.nodes.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.planner import Planner, PlannerSettings
-from softbot_models.srv import Linearize, PredictTrajectory, SolveTensions
+from softbot_models.srv import (
+    Linearize,
+    PredictLoadedShape,
+    PredictTrajectory,
+    SimulateImpact,
+    SolveTensions,
+)
 
 _OUTSIDE = "outside the model's range, so the answer is an extrapolation"
 
 
-class BackbonePlanner(Shell[PlannerSettings]):
+class BackbonePlanner(BackgroundShell[PlannerSettings]):
     """Answers from a given state, or from the latest on ``backbone_state``."""
 
     def __init__(self) -> None:
@@ -34,6 +43,12 @@ class BackbonePlanner(Shell[PlannerSettings]):
         self.serve(PredictTrajectory, "predict_trajectory", self._predict)
         self.serve(SolveTensions, "solve_tensions", self._solve)
         self.serve(Linearize, "linearize", self._linearize)
+        # A model keeps working memory, so each thread has its own. One without an arm needs none.
+        self._for_shapes, self._for_impacts = (
+            load_model(self.settings.model) if self._model.arm else self._model for _ in range(2)
+        )
+        self.serve_in_background(PredictLoadedShape, "predict_loaded_shape", self._loaded_shape)
+        self.serve_in_background(SimulateImpact, "simulate_impact", self._impact)
 
     def configure(self, settings: PlannerSettings) -> None:
         self._planner.settings = settings
@@ -60,8 +75,7 @@ class BackbonePlanner(Shell[PlannerSettings]):
         present = None if request.state else planner.present(self.now())
         state = present.state if present else np.asarray(request.state)
         result = planning.predict_trajectory(self._model, state, tensions, request.tip_only)
-        frame_id = planner.latest.frame_id if planner.latest else self.settings.frame_id
-        conversions.stamped(response, present.stamp if present else 0, frame_id)
+        conversions.stamped(response, present.stamp if present else 0, planner.frame_id)
         response.time_step = self._model.time_step
         response.steps, response.points = result.positions.shape[1:3]
         response.positions = doubles(result.positions)
@@ -92,3 +106,56 @@ class BackbonePlanner(Shell[PlannerSettings]):
             0
         ]:
             response.message = f"this point is {_OUTSIDE}"
+
+    def _loaded_shape(
+        self, request: PredictLoadedShape.Request, response: PredictLoadedShape.Response
+    ) -> Callable[[], None]:
+        planner = self._planner
+        start = planner.start(self.now(), request.state, request.model_id, request.tensions, False)
+        loads = [[(v.x, v.y, v.z) for v in (each.force, each.torque)] for each in request.wrenches]
+        wrenches = planner.wrenches(loads, request.wrench_arc_lengths)
+        conversions.stamped(response, start.stamp, planner.frame_id)
+
+        def work() -> None:
+            shape = planning.predict_loaded_shape(
+                self._for_shapes, start.inputs, request.payload, wrenches, start.state
+            )
+            for name in ("arc_lengths", "positions", "orientations"):
+                setattr(response, name, doubles(getattr(shape, name)))
+            response.tensions, response.buckled = doubles(start.inputs), shape.buckled
+            response.tip_compliance[:] = shape.tip_compliance.ravel()
+            response.message = "; ".join(filter(None, [*shape.notes, start.note]))
+
+        return work
+
+    def _impact(
+        self, request: SimulateImpact.Request, response: SimulateImpact.Response
+    ) -> Callable[[], None]:
+        planner, place, turn = (
+            self._planner,
+            request.plate_pose.position,
+            request.plate_pose.orientation,
+        )
+        start = planner.start(self.now(), request.state, request.model_id, request.tensions, True)
+        conversions.stamped(response, start.stamp, planner.frame_id)
+
+        def work() -> None:
+            assert start.state is not None
+            impact = planning.simulate_impact(
+                self._for_impacts,
+                start.state,
+                [place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w],
+                request.stiffness,
+                start.inputs,
+                touching=request.touching,
+                carrier_mass=request.carrier_mass,
+                carrier_speed=request.carrier_speed,
+                drive_force=request.drive_force,
+                duration=request.duration or IMPACT_DURATION,
+            )
+            response.times, response.forces = doubles(impact.times), doubles(impact.forces)
+            for name in ("peak_force", "first_contact", "distance", "complete"):
+                setattr(response, name, getattr(impact, name))
+            response.message = "; ".join(impact.notes)
+
+        return work

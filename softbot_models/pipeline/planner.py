@@ -5,14 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, planning
+from softbot_models.backbone.described_rod import check_has_arm
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline import settings as declare
 from softbot_models.pipeline.pace import Pace
 from softbot_models.pipeline.state import State
+from softbot_models.rod import Wrench
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,15 @@ class PlannerSettings(declare.Settings):
     timeout: float = declare.real(
         0.5, "Seconds after which a state is not the present one.", above=0
     )
+
+
+class Start(NamedTuple):
+    """Where a request starts."""
+
+    state: Array | None
+    inputs: Array  # to be held, in the drive's unit
+    stamp: int  # ns, of the present state; 0 for any other
+    note: str = ""  # what that leaves out
 
 
 class Planner:
@@ -57,15 +69,63 @@ class Planner:
 
         Empty limits stand for the model's own.
         """
-        state, note = None, ""
-        if self.model.system.has_friction:
-            try:
-                state = self.present(now).state
-            except InputError as error:
-                why = error if self.latest else "no backbone_state has arrived"
-                note = f"friction is left out, since {why}"
-        limits = least or None, most or None
-        return planning.solve_tensions(self.model, target, *limits, state), note
+        left_out = ["friction is left out"] * self.model.system.has_friction
+        left_out += ["the present inputs are taken as zero"] * planning.motor_driven(self.model)
+        present, why = self._present_or_why(now) if left_out else (None, "")
+        note = f"{' and '.join(left_out)}, since {why}" if why else ""
+        start = (present.state, present.inputs) if present else (None, None)
+        return planning.solve_tensions(
+            self.model, target, least or None, most or None, *start
+        ), note
+
+    def start(
+        self,
+        now: int,
+        state: Sequence[float],
+        model_id: str,
+        tensions: Sequence[float],
+        needed: bool,
+    ) -> Start:
+        """Return where a request starts: at its own state, or else at the present one.
+
+        Args:
+            now: In ns.
+            state: The request's; may be empty.
+            model_id: That came with it; may be empty.
+            tensions: The request's; if empty, the state's are taken.
+            needed: Whether the request needs a state even if it gives tensions.
+        """
+        self.check_id(model_id)
+        check_has_arm(self.model)
+        given = np.array(tensions) if len(tensions) else None
+        if len(state):
+            own = np.array(state)
+            return Start(own, own[self.model.readout.layout.inputs] if given is None else given, 0)
+        if given is not None and not needed and (why := self._present_or_why(now)[1]):
+            note = f"the present state and its payload are left out, since {why}"
+            return Start(None, given, 0, note if self.latest else "")
+        present = self.present(now)
+        return Start(present.state, present.inputs if given is None else given, present.stamp)
+
+    @property
+    def frame_id(self) -> str:
+        """The frame of the answers."""
+        return self.latest.frame_id if self.latest else self.settings.frame_id
+
+    def wrenches(
+        self, loads: Sequence[Sequence[Sequence[float]]], places: Sequence[float]
+    ) -> list[Wrench]:
+        """Return pairs of force and moment as wrenches at arc lengths (m), or else at the tip."""
+        if len(places) not in (0, len(loads)):
+            raise InputError(f"{len(loads)} wrenches need as many arc lengths, got {len(places)}")
+        tips = [self.model.readout.length or 0.0] * len(loads)
+        return [Wrench(place, *load) for place, load in zip(places or tips, loads, strict=True)]
+
+    def _present_or_why(self, now: int) -> tuple[State | None, str]:
+        try:
+            return self.present(now), ""
+        except InputError as error:
+            return None, str(error) if self.latest else "no backbone_state has arrived"
 
     def check_id(self, model_id: str) -> None:
         """Refuse an id that is neither empty nor this model's."""

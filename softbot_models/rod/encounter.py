@@ -15,7 +15,7 @@ from softbot_models.rod.loads import Plate
 from softbot_models.rod.mechanics import Rod
 
 HORIZON = 2.0  # s for which the arm is followed while it does not reach the plate
-WORK = 9000  # steps of a rod with few shapes
+WORK = 6500  # steps of a rod with few shapes
 _CLEAR = 1e-9  # m between the arm and a plate that just touches it
 _ROWS = 10  # of the approach, in one call
 _MAX_ROWS = 400
@@ -81,7 +81,7 @@ def encounter(
         times, forces = start + run.times, run.forces
         if start:
             times, forces = np.append(0.0, times), np.append(0.0, forces)
-        contact, complete = start + run.first_contact, run.complete
+        contact, complete = float(start + run.first_contact), run.complete
         if not complete:
             notes.append(
                 f"the limit on work ended the run at {times[-1]:.3g} s; a later peak may be higher"

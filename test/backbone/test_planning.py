@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,15 @@ def test_bad_requests_name_the_cause(model):
     ]:
         with pytest.raises(InputError, match=cause):
             call()
+
+
+def test_a_model_from_data_alone_with_inputs_of_both_signs_stays_near_the_present_ones(data_model):
+    motors, present = (
+        replace(data_model, input_range=np.outer([-32, 32], np.ones(4))),
+        [20, 8, 12, 15],
+    )
+    target = motors.readout.tip(rest_state(motors, [21, 8, 12, 15]))
+    solution = solve_tensions(motors, target, present=present)
+    assert solution.tensions == pytest.approx(present, abs=1.5) and solution.distance < 1e-4
+    lowest = solve_tensions(data_model, target).tensions
+    assert solve_tensions(data_model, target, present=present).tensions == pytest.approx(lowest)

@@ -8,6 +8,7 @@ from rod_support import KINDS, TIMES, inputs_of, plain_model
 
 from softbot_models.backbone import planning
 from softbot_models.common import InputError
+from softbot_models.pipeline.planner import Planner, PlannerSettings
 
 RUBBING = ["tension with friction", "motor with friction"]
 
@@ -97,3 +98,32 @@ def test_a_request_that_would_take_long_is_refused():
         planning.predict_trajectory(
             model, planning.rest_state(model, [0, 0, 0]), np.zeros((300, 100, 3)), True
         )
+
+
+@pytest.mark.parametrize("kind", ["motor", "motor with friction", "learnt force"])
+def test_a_motor_drive_stays_near_its_present_pulls(kind):
+    model = plain_model(kind)
+    home = tip_at_rest(model, np.zeros(6))
+    assert planning.solve_tensions(model, home).tensions == pytest.approx(0, abs=1e-6)
+    for pretension in (5e-4, 2e-3):
+        present = inputs_of(kind)[150] + pretension
+        state = planning.rest_state(model, present)
+        tip = model.readout.tip(state)
+        assert planning.solve_tensions(model, tip, state=state).tensions == pytest.approx(present)
+        nearby = planning.solve_tensions(model, tip_at_rest(model, 1.02 * present), state=state)
+        assert nearby.tensions == pytest.approx(present, abs=3e-4) and nearby.distance < 3e-4
+
+
+def test_no_tendon_is_left_slack_on_the_way_home():
+    model, bent = plain_model("motor"), [0.006, -0.007, -0.007, -0.011, -0.011, -0.011]
+    home = tip_at_rest(model, np.zeros(6))
+    solution = planning.solve_tensions(model, home, state=planning.rest_state(model, bent))
+    q = planning.rest_state(model, solution.tensions)[model.readout.layout.coordinates]
+    assert (solution.tensions + model.system.rod.extensions(q)).min() > -1e-6
+    assert solution.distance < 2e-4 and np.abs(solution.tensions).max() < 2e-3
+
+
+def test_the_planner_says_what_it_assumes_without_a_state():
+    planner = Planner(plain_model("motor"), PlannerSettings())
+    note = planner.solve(0, [0.01, 0, 0.3], [], [])[1]
+    assert note == "the present inputs are taken as zero, since no backbone_state has arrived"
