@@ -29,6 +29,7 @@ NODES = [
     "backbone_predictor",
     "contact_monitor",
     "deflection_server",
+    "tip_controller",
 ]
 
 

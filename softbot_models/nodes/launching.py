@@ -15,7 +15,7 @@ from softbot_models.common import InputError
 from softbot_models.nodes.runner import PARENT_VARIABLE
 from softbot_models.pipeline.parameters import read_parameters
 
-_USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner")
+_USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner", "tip_controller")
 
 
 def common_arguments(params_file: Path | str = "") -> list[DeclareLaunchArgument]:
@@ -51,7 +51,7 @@ def existing(context: Any, name: str) -> str:
     return value and str(Path(value).expanduser().absolute())
 
 
-def node(context: Any, name: str, simulated_time: bool | None = None, **given: str) -> Node:
+def node(context: Any, name: str, simulated_time: bool | None = None, **given: object) -> Node:
     """Return one of our nodes, with the launch arguments applied over the parameter file.
 
     A file that the node would refuse stops the whole launch here, before anything has started.

@@ -70,6 +70,10 @@ class Shell(Node, Generic[S]):
     def tick(self) -> None:
         """Do what has to be done when nothing arrives."""
 
+    def winding_down(self) -> bool:
+        """Return whether a node that was told to stop needs another turn of the executor."""
+        return False
+
     def run(self, stop: object) -> None:
         """Spin until ``stop`` is true, then destroy the node."""
         executor = SingleThreadedExecutor()
@@ -77,7 +81,7 @@ class Shell(Node, Generic[S]):
         gc.freeze()  # a full collection would else walk all the imports, for tens of milliseconds
         self.get_logger().info("ready")
         try:
-            while not stop:
+            while not stop or self.winding_down():
                 try:
                     executor.spin_once()
                 except Exception as error:  # a message that rclpy itself cannot convert

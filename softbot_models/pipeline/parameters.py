@@ -10,6 +10,7 @@ from typing import Any
 
 from softbot_models.common import InputError, unknown
 from softbot_models.files import PathLike
+from softbot_models.pipeline.controller_settings import ControllerSettings
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.parameter_file import Section, absolute, read_sections
 from softbot_models.pipeline.planner import PlannerSettings
@@ -22,12 +23,14 @@ NODE_SETTINGS: dict[str, type[Settings]] = {
     "backbone_planner": PlannerSettings,
     "deflection_server": Settings,
     "contact_monitor": MonitorSettings,
+    "tip_controller": ControllerSettings,
     "arm_simulator": SimulatorSettings,
 }
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 _WILDCARDS = ("*", "**")
 # Names that a lab's own nodes often have too, and that do not show a section was meant for ours.
 _COMMON = {"model", "reliability", "frame_id", "timeout", "watchdog", "hysteresis", "rate", "arm"}
+_COMMON |= {"max_speed", "tolerance", "horizon"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,187 @@
+"""The decisions of tip_controller: when to send, to move and to hold. Stamps are in ns."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.control import ControlError, OscillationError, TipController
+from softbot_models.pipeline.controller_settings import ControllerSettings
+from softbot_models.pipeline.goal_keeper import GoalKeeper, out_of_reach
+from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.interlock import Hold, Interlock
+from softbot_models.pipeline.state import State
+from softbot_models.pipeline.status import Status
+from softbot_models.pipeline.tip_goal import Goal
+
+_JITTER = 0.3  # of a period, by which a state may come early and still get its command
+_REPEAT = 0.04  # s on the wall clock after which held inputs are sent again without a state
+_OSCILLATION = (
+    "The likely cause is a lag of the drive that drive_lag and drive_delay do not state; set them,"
+    " and call ~/enable again"
+)
+
+
+class Supervisor:
+    """Runs a ``TipController`` while it is enabled and the interlock allows, and else holds.
+
+    ``on_state`` and ``on_tick`` return the inputs to send, in N or m, or None to send nothing.
+    """
+
+    def __init__(self, model: BackboneModel, settings: ControllerSettings | None = None) -> None:
+        self.model, self.settings = model, settings or ControllerSettings()
+        self.controller = TipController(model, self.settings.options)
+        self.interlock = Interlock(model, self.settings)
+        self.goals = GoalKeeper(model, self.controller, self.settings)
+        self.enabled = self.settings.enable_at_start
+        self._solves = Tally("solves", "failed")
+        self._failure: Hold | None = None  # of the last solve
+        self._oscillation: Hold | None = None
+        self._sent: Array | None = None  # the last command since it was enabled
+        self._sent_at = 0.0
+        self._due = 0  # the stamp of the state that gets the next command
+
+    def configure(self, settings: ControllerSettings) -> None:
+        """Take new settings, or raise an InputError and keep the old ones."""
+        if settings.options != self.settings.options:
+            self.controller.options = settings.options
+        self.settings = self.interlock.settings = self.goals.settings = settings
+
+    def enable(self, enabled: bool) -> None:
+        """Start from the present inputs and without a target, or stop sending.
+
+        Enabling it while it runs changes nothing, unless an oscillation has stopped it.
+        """
+        if enabled and self.enabled and not self._oscillation:
+            return
+        self.goals.drop("the controller was disabled")
+        self.controller.reset()
+        self._sent = self._sent if enabled else None
+        self.enabled, self._failure, self._oscillation = enabled, None, None
+
+    def add_goal(self, goal: Goal, now: int) -> None:
+        """Take a target or a path. None is kept for later, so that enabling moves nothing."""
+        if not self.enabled:
+            self.goals.refuse(goal, "the controller is not enabled")
+        elif self._oscillation:
+            self.goals.refuse(goal, self._oscillation.message)
+        else:
+            self.goals.add(goal, now)
+
+    def on_status(self, status: Status) -> None:
+        """Take the monitor's verdict."""
+        self.interlock.add_status(status)
+
+    def on_state(self, state: State, now: int) -> Array | None:
+        """Take the newest state. At most one in each control period gets a command."""
+        self.interlock.add_state(state)
+        if self.interlock.state is not state:
+            return self.on_tick(now)
+        self.goals.base = state.frame_id
+        if not (self.enabled and self._is_due(state.stamp)):
+            return None
+        if self._oscillation or self.interlock.hold(now):
+            return self._held(now)
+        try:
+            return self._command(state)
+        except OscillationError as error:
+            text = f"{str(error).rstrip('.') or 'the loop oscillates'}. {_OSCILLATION}"
+            self._oscillation = Hold(Level.ERROR, "oscillation", text)
+            self.goals.drop(text)
+        except (ControlError, InputError, np.linalg.LinAlgError) as error:
+            self._solves.refuse(error)
+            self._failure = Hold(Level.ERROR, "failed solve", f"the solve failed: {error}")
+        return self._held(now)
+
+    def on_tick(self, now: int) -> Array | None:
+        """Repeat the held inputs when no state has. Call it some times a second."""
+        self.goals.retry()
+        if self.enabled and time.monotonic() - self._sent_at >= _REPEAT and self.hold(now):
+            return self._held(now)
+        return None
+
+    def hold(self, now: int) -> Hold | None:
+        """Return why the arm may not be moved, or None."""
+        return self._oscillation or self.interlock.hold(now) or self._failure
+
+    def health(self, now: int, why_silent: Mapping[str, str]) -> Health:
+        """Return the diagnostics. ``why_silent`` is what the graph says of each input topic."""
+        hold, status, goals = self.hold(now), self.interlock.status, self.goals
+        progress = self.controller.progress if goals.measured else None
+        values: dict[str, object] = {
+            "enabled": self.enabled,
+            "holding": self.enabled and hold is not None,
+            "model id": self.model.id,
+            "speed scale": status.forces.speed_scale if status else 0.0,
+            "energy limit": self.interlock.energy_limit.joules,
+            **goals.tally.values(),
+            **self._solves.values(),
+            **self.interlock.states.values(),
+            **goals.transforms.tally.values(),
+        }
+        if progress:
+            for name in ("error", "distance", "out_of_reach", "slowdown"):
+                values[name.replace("_", " ")] = float(getattr(progress, name))
+        level, cause, text = Level.OK, "idle", "enabled, without a target"
+        if not self.enabled:
+            cause, text = "disabled", "disabled: it sends nothing until ~/enable"
+        elif goals.active:
+            cause, text = "tracking", "following the target"
+            if progress:
+                text = f"the tip is {1e3 * progress.distance:.1f} mm from the target"
+        if hold:
+            why = ": ".join(filter(None, (hold.message, why_silent.get(hold.cause))))
+            doing = "waiting for the present inputs" if self._sent is None else "holding the inputs"
+            level, cause = hold.level if self.enabled else Level.WARN, f"{cause}, {hold.cause}"
+            text = f"{doing}: {why}" if self.enabled else f"{text}; {why}"
+        warnings = {
+            "reach": progress and progress.out_of_reach and out_of_reach(progress.out_of_reach),
+            "refused": goals.tally.complaint(),
+            "failed": not self._failure and self._solves.complaint(),
+            "monitor": not hold and status and status.level and f"the monitor: {status.message}",
+        }
+        for name, warning in warnings.items():
+            if warning:
+                level, cause, text = max(level, Level.WARN), f"{cause}, {name}", f"{text}; {warning}"
+        return Health(level, cause, text, values)
+
+    def _is_due(self, stamp: int) -> bool:
+        period = round(self.controller.period * 1e9)
+        early = (self._due - stamp) / period
+        if _JITTER < early <= 1 + _JITTER:
+            return False
+        self._due = (self._due if abs(early) <= _JITTER else stamp) + period
+        return True
+
+    def _command(self, state: State) -> Array:
+        status = self.interlock.status
+        assert status is not None
+        # It stays if the solve raises anything unforeseen, so that the timer then holds.
+        self._failure = Hold(Level.ERROR, "failed solve", "the solve failed")
+        scale, energy = status.forces.speed_scale, self.interlock.energy_limit.joules
+        inputs = self.controller.command(state.stamp, state.state, state.inputs, scale, energy)
+        if not np.isfinite(inputs).all():
+            raise ControlError("its result is not finite")
+        self._failure = None
+        self._solves.accepted += 1
+        self.goals.after_command(state.stamp)
+        return self._send(inputs)
+
+    def _held(self, now: int) -> Array | None:
+        """Return the last command. Measured inputs serve only once, or their error would add up."""
+        held, state = self._sent, self.interlock.state
+        if held is None:
+            if state is None or self.interlock.state_problem(now):
+                return None
+            held = state.inputs
+        self.controller.hold(held)
+        return self._send(held)
+
+    def _send(self, inputs: Array) -> Array:
+        self._sent, self._sent_at = np.array(inputs), time.monotonic()
+        return self._sent
