@@ -1,23 +1,39 @@
-"""The example controller, steering the simulated arm around a circle."""
+"""A controller on the simulated arm: the example on its circle, or tip_controller on any arm."""
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 
+from softbot_models.common import InputError
 from softbot_models.nodes import launching
 
 
 def nodes(context: LaunchContext) -> list:
-    names = ["arm_simulator", "backbone_predictor", "backbone_planner", "contact_monitor"]
-    speed = {"speed": float(context.launch_configurations["speed"])}
-    controller = launching.process(context, "follow_path.py", parameters=[speed])
-    return [*(launching.node(context, name) for name in names), controller]
+    given, enable = context.launch_configurations, launching.is_true(context, "enable")
+    given["tip_controller"] = given["tip_controller"] or str(bool(given["arm"] or enable))
+    arm = ""
+    if launching.is_true(context, "tip_controller"):
+        arm = launching.simulated_scene(context).arm
+        controller = launching.node(context, "tip_controller", enable_at_start=enable)
+    elif given["arm"]:
+        raise InputError("the example knows only the reference arm; use tip_controller:=true")
+    else:
+        speed = {"speed": float(given["speed"])}
+        controller = launching.process(context, "follow_path.py", parameters=[speed])
+    names = ["backbone_predictor", "backbone_planner", "contact_monitor"]
+    simulator = launching.node(context, "arm_simulator", arm=arm)
+    return [simulator, *(launching.node(context, name) for name in names), controller]
 
 
 def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             *launching.common_arguments(),
-            launching.argument("speed", "0.1", "Of the tip along the path, in m/s."),
+            launching.argument("speed", "0.1", "Of the tip along the example's path, in m/s."),
+            launching.argument(
+                "tip_controller", "", "Run it instead of the example; arm or enable implies it."
+            ),
+            launching.argument("arm", "", "Arm file, or two_sections; empty for the reference."),
+            launching.argument("enable", "false", "Enable tip_controller from the start."),
             OpaqueFunction(function=nodes),
         ]
     )

@@ -9,6 +9,7 @@ from softbot_models.nodes import launching
 def nodes(context: LaunchContext) -> list:
     names = ["backbone_predictor", "deflection_server", "contact_monitor"]
     names += ["backbone_planner"] * launching.is_true(context, "planner")
+    names += ["tip_controller"] * launching.is_true(context, "tip_controller")
     given = context.launch_configurations["use_sim_time"]
     simulated_time = launching.is_true(context, "use_sim_time") if given else None
     return [launching.node(context, name, simulated_time) for name in names]
@@ -22,6 +23,7 @@ def generate_launch_description() -> LaunchDescription:
                 "use_sim_time", "", "Follow /clock; empty for the file's, or false."
             ),
             launching.argument("planner", "true", "Also run the services for controllers."),
+            launching.argument("tip_controller", "false", "Also run it; it waits for ~/enable."),
             OpaqueFunction(function=nodes),
         ]
     )

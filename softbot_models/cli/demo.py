@@ -8,13 +8,16 @@ import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softbot_models.cli import arguments
+from softbot_models.backbone import load_model
+from softbot_models.cli import arguments, demo_control
 from softbot_models.cli.demo_picture import draw
 from softbot_models.contact.alarm import Level
 from softbot_models.files import shipped
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 _NODES = ("arm_simulator", "backbone_predictor", "contact_monitor", "deflection_server")
 _START_TIME = 180.0  # s that the nodes get to come up; on a first run they compile
+_NOT_STARTED = f"the nodes did not find each other within {_START_TIME:g} s"
 _ALARM_TIME = 5.0  # s of the script by which its alarm has come and gone
 
 
@@ -41,11 +45,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"an arm file, or {EXAMPLE} (default: the reference arm)",
     )
     parser.add_argument(
+        "--control",
+        action="store_true",
+        help="let tip_controller steer the tip along a path, instead of the script and the push",
+    )
+    parser.add_argument(
         "--duration",
         type=float,
         default=12.0,
         metavar="S",
-        help="of the script, which a push follows (default: 12)",
+        help="of the script, which a push follows, or of the path (default: 12)",
     )
     parser.add_argument(
         "-o", "--output", default="softbot_demo.png", metavar="FILE.png", help="the picture"
@@ -57,22 +66,45 @@ def run(options: Namespace) -> int:
     duration = number("--duration", options.duration, least=0.5, most=600)
     arguments.check_output(options.output, [options.arm])
     with tempfile.TemporaryDirectory(prefix="softbot_demo_") as folder:
-        return _run(demo_scene(options.arm, Path(folder)), duration, options.output, stop)
+        show = _run_controller if options.control else _run
+        return show(demo_scene(options.arm, Path(folder)), duration, options.output, stop)
 
 
-def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
+@contextmanager
+def _started(
+    scene: DemoScene, names: Sequence[str], *more: str
+) -> Iterator[tuple[str, Callable[[], list[str]]]]:
+    """Run nodes with further ROS arguments. Yield their namespace, and what lists the ended."""
     keep_traffic_local()
     namespace = f"/softbot_demo_{os.getpid()}"  # so that no real arm hears its commands
     ros_arguments = ["-r", f"__ns:={namespace}", "--params-file", str(shipped("config/demo.yaml"))]
     if scene.arm:
         for name, path in (("arm", scene.arm), ("model", scene.model)):
             ros_arguments += ["-p", f"{name}:={json.dumps(path, ensure_ascii=False)}"]
-    print(f"Starting {', '.join(_NODES)} in {namespace}", flush=True)
-    with ros([]), running(_NODES, ros_arguments) as processes:
-        from softbot_models.nodes.demo import Demo
+    print(f"Starting {', '.join(names)} in {namespace}", flush=True)
+    with ros([]), running(names, [*ros_arguments, *more]) as processes:
+        yield namespace, lambda: [name for name in names if processes[name].poll() is not None]
 
-        def ended() -> list[str]:
-            return [name for name, process in processes.items() if process.poll() is not None]
+
+def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
+    with _started(scene, demo_control.NODES, "-p", "use_markers:=true") as (namespace, ended):
+        from softbot_models.nodes.control_demo import ControlDemo
+
+        demo, problem = ControlDemo(namespace, lambda: bool(stop or ended())), _NOT_STARTED
+        if demo.wait(_START_TIME, demo.ready):
+            problem = demo_control.perform(demo, load_model(scene.model), duration, picture)
+        if ended():
+            problem = f"{ended()[0]} ended early"
+        demo.destroy_node()
+    if stop or not problem:
+        return 0
+    print(f"softbot demo: {problem}", file=sys.stderr)
+    return 1
+
+
+def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
+    with _started(scene, _NODES) as (namespace, ended):
+        from softbot_models.nodes.demo import Demo
 
         demo = Demo(namespace, lambda: bool(stop or ended()))
         problem = _perform(demo, scene, duration)
@@ -127,7 +159,7 @@ def _report(touch: Touch) -> bool:
 def _perform(demo: Demo, scene: DemoScene, duration: float) -> str:
     """Return what went wrong, if anything did."""
     if not demo.wait(_START_TIME, demo.ready):
-        return f"the nodes did not find each other within {_START_TIME:g} s"
+        return _NOT_STARTED
     if not scene.arm and (problem := _compare_deflection(demo)):
         return problem
     shown = None

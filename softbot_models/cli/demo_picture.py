@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from softbot_models.cli import output
+from softbot_models.common import Array
 from softbot_models.contact.alarm import Level
+from softbot_models.recordings.messages import header_stamp
 
 if TYPE_CHECKING:
+    from softbot_models.nodes.control_demo import ControlDemo
     from softbot_models.nodes.demo import Frame, Touch
 
 
@@ -37,6 +40,34 @@ def draw(frames: Sequence[Frame], touch: Touch, path: str) -> None:
     force.legend(loc="upper right", fontsize="small")
     _draw_touch(axes["touch"], touch)
     output.save_figure(picture, path)
+
+
+def draw_control(demo: ControlDemo, path: Array, unit: str, file: str) -> None:
+    """Draw a path (points, 3) and the true tip, the error, the commands and the impact force."""
+    picture, frames = output.figure(10, 5.6), demo.frames
+    axes = picture.subplot_mosaic([["path", name] for name in ("error", "inputs", "force")])
+    tips, origin = 1e3 * np.array([frame.true[-1] for frame in frames]), frames[0].stamp
+    axes["path"].plot(*1e3 * path[:, :2].T, "k--", label="path", zorder=3, linewidth=1)
+    axes["path"].plot(*tips[:, :2].T, label="true tip, from the simulator", linewidth=2)
+    axes["path"].set(xlabel="x (mm)", ylabel="y (mm)")
+    axes["path"].set_aspect("equal", adjustable="datalim")
+    axes["path"].legend(loc="upper right", fontsize="small")
+
+    def seconds(messages: Sequence[Any]) -> list[float]:
+        return [(header_stamp(message) - origin) / 1e9 for message in messages]
+
+    measured = [each for each in demo.feedback if each.error >= 0]
+    axes["error"].plot(seconds(measured), [1e3 * each.error for each in measured])
+    axes["error"].set(ylabel="from the reference (mm)")
+    axes["inputs"].plot(seconds(demo.commands), [each.tensions for each in demo.commands])
+    axes["inputs"].set(ylabel=unit)
+    statuses, force = [frame.status for frame in frames], axes["force"]
+    force.plot(seconds(statuses), [status.bound_force for status in statuses], label="bound")
+    force.axhline(statuses[-1].force_limit, color="C3", linestyle="--", label="limit")
+    _shade_levels(force, frames, origin)
+    force.set(xlabel="time (s)", ylabel="impact force (N)")
+    force.legend(loc="upper right", fontsize="small")
+    output.save_figure(picture, file)
 
 
 def _draw_touch(axis: Any, touch: Touch) -> None:

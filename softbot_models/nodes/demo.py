@@ -52,20 +52,14 @@ class Touch(NamedTuple):
     frames: list[Frame]
 
 
-class Demo(Node):
-    """``cancelled`` is asked while waiting."""
+class Watcher(Node):
+    """Joins the states, markers and statuses of each stamp. ``cancelled`` ends any wait."""
 
     def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
         super().__init__("softbot_demo", namespace=namespace)
         self.frames: list[Frame] = []
         self._cancelled = cancelled
         self._parts: dict[int, dict[str, object]] = {}
-        self._commands = self.create_publisher(TendonTensions, "tension_commands", 10)
-        self._pushes = self.create_publisher(Push, "push", 10)
-        self._parameters = self.create_client(SetParameters, "backbone_predictor/set_parameters")
-        self._loads: list[ExternalLoad] = []
-        self.create_subscription(ExternalLoad, "external_load", self._loads.append, 200)
-        self._deflection = self.create_client(PredictDeflection, "predict_deflection")
         self._gather(
             BackboneState, "backbone_state", "predicted", lambda m: np.reshape(m.positions, (-1, 3))
         )
@@ -80,6 +74,38 @@ class Demo(Node):
         while not done() and not self._cancelled() and (left := deadline - time.monotonic()) > 0:
             self._spinner.spin_once(min(left, 0.05))
         return bool(done())
+
+    def _ask(self, client: Any, request: Any) -> Any:
+        for _ in range(3):  # a reply is lost if the server has not yet discovered our client
+            future = client.call_async(request)
+            if self.wait(2.0, future.done):
+                return future.result()
+        return None
+
+    def _gather(
+        self, message_type: type, topic: str, part: str, convert: Callable[..., object]
+    ) -> None:
+        def collect(message: object) -> None:
+            stamp = header_stamp(message)
+            parts = self._parts.setdefault(stamp, {})
+            parts[part] = convert(message)
+            if len(parts) == 3:
+                self.frames.append(Frame(stamp, **self._parts.pop(stamp)))  # type: ignore[arg-type]
+
+        self.create_subscription(message_type, topic, collect, 200)
+
+
+class Demo(Watcher):
+    """Commands the simulator itself."""
+
+    def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
+        super().__init__(namespace, cancelled)
+        self._commands = self.create_publisher(TendonTensions, "tension_commands", 10)
+        self._pushes = self.create_publisher(Push, "push", 10)
+        self._parameters = self.create_client(SetParameters, "backbone_predictor/set_parameters")
+        self._loads: list[ExternalLoad] = []
+        self.create_subscription(ExternalLoad, "external_load", self._loads.append, 200)
+        self._deflection = self.create_client(PredictDeflection, "predict_deflection")
 
     def ready(self) -> bool:
         """Return whether every node has been heard from."""
@@ -133,22 +159,3 @@ class Demo(Node):
         self.wait(_PUSH_TIME + 2 * _WATCH_TIME)
         loads = [(header_stamp(each), conversions.read_load(each)) for each in self._loads]
         return Touch(push, stamp, stamp + round(_PUSH_TIME * 1e9), loads, self.frames[first:])
-
-    def _ask(self, client: Any, request: Any) -> Any:
-        for _ in range(3):  # a reply is lost if the server has not yet discovered our client
-            future = client.call_async(request)
-            if self.wait(2.0, future.done):
-                return future.result()
-        return None
-
-    def _gather(
-        self, message_type: type, topic: str, part: str, convert: Callable[..., object]
-    ) -> None:
-        def collect(message: object) -> None:
-            stamp = header_stamp(message)
-            parts = self._parts.setdefault(stamp, {})
-            parts[part] = convert(message)
-            if len(parts) == 3:
-                self.frames.append(Frame(stamp, **self._parts.pop(stamp)))  # type: ignore[arg-type]
-
-        self.create_subscription(message_type, topic, collect, 200)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from launch.actions import DeclareLaunchArgument
 from launch_ros.actions import Node
@@ -14,6 +17,9 @@ from launch_ros.utilities import prefix_namespace
 from softbot_models.common import InputError
 from softbot_models.nodes.runner import PARENT_VARIABLE
 from softbot_models.pipeline.parameters import read_parameters
+
+if TYPE_CHECKING:
+    from softbot_models.pipeline.demo_scene import DemoScene
 
 _USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner", "tip_controller")
 
@@ -49,6 +55,18 @@ def existing(context: Any, name: str) -> str:
     if value and not Path(value).expanduser().exists():
         raise InputError(f"{name}:={value} does not exist")
     return value and str(Path(value).expanduser().absolute())
+
+
+def simulated_scene(context: Any, script: str = "") -> DemoScene:
+    """Return the files for the launch argument ``arm``, and set ``model`` to the one for it."""
+    from softbot_models.pipeline.demo_scene import demo_scene  # it imports the whole fit
+
+    folder = Path(tempfile.mkdtemp(prefix="softbot_demo_"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    arm, model = context.launch_configurations["arm"], existing(context, "model")
+    scene = demo_scene(arm, folder, model, script)
+    context.launch_configurations["model"] = scene.model
+    return scene
 
 
 def node(context: Any, name: str, simulated_time: bool | None = None, **given: object) -> Node:

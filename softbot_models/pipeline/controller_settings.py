@@ -18,15 +18,17 @@ class ControllerSettings(declare.Settings):
     enable_at_start: bool = flag(False, "Start as if `~/enable` had been called.", fixed=True)
     min_inputs: tuple[float, ...] = listed("N or m: one, or one each; empty for the model's least.")
     max_inputs: tuple[float, ...] = listed("The same for the greatest inputs.")
-    max_input_rate: float = real(0.0, "N/s or m/s of each input; 0 to take it from the model.")
+    max_input_rate: float = real(0.0, "N/s or m/s of each input; 0 for four times its range.")
     pretension: float = real(1.0, "N that each tendon keeps.")
-    drive_lag: float = real(0.0, "Seconds: the drive's first-order time constant.", most=10)
-    drive_delay: float = real(0.0, "Seconds until a command starts to act.", most=1)
+    drive_lag: float = real(0.0, "Seconds: the drive's first-order time constant.", most=1)
+    drive_delay: float = real(0.0, "Seconds of its dead time, beyond one control period.", most=1)
     max_speed: float = real(0.25, "m/s of the tip, to a target or to a path's start.", above=0)
     hold_direction: bool = flag(False, "Also turn the tip along the target's z axis.")
     tolerance: float = real(0.001, "m within which the tip has reached a target.", above=0)
     horizon: float = real(0.0, "Seconds that it plans ahead; 0 to take them from the model.")
-    move_weight: float = real(1.0, "Factor on the cost of changing inputs; more is calmer.", above=0)
+    move_weight: float = real(
+        1.0, "Factor on the cost of changing inputs; more is calmer.", above=0
+    )
     timeout: float = real(
         0.25, "Seconds by which a state or a status may be old or ahead.", above=0, most=3600
     )

@@ -50,7 +50,9 @@ class EnergyLimit:
             return None
         stiffness = bound * last_bound * (bound - last_bound) / (2 * determinant)
         drive = bound / 2 - stiffness * energy / bound
-        return (stiffness, max(drive, 0.0)) if stiffness > 0 and drive > -_ROUNDING * bound else None
+        return (
+            (stiffness, max(drive, 0.0)) if stiffness > 0 and drive > -_ROUNDING * bound else None
+        )
 
     def _from_one(self, bound: float, energy: float) -> tuple[float, float]:
         if energy < _AT_REST:

@@ -14,6 +14,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.controller_settings import ControllerSettings
 from softbot_models.pipeline.energy_limit import EnergyLimit
 from softbot_models.pipeline.health import Tally
+from softbot_models.pipeline.pace import Pace
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
 
@@ -51,6 +52,7 @@ class Interlock:
         self._heard_at = {STATES: -math.inf, STATUSES: -math.inf}
         self._judged_by = 0  # the stamp that the monitor must have reached
         self._interruption = ""
+        self._pace = Pace(model)
 
     def add_state(self, state: State) -> None:
         """Take a state from the predictor."""
@@ -63,6 +65,8 @@ class Interlock:
             return
         self.states.accepted += 1
         previous, self.state, self._invalid = self.state, state, ""
+        timeout = self._pace.patience(self.settings.timeout)
+        self._pace.update(state.stamp)
         if previous is None:
             return
         step = state.stamp - previous.stamp
@@ -71,7 +75,7 @@ class Interlock:
             self._interruption = "the predictor has restarted"
             if step < 0:
                 self.status = None
-        elif step > self.settings.timeout * 1e9 and state.stamp > self._judged_by:
+        elif step > timeout * 1e9 and state.stamp > self._judged_by:
             # A new process counts its restarts from 0 again. The monitor tells the two apart.
             self._judged_by, self._interruption = state.stamp, "the states have paused"
 
@@ -105,15 +109,18 @@ class Interlock:
         return None
 
     def _unheard(self, topic: str) -> bool:
-        return time.monotonic() - self._heard_at[topic] > self.settings.watchdog
+        return time.monotonic() - self._heard_at[topic] > self._pace.patience(
+            self.settings.watchdog
+        )
 
     def _silence(self, topic: str, stamp: int | None, now: int) -> Hold | None:
         if stamp is None:
             return Hold(Level.STALE, topic, f"no {topic} has arrived")
         if self._unheard(topic):
-            text = f"no {topic} for over {self.settings.watchdog:g} s on the wall clock"
+            text = f"no {topic} for {time.monotonic() - self._heard_at[topic]:.1f} s"
             return Hold(Level.STALE, topic, text)
-        if abs(age := (now - stamp) / 1e9) > self.settings.timeout:
+        age, timeout = (now - stamp) / 1e9, self.settings.timeout
+        if not -timeout <= age <= self._pace.patience(timeout):
             side = "old" if age > 0 else "ahead of the clock"
             return Hold(Level.STALE, topic, f"the latest {topic} is {abs(age):.3g} s {side}")
         return None

@@ -21,10 +21,7 @@ from softbot_models.pipeline.tip_goal import Goal
 
 _JITTER = 0.3  # of a period, by which a state may come early and still get its command
 _REPEAT = 0.04  # s on the wall clock after which held inputs are sent again without a state
-_OSCILLATION = (
-    "The likely cause is a lag of the drive that drive_lag and drive_delay do not state; set them,"
-    " and call ~/enable again"
-)
+_OSCILLATION = "Check drive_lag first, and then call ~/enable again"
 
 
 class Supervisor:
@@ -141,13 +138,20 @@ class Supervisor:
             text = f"{doing}: {why}" if self.enabled else f"{text}; {why}"
         warnings = {
             "reach": progress and progress.out_of_reach and out_of_reach(progress.out_of_reach),
+            "direction": self.settings.hold_direction
+            and not self.controller.can_hold_direction
+            and "hold_direction has no effect, since this arm cannot turn its tip in place",
             "refused": goals.tally.complaint(),
             "failed": not self._failure and self._solves.complaint(),
             "monitor": not hold and status and status.level and f"the monitor: {status.message}",
         }
         for name, warning in warnings.items():
             if warning:
-                level, cause, text = max(level, Level.WARN), f"{cause}, {name}", f"{text}; {warning}"
+                level, cause, text = (
+                    max(level, Level.WARN),
+                    f"{cause}, {name}",
+                    f"{text}; {warning}",
+                )
         return Health(level, cause, text, values)
 
     def _is_due(self, stamp: int) -> bool:

@@ -28,7 +28,9 @@ class Outcome(NamedTuple):
 class Goal:
     """One pose from ``tip_target``, or the poses of a FollowTipPath goal."""
 
-    poses: Sequence[Sequence[float]] | Array  # (poses, 7): x, y, z in m, and a quaternion x, y, z, w
+    poses: (
+        Sequence[Sequence[float]] | Array
+    )  # (poses, 7): x, y, z in m, and a quaternion x, y, z, w
     frame_id: str = ""  # empty for the frame of the states
     stamp: int = 0  # ns, of the transform; 0 for the time of receipt
     times: Sequence[float] = ()  # s from the path's start; a single pose needs none

@@ -1,0 +1,64 @@
+"""The node of `softbot demo --control`: it enables tip_controller, and sends it a path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.action import ActionClient
+from std_srvs.srv import SetBool
+
+from softbot_models.action import FollowTipPath
+from softbot_models.common import Array
+from softbot_models.contact.alarm import Level
+from softbot_models.msg import TendonTensions
+from softbot_models.nodes import conversions
+from softbot_models.nodes.demo import Watcher
+
+
+class ControlDemo(Watcher):
+    """Keeps the controller's commands and feedback beside the frames."""
+
+    def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
+        super().__init__(namespace, cancelled)
+        self.commands: list[TendonTensions] = []
+        self.feedback: list[FollowTipPath.Feedback] = []
+        self.create_subscription(TendonTensions, "tension_commands", self.commands.append, 200)
+        self._paths = ActionClient(self, FollowTipPath, "follow_tip_path")
+        self._enable = self.create_client(SetBool, "tip_controller/enable")
+
+    def ready(self) -> bool:
+        """Return whether every node has been heard from."""
+        heard = self.frames and self.frames[-1].status.level != Level.STALE
+        return bool(heard and self._enable.service_is_ready() and self._paths.server_is_ready())
+
+    def follow(
+        self, times: Array, positions: Array, patience: float, show: Callable[[Any], None]
+    ) -> FollowTipPath.Result | None:
+        """Enable the controller, and return its result for a path, or None if none comes.
+
+        Args:
+            times: (points,) in s.
+            positions: (points, 3) in m in the base frame.
+            patience: Seconds to wait for the result.
+            show: Called with each feedback.
+        """
+
+        def on_feedback(message: Any) -> None:
+            self.feedback.append(message.feedback)
+            show(message.feedback)
+
+        if self._ask(self._enable, SetBool.Request(data=True)) is None:
+            return None
+        del self.frames[:-1]
+        poses = [conversions.pose(row) for row in positions.tolist()]
+        goal = FollowTipPath.Goal(times=conversions.doubles(times), poses=poses)
+        accepted = self._paths.send_goal_async(goal, on_feedback)
+        if not self.wait(patience, accepted.done):
+            return None
+        ended = accepted.result().get_result_async()
+        return ended.result().result if self.wait(patience, ended.done) else None
+
+    def destroy_node(self) -> None:
+        self._paths.destroy()
+        super().destroy_node()
