@@ -13,13 +13,16 @@ import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PointStamped, PoseArray
 from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
+from std_srvs.srv import SetBool
 from support import ROOT
 
-from softbot_models.nodes.conversions import tensions_message
+from softbot_models.action import FollowTipPath
+from softbot_models.nodes.conversions import pose, tensions_message
 from softbot_models.nodes.runner import PARENT_VARIABLE
 from softbot_models.pipeline.parameters import NODE_SETTINGS
 from softbot_models.recordings.messages import header_stamp, marker_values
@@ -48,6 +51,9 @@ class Graph(contextlib.AbstractContextManager):
             finally:
                 process.kill()
         self.executor.shutdown()
+        for waitable in list(self.node.waitables):
+            if isinstance(waitable, ActionClient):
+                waitable.destroy()
         self.node.destroy_node()
         for process in self.processes:
             log = process.log.read_text()
@@ -202,6 +208,40 @@ def follow_the_example(graph, seconds):
     monitor, targets, markers = start_the_example(graph)
     graph.until(lambda: len(targets) > 100 * seconds, timeout=seconds + PATIENCE)
     return monitor, *path_and_tips(targets, markers)
+
+
+def start_the_controller(graph, meanwhile=None, **parameters):
+    """Start tip_controller on the simulator, with parameters for all. Return the processes."""
+    names = ("tip_controller", "contact_monitor", "backbone_predictor")
+    processes = {name: graph.start(name, **parameters) for name in names}
+    graph.until(lambda: all(graph.health(name)[1] for name in names))
+    processes["arm_simulator"] = graph.start("arm_simulator", **parameters)
+    graph.until(lambda: graph.health("arm_simulator")[1])
+    graph.until(lambda: graph.health("tip_controller")[0] == 0, meanwhile)
+    return processes
+
+
+class PathClient:
+    """Enables tip_controller and sends it goals."""
+
+    def __init__(self, graph):
+        self.graph, self.feedback, self.handle = graph, [], None
+        self.client = ActionClient(graph.node, FollowTipPath, "follow_tip_path")
+        graph.until(self.client.server_is_ready)
+        graph.meet()
+
+    def enable(self, enabled=True):
+        return self.graph.call(SetBool, "tip_controller/enable", data=enabled)
+
+    def send(self, positions, times=(), frame_id="", **fields):
+        """Return the future of the goal's result."""
+        poses = [pose(row) for row in np.reshape(positions, (-1, 3)).astype(float).tolist()]
+        goal = FollowTipPath.Goal(times=[float(each) for each in times], poses=poses, **fields)
+        goal.header.frame_id = frame_id
+        accepted = self.client.send_goal_async(goal, lambda m: self.feedback.append(m.feedback))
+        self.graph.until(accepted.done)
+        self.handle = accepted.result()
+        return self.handle.get_result_async()
 
 
 def clock_message(now):

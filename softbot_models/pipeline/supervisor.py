@@ -21,7 +21,7 @@ from softbot_models.pipeline.tip_goal import Goal
 
 _JITTER = 0.3  # of a period, by which a state may come early and still get its command
 _REPEAT = 0.04  # s on the wall clock after which held inputs are sent again without a state
-_OSCILLATION = "Check drive_lag first, and then call ~/enable again"
+_OSCILLATION = "The likely cause is a drive_lag that is too small; ~/enable starts it again"
 
 
 class Supervisor:
@@ -36,8 +36,8 @@ class Supervisor:
         self.interlock = Interlock(model, self.settings)
         self.goals = GoalKeeper(model, self.controller, self.settings)
         self.enabled = self.settings.enable_at_start
-        self._solves = Tally("solves", "failed")
-        self._failure: Hold | None = None  # of the last solve
+        self._solves = Tally("control periods", "missed")
+        self._failure: Hold | None = None  # of the last control period
         self._oscillation: Hold | None = None
         self._sent: Array | None = None  # the last command since it was enabled
         self._sent_at = 0.0
@@ -84,6 +84,14 @@ class Supervisor:
             return None
         if self._oscillation or self.interlock.hold(now):
             return self._held(now)
+        if (
+            age := (now - state.stamp) / 1e9
+        ) > self.settings.max_latency + self.settings.drive_delay:
+            # A command for it would act as through a lag that nobody stated. The plan stays.
+            text = f"the state came {1e3 * age:.0f} ms late, beyond max_latency and drive_delay"
+            self._solves.refuse(text)
+            self._failure = Hold(Level.WARN, "late", text)
+            return self._held(now) if self._sent is None else self._send(self._sent)
         try:
             return self._command(state)
         except OscillationError as error:
@@ -142,7 +150,7 @@ class Supervisor:
             and not self.controller.can_hold_direction
             and "hold_direction has no effect, since this arm cannot turn its tip in place",
             "refused": goals.tally.complaint(),
-            "failed": not self._failure and self._solves.complaint(),
+            "missed": not self._failure and self._solves.complaint(),
             "monitor": not hold and status and status.level and f"the monitor: {status.message}",
         }
         for name, warning in warnings.items():
