@@ -53,11 +53,17 @@ def test_the_reference_has_the_topics_and_services_of_the_running_nodes(graph):
     }
 
     def found(node):
-        return {
+        entities = {
             (role, name.removeprefix(f"{graph.namespace}/").replace(f"{node}/", "~/"), kind)
             for role, query in queries.items()
             for name, (kind,) in query(node, graph.namespace)
             if not kind.startswith(("rcl_interfaces", "type_description_interfaces"))
+        }
+        # An action is three services and two topics; the one that takes goals stands for them.
+        return {each for each in entities if "/_action/" not in each[1]} | {
+            ("Action", name.removesuffix("/_action/send_goal"), kind.removesuffix("_SendGoal"))
+            for _, name, kind in entities
+            if name.endswith("/_action/send_goal")
         }
 
     graph.until(lambda: set(NODE_SETTINGS) <= set(graph.node.get_node_names()))

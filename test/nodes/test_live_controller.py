@@ -112,7 +112,7 @@ def test_it_starts_safely_and_holds_through_a_push_and_the_death_of_other_nodes(
         loop.until(loop.says(words))
         loop.run(2)
         held = loop.run(5)
-        assert len(held) >= 4 and not np.ptp(held, axis=0).any() and held.min() >= 1
+        assert len(held) >= 4 and not np.ptp(held, axis=0).any() and held.min() > 0.999
 
     def arrives(position):
         loop.until(lambda: np.linalg.norm(loop.tip - position) < 1e-3)

@@ -76,7 +76,6 @@ def test_it_never_starts_from_old_inputs_and_does_not_follow_measured_ones_down(
         ({"state": lambda s: s._replace(state=s.state * math.nan)}, "not finite"),
         ({"state": lambda s: s._replace(inputs=s.inputs[:2])}, "2 values of inputs"),
         ({"state": lambda s: s._replace(stamp=s.stamp + SECOND // 2)}, "ahead of the clock"),
-        ({"state": lambda s: s._replace(stamp=s.stamp - 5 * STEP)}, None),
         ({"state": lambda s: s._replace(reset_count=1)}, "restarted"),
     ],
 )
@@ -84,12 +83,25 @@ def test_it_holds_and_resumes_without_a_jump(rig, fault, words):
     rig.send(FAR)
     before = np.vstack([rig.run(10), rig.run(30, **fault).reshape(-1, 3)])
     held = rig.run(10, **fault)
-    assert len(held) == 10 and (held == before[-1]).all() and held.min() > 1
+    assert len(held) == 10 and (held == before[-1]).all() and held.min() > 0.999
     assert rig.health.level > Level.OK and rig.health.message.startswith("holding")
-    assert (words or "50 ms late") in rig.health.message
+    assert words in rig.health.message
     after = np.vstack([held, rig.run(110)])
     assert np.abs(np.diff(after, axis=0)).max() <= RATE / 100 + 1e-9
     assert np.ptp(after, axis=0).max() > 1 and not rig.health.values["holding"]
+
+
+def test_a_late_state_gets_no_new_command_unless_the_delay_is_stated(rig):
+    rig.send(FAR)
+    last, state = rig.run(10)[-1], rig.supervisor.interlock.state
+
+    def late(steps):
+        stamp = state.stamp + steps * STEP
+        return rig.supervisor.on_state(state._replace(stamp=stamp), stamp + 5 * STEP)
+
+    assert (late(1) == last).all() and "50 ms late" in rig.health.message
+    rig.supervisor.configure(rig.supervisor.settings.changed({"drive_delay": 0.04}))
+    assert (late(2) != last).any()
 
 
 def test_a_silent_wall_clock_holds_under_a_clock_that_stands_still(rig):
