@@ -87,7 +87,7 @@ def _started(
 
 
 def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
-    with _started(scene, demo_control.NODES, "-p", "use_markers:=true") as (namespace, ended):
+    with _started(scene, demo_control.NODES, *demo_control.ROS_ARGUMENTS) as (namespace, ended):
         from softbot_models.nodes.control_demo import ControlDemo
 
         demo, problem = ControlDemo(namespace, lambda: bool(stop or ended())), _NOT_STARTED

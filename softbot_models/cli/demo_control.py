@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from softbot_models.nodes.control_demo import ControlDemo
 
 NODES = ("arm_simulator", "backbone_predictor", "contact_monitor", "tip_controller")
-_PATIENCE = 60.0  # s beyond twice the path's time; the monitor may slow the path down
+_PARAMETERS = ("use_markers:=true", "use_sim_time:=true", "merge_window:=0", "watchdog:=60")
+ROS_ARGUMENTS = ("-r", "/clock:=clock", *(word for each in _PARAMETERS for word in ("-p", each)))
+_PATIENCE = 120.0  # s beyond ten times the path's, which the monitor and a busy machine stretch
 
 
 def perform(demo: ControlDemo, model: BackboneModel, duration: float, picture: str) -> str:
@@ -28,7 +30,7 @@ def perform(demo: ControlDemo, model: BackboneModel, duration: float, picture: s
             error = f"{1e3 * feedback.error:5.2f} mm from the reference"
             print(f"{feedback.path_time:5.1f} s  {error}{note}", flush=True)
 
-    result = demo.follow(times, positions, 2 * duration + _PATIENCE, show)
+    result = demo.follow(times, positions, 10 * duration + _PATIENCE, show)
     if result is None:
         last = f": {demo.feedback[-1].message}" if demo.feedback else ""
         return f"the controller did not finish the path{last}"

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 from rclpy.action import ActionClient
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 
 from softbot_models.action import FollowTipPath
@@ -14,10 +17,18 @@ from softbot_models.contact.alarm import Level
 from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.demo import Watcher
+from softbot_models.recordings.messages import header_stamp
+
+_STEP = 10_000_000  # ns
+_STEP_PATIENCE = 0.5  # s on the wall clock, for a message that may have been lost
 
 
 class ControlDemo(Watcher):
-    """Keeps the controller's commands and feedback beside the frames."""
+    """Keeps the controller's commands and feedback beside the frames.
+
+    It publishes the nodes' time on ``clock``, no faster than real time. Each step waits for the
+    nodes, so a busy machine slows the demo down, and does not delay the loop.
+    """
 
     def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
         super().__init__(namespace, cancelled)
@@ -26,6 +37,9 @@ class ControlDemo(Watcher):
         self.create_subscription(TendonTensions, "tension_commands", self.commands.append, 200)
         self._paths = ActionClient(self, FollowTipPath, "follow_tip_path")
         self._enable = self.create_client(SetBool, "tip_controller/enable")
+        self._clocks = self.create_publisher(Clock, "clock", 10)
+        self._now, self._stepped_at = 10**9, 0.0
+        self.create_timer(_STEP / 4e9, self._step)
 
     def ready(self) -> bool:
         """Return whether every node has been heard from."""
@@ -58,6 +72,14 @@ class ControlDemo(Watcher):
             return None
         ended = accepted.result().get_result_async()
         return ended.result().result if self.wait(patience, ended.done) else None
+
+    def _step(self) -> None:
+        stamps = [self.frames[-1].stamp if self.frames else 0]
+        stamps += [header_stamp(last) for last in self.commands[-1:]]
+        waited = time.monotonic() - self._stepped_at
+        if waited >= (_STEP / 1e9 if min(stamps) >= self._now else _STEP_PATIENCE):
+            self._now, self._stepped_at = self._now + _STEP, time.monotonic()
+            self._clocks.publish(Clock(clock=Time(nanoseconds=self._now).to_msg()))
 
     def destroy_node(self) -> None:
         self._paths.destroy()

@@ -105,6 +105,26 @@ def test_the_controller_launch_moves_the_arm(graph):
     end(graph, process, signal.SIGINT)
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments", "words"),
+    [
+        ("controller.launch.py", ["tip_controller:=true"], "disabled"),
+        ("controller.launch.py", ["arm:=two_sections", "enable:=true"], "without a target"),
+        ("softbot.launch.py", ["tip_controller:=true"], "disabled"),
+    ],
+)
+def test_a_launch_enables_the_tip_controller_only_on_request(graph, name, arguments, words):
+    commands = graph.listen(TendonTensions, "tension_commands")
+    process = launch(graph, name, *arguments)
+    graph.until(lambda: words in graph.health("tip_controller")[1])
+    if words == "disabled":
+        assert not commands
+    else:
+        graph.until(lambda: commands)
+        assert len(commands[0].tensions) == 6
+    end(graph, process, signal.SIGINT)
+
+
 def test_a_missing_parameter_file_stops_the_launch(graph):
     process = launch(graph, "softbot.launch.py", "params_file:=missing.yaml")
     assert process.wait(180) != 0 and "missing.yaml does not exist" in process.log.read_text()

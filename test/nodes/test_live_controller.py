@@ -1,7 +1,10 @@
 """tip_controller on the simulator, over real DDS. The test steps the clock."""
 
 import math
+import re
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -202,3 +205,13 @@ def test_the_action_gives_feedback_and_a_result_and_can_be_cancelled_or_replaced
     loop.processes["tip_controller"].send_signal(signal.SIGINT)
     graph.until(ended.done)
     assert "shut down" in ended.result().result.message
+
+
+def test_the_demo_follows_a_path_and_draws_it(ros_context, tmp_path):
+    command = [sys.executable, "-m", "softbot_models.cli.main", "demo", "--control"]
+    done = subprocess.run(
+        [*command, "--duration", "1.5"], cwd=tmp_path, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert float(re.search(r"Path error: ([\d.]+) mm", done.stdout)[1]) < 3
+    assert (tmp_path / "softbot_demo.png").read_bytes().startswith(b"\x89PNG")
