@@ -57,6 +57,26 @@ class ClosedLoop:
             self.stamp += round(self.period * SECOND)
         return Record(*map(np.array, zip(*rows, strict=True)))
 
+    def swing(self, pull):
+        """Let the arm go from its rest under a further pull, and return the tip of its own rest."""
+        own, decide = self.inputs.copy(), self.decide
+        for inputs, seconds in ((own + pull, 3), (own, 0.01)):
+            self.decide = lambda _, inputs=inputs: inputs
+            self.run(seconds)
+        self.decide = decide
+        return self.rest_tip(own)[0]
+
+    def random_moves(self, count, goals):
+        """Go to goals in turn. Every third is given up after 0.6 s, in full motion."""
+        records = []
+        for index in range(count):
+            self.controller.go_to(goals())
+            for _ in range(6 if index % 3 == 2 else 100):
+                records.append(self.run(0.1))
+                if self.controller.progress.finished:
+                    break
+        return Record(*map(np.concatenate, zip(*records, strict=True)))
+
     def watch(self, **settings):
         """Put a monitor in the loop, and return the list that gets its statuses."""
         monitor, statuses = Monitor(self.model, MonitorSettings(**settings)), []
@@ -98,6 +118,20 @@ class ClosedLoop:
         return times, (
             np.exp(1j * np.outer(turned, np.arange(len(harmonics)))) @ harmonics
         ).real / 32
+
+
+def figure_of_eight(speed, seconds):
+    """Return times and points of one, 140 by 80 by 24 mm, under a hanging arm of 0.4 m."""
+
+    def curve(turn):
+        return (
+            np.column_stack([70 * np.sin(turn), 40 * np.sin(2 * turn), 372 + 12 * np.cos(turn)])
+            / 1e3
+        )
+
+    turns, times = np.linspace(0, 2 * np.pi, 2000), np.arange(0, seconds, PERIOD)
+    lengths = np.append(0, np.cumsum(np.linalg.norm(np.diff(curve(turns), axis=0), axis=1)))
+    return times, curve(np.interp(speed * times % lengths[-1], lengths, turns))
 
 
 def rms(record, first=0, axes=3):

@@ -41,6 +41,13 @@ class TipController:
         options: By default those of ``ControlOptions()``.
     """
 
+    progress: Progress  # as of the last command
+    _last: Array | None  # that command
+    _target: Target | None
+    _reference: Reference | None
+    _loop: Loop | None  # None while it holds
+    _is_new: bool  # whether the reference has yet to take up the target
+
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
         self.model = instance("model", model, BackboneModel)
         self.period = model.time_step  # s, the shortest between two commands
@@ -65,7 +72,7 @@ class TipController:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
             self._options, self._reach = options, Reach(self._size)
-            self._loop: Loop | None = None
+            self._loop = None
 
     @property
     def can_hold_direction(self) -> bool:
@@ -75,7 +82,7 @@ class TipController:
     def go_to(self, position: Array, direction: Array | None = None) -> None:
         """Go to a position (3,), and with ``hold_direction`` point along a direction (3,)."""
         directions = None if direction is None else array("direction", direction, (3,))[None]
-        self.follow([0.0], array("position", position, (3,))[None], directions)
+        self.follow(np.zeros(1), array("position", position, (3,))[None], directions)
 
     def follow(self, times: Array, positions: Array, directions: Array | None = None) -> None:
         """Follow a timed path. Its clock starts now, and waits at the first point for the tip.
@@ -99,13 +106,11 @@ class TipController:
 
     def reset(self) -> None:
         """Forget the commands and the target. The next call starts from the present inputs."""
-        self._last: Array | None = None
-        self._target: Target | None = None
-        self._reference: Reference | None = None
+        self._last = self._target = self._reference = None
         self._loop, self._is_new, self._stamp = None, False, 0
         self._scorer = Scorer(np.zeros(3))
         self._watch = OscillationWatch(self._rise_time, self._size)
-        self.progress: Progress = IDLE
+        self.progress = IDLE
 
     def hold(self, inputs: Array) -> Array:
         """Pause, and return the last command; before the first, the present inputs (inputs,)."""
@@ -175,8 +180,9 @@ class TipController:
         ahead = reference.advance(periods, options.max_speed, pace, loop.horizon)
         self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
         calm = _CALM * self._size * reference.arrived
-        command = loop.step(state, inputs, periods, ahead, energy_limit, calm)
         error = (here - reference.now)[:3]
+        ahead = ahead - loop.integral(error * reference.arrived, seconds)
+        command = loop.step(state, inputs, periods, ahead, energy_limit, calm)
         if self._watch.oscillates(loop.plan, loop.optimiser.gain, error, plant.period):
             raise OscillationError(
                 "the loop oscillates; the drive may lag more than drive_lag and drive_delay say,"

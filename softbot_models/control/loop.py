@@ -17,6 +17,9 @@ from softbot_models.control.plant import Plant
 _HORIZON = (0.2, 0.6)  # s, the least and the greatest that is chosen
 _LEAST_PERIODS = 5
 _FRESH = 8  # periods for which a step response is used
+_INTEGRAL_TIME = 0.7  # s
+_MOST_INTEGRAL = 0.01  # of the arm's size
+_SOFT_START = 0.3  # s in which the limit of the inputs' rate rises from 0
 _ENTRY = 0.03  # of the rate's limit, at which inputs from outside the limits come into them
 
 
@@ -41,7 +44,20 @@ class Loop:
         self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans)
         self.optimiser = Optimiser(plant, options, self.limits, self._drive.matrix, size)
         self.plan, self.last, self._age = last[None], last, _FRESH
+        self._running = 0.0  # s
+        self._integral, self._most_integral = np.zeros(3), _MOST_INTEGRAL * size
         self.guard = EnergyGuard(plant, last) if plant.model.energy else None
+
+    def integral(self, error: Array, seconds: float) -> Array | float:
+        """Add the tip's error (3,) in m, and return by how much to aim the other way.
+
+        A model with an arm needs none: its estimated forces last, and so leave no steady error.
+        """
+        if self.plant.model.arm:
+            return 0.0
+        self._integral += min(seconds / _INTEGRAL_TIME, 0.3) * error
+        self._integral /= max(math.hypot(*self._integral) / self._most_integral, 1.0)
+        return self._integral
 
     def step(
         self,
@@ -71,18 +87,19 @@ class Loop:
             step = self.guard.greatest_step(energy_limit) if self.guard else math.inf
             optimiser.linearize(plant.step_response(state, acting[1], self.horizon), step)
             self._age = 0
-        better = optimiser.improved(plan, self.last, plant.outputs(states[1:]), reference, calm)
         (low, high, rate), last = self.limits, self.last
-        least = np.maximum(np.minimum(low, plan[0]), last - rate * plant.period)
-        most = np.minimum(np.maximum(high, plan[0]), last + rate * plant.period)
-        command = np.minimum(np.maximum(better[0], least), most)
+        self._running += periods * plant.period
+        ramp = (self._running + plant.period * np.arange(self.horizon)) / _SOFT_START
+        changes = np.outer(np.minimum(ramp, 1.0), rate * plant.period)
+        better = optimiser.improved(plan, last, changes, plant.outputs(states[1:]), reference, calm)
+        command = np.minimum(np.maximum(better[0], last - changes[0]), last + changes[0])
         if self.guard and energy_limit < math.inf:
             change, row = command - last, (drive.response + self.horizon) // 2
             effect = partial(self._effect, states[1], free, change)
             share = self.guard.share(change, effect, (states[row], acting[row]), energy_limit)
             if share < 1:
                 command, better = last + share * change, last + share * (better - last)
-        better[0] = command
+        better[0] = command = np.clip(command, np.minimum(low, last), np.maximum(high, last))
         drive.send(command, free[1] + drive.matrix[1, 0] * command)
         self.plan, self.last = better, command
         return command

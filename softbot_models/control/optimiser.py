@@ -13,6 +13,7 @@ from softbot_models.control.qp import QuadraticProgramme
 
 _KNOTS = 8
 _MOVE = 0.2  # of the tip's response to an input: the miss that costs as much as changing it
+_DATA_ALONE = 15.0  # times that, for a model that has seen only smooth inputs and no physics
 _JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
 _EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
 _OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
@@ -51,7 +52,6 @@ class Optimiser:
         # (period, knot, age): the step of the acting inputs that a period's outputs see at an age.
         self._steps = np.where(ages[:, None] >= 0, steps[np.maximum(ages, 0)].swapaxes(1, 2), 0.0)
         self._sampled = np.unique(np.minimum(knots + 2, periods - 1).astype(int))
-        self._most_change = np.tile(limits.rate * plant.period, periods)
         arm = plant.model.arm
         self._ranges = arm.max_tensions if arm else plant.spans
         self._idle = np.full(count, options.pretension) if arm else (limits.low + limits.high) / 2
@@ -76,6 +76,7 @@ class Optimiser:
             tensions = jacobian[:, plant.tracked :]
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
         weights = _MOVE * self._options.move_weight * swing / plant.spans
+        weights *= 1.0 if plant.model.arm else _DATA_ALONE
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
         self._moving = self._changes * move[:, None] ** 2
@@ -96,13 +97,20 @@ class Optimiser:
         self._programme = QuadraticProgramme(hessian, rows)
 
     def improved(
-        self, plan: Array, last: Array, outputs: Array, reference: Array, calm: float
+        self,
+        plan: Array,
+        last: Array,
+        most_changes: Array,
+        outputs: Array,
+        reference: Array,
+        calm: float,
     ) -> Array:
         """Return a better plan (horizon, inputs).
 
         Args:
             plan: (horizon, inputs). Where it is beyond a limit, it gets no worse.
             last: (inputs,), the command before it.
+            most_changes: (horizon, inputs), from each command to the next.
             outputs: (horizon, outputs), predicted for the end of each period under that plan.
             reference: (horizon, tracked outputs), for the same times.
             calm: In m. A correction that moves the tip by e is scaled by e^2 / (e^2 + calm^2), so
@@ -117,8 +125,9 @@ class Optimiser:
         changes = plan.ravel() - np.concatenate([last, plan[:-1].ravel()])
         gradient = misses.ravel().dot(self._tracking) + changes.dot(self._moving)
         gradient += (tensions - self._idle).ravel().dot(self._pulling)
+        most = most_changes.ravel()
         hard = (high - plan).ravel(), (plan - low).ravel()
-        bounds = np.concatenate([*hard, self._most_change - changes, self._most_change + changes])
+        bounds = np.concatenate([*hard, most - changes, most + changes])
         bounds = np.maximum(bounds, 0.0)
         if plant.motor_driven:
             sampled = tensions[self._sampled]

@@ -12,7 +12,7 @@ from softbot_models.common import Array
 _AGE = 5  # periods, the age of the plan that a command is compared with
 _LEAST_WINDOW = 0.25  # s
 _WINDOWS = 3
-_LEAST = np.array([0.02, 0.003])  # of the arm's size: of the surprise, and of the tip's wobble
+_LEAST = 0.009  # of the arm's size, for the geometric mean of surprise and wobble
 _SWING = 0.2  # of the mean error; a tip that is far off and only trembles is at its limits
 _FADING = 0.75  # of the windows before
 
@@ -22,7 +22,7 @@ class OscillationWatch:
 
     The surprise is a command less the one that was planned for it a few periods before, in metres
     of the tip's response. The wobble is the tip's error less its trend. The loop oscillates if
-    both stay large for some windows of time, and do not fade.
+    their product stays large for some windows of time, and does not fade.
 
     Args:
         rise_time: In s, of the arm's response.
@@ -61,4 +61,4 @@ class OscillationWatch:
         sizes = np.array(self.sizes)
         lasting = len(sizes) == _WINDOWS and sizes[-1, 1] > _FADING * sizes[:-1, 1].mean()
         swings = sizes[-1, 1] > _SWING * np.linalg.norm(rows[:, -3:].mean(axis=0))
-        return bool(lasting and swings and np.all(sizes > self._least))
+        return bool(lasting and swings and sizes.prod(axis=1).min() > self._least**2)

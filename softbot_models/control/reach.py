@@ -43,5 +43,7 @@ class Reach:
         """Find the point at rest that is nearest to a goal (3,) in m."""
         self._goal, self._offset, self._since = goal, np.zeros(3), 0.0
         with contextlib.suppress(InputError):  # the plan then goes on trying for the goal itself
-            nearest = planning.solve_tensions(model, goal, limits.low, limits.high)
+            nearest = planning.solve_tensions(
+                model, goal, limits.low.tolist(), limits.high.tolist()
+            )
             self._offset = (nearest.tip - goal) * (nearest.distance > self._far / 2)

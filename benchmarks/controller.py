@@ -1,0 +1,150 @@
+"""The tip controller on simulated arms, beside inverse statics with a PI loop tuned for each task.
+
+Name some of the parts to run only those. MODELS names a folder that keeps the fitted models.
+"""
+
+import sys
+from itertools import pairwise
+
+import numpy as np
+from common import show
+from control_support import PERIOD, ClosedLoop, figure_of_eight, rms
+from peers.pi_loop import PiLoop, inverse_statics, tuned
+from touch import TRUE, fitted
+
+from softbot_models.backbone import load_model
+from softbot_models.common import InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.control.options import limits_of
+from softbot_models.rod import load_arm
+
+SCORED_FROM = 200  # periods
+
+
+def loop_of(name, lag=0.0, start=1.0):
+    if name == "reference":
+        return ClosedLoop(load_arm(), load_model().for_markers(5), start, lag, drive_lag=lag)
+    arm = TRUE[name]
+    return ClosedLoop(arm, fitted(name), 0.0 if arm.motor_driven else start, lag, drive_lag=lag)
+
+
+def with_pi(make, points, score):
+    """Return the tuned PI loop's score. It starts at rest under the first point's inputs."""
+    statics = inverse_statics(make().model, points)
+
+    def trial(*gains):
+        loop = make()
+        loop.controller = PiLoop(loop.model, points, statics, *gains)
+        try:
+            return score(loop.run(len(points) * PERIOD))
+        except InputError:  # it diverged
+            return np.inf
+
+    best, (kp, ki, lead) = tuned(trial)
+    return best, f"kp {kp:g}, ki {ki:g}, lead {10 * lead} ms"
+
+
+def paths(peer=True):
+    rows = [("", "MPC", "share of the period", "statics and PI", "")]
+    for name, lag in (
+        ("reference", 0),
+        ("reference", 0.03),
+        ("rubbing_arm", 0),
+        ("two_sections", 0),
+    ):
+        loop = loop_of(name, lag)
+        times, points = figure_of_eight(0.1, 8) if name == "two_sections" else loop.circle(0.6, 6)
+        loop.watch()
+        loop.run(0.5)
+        loop.controller.follow(times, points)
+        record = loop.run(times[-1])
+        assert loop.controller.progress.slowdown == 1
+        share = f"{np.median(record.seconds) / PERIOD:.2f}"
+        rows.append((f"{name}, lag {lag:g} s", f"{rms(record, SCORED_FROM):.2f} mm", share, "", ""))
+        if peer:
+            # It gets a second to reach the start, as ours does.
+            points = np.vstack([np.linspace(record.tips[0], points[0], 100), points])
+            best, gains = with_pi(
+                lambda n=name, g=lag: loop_of(n, g), points, lambda r: rms(r, 300)
+            )
+            rows[-1] = (*rows[-1][:3], f"{best:.2f} mm", gains)
+    show("The tip's RMS error on a circle of 80 mm at 0.6 m/s, or on a figure of eight", rows)
+
+
+def speed():
+    paths(peer=False)
+
+
+def settling(misses):
+    """Return the time in s from which distances across the arm stay under 1 mm."""
+    far = np.flatnonzero(np.linalg.norm(misses[:, :2], axis=1) > 1e-3)
+    return (far[-1] + 1) * PERIOD if len(far) else 0.0
+
+
+def steps():
+    loop = loop_of("rubbing_arm")
+    goals = loop.rest_tip(np.random.default_rng(1).uniform(1, 25, (12, 3)))[0]
+    loop.watch()
+    start, times, late = loop.run(0.5).tips[-1], [], []
+    for goal in goals:
+        loop.controller.go_to(goal)
+        misses = loop.run(4).tips - goal
+        times.append(settling(misses))
+        late.append(np.linalg.norm(misses[200:, :2], axis=1).max())
+    ramp = np.sin(np.pi / 2 * np.minimum(np.arange(400) / 100, 1))[:, None] ** 2
+    ends = np.vstack([start, goals[:3]])
+    points = np.vstack([a + ramp * (b - a) for a, b in pairwise(ends)])
+
+    def worst(record):
+        misses = (record.tips - record.references).reshape(3, 400, 3)[:, 200:, :2]
+        return np.linalg.norm(misses, axis=2).max()
+
+    best, gains = with_pi(lambda: loop_of("rubbing_arm"), points, worst)
+    rows = [
+        ("MPC, 12 steps", f"{1e3 * max(late):.2f} mm", f"under 1 mm after {max(times):.2f} s"),
+        ("statics and PI, the first 3", f"{1e3 * best:.2f} mm", gains),
+    ]
+    show("Steps on rubbing_arm: the greatest error across the arm from 2 to 4 s", rows)
+
+
+def swing():
+    def swinging():
+        loop = loop_of("reference", start=5.0)
+        return loop, loop.swing(np.array([3.5, 0, 0]))
+
+    loop, goal = swinging()
+    loop.controller.go_to(goal)
+    misses = loop.run(1.5).tips - goal
+    best, gains = with_pi(
+        lambda: swinging()[0], np.tile(goal, (600, 1)), lambda record: settling(record.tips - goal)
+    )
+    rows = [("MPC", f"{settling(misses):.2f} s", ""), ("statics and PI", f"{best:.2f} s", gains)]
+    show(f"A swing of {1e3 * np.linalg.norm(misses[0]):.0f} mm is under 1 mm after", rows)
+
+
+def limit():
+    rows = [("", "seconds", "greatest bound", "samples at ERROR", "commands beyond a limit")]
+    for name in ("reference", "rubbing_arm", "two_sections"):
+        loop, rng = loop_of(name), np.random.default_rng(2)
+
+        def goal(loop=loop, rng=rng):
+            if loop.model.arm.motor_driven:
+                return [0, 0, 0.355] + rng.uniform(-1, 1, 3) * [0.09, 0.09, 0.015]
+            return loop.rest_tip(rng.uniform(1, 35, 3))[0]
+
+        statuses = loop.watch(force_limit=30)
+        loop.run(0.5)
+        commands = loop.random_moves(100, goal).commands
+        low, high, rate = limits_of(loop.model, loop.controller.options)
+        fast = np.abs(np.diff(commands, axis=0)) > rate * PERIOD * (1 + 1e-9)
+        beyond = np.sum((commands < low) | (commands > high)) + fast.sum()
+        bound = max(status.forces.bound_force for status in statuses)
+        errors = sum(status.level >= Level.ERROR for status in statuses)
+        rows.append((name, len(commands) // 100, f"{bound:.1f} N", errors, beyond))
+        print(rows[-1], file=sys.stderr)
+    show("100 random moves under a limit of 30 N", rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("paths", "steps", "swing", "limit"):
+        globals()[part]()
