@@ -176,6 +176,14 @@ class Dynamics(ABC):
         """Whether the rest under given inputs depends on the way there."""
         return False
 
+    def without_friction(self, state: Array) -> tuple[Dynamics, Array]:
+        """Return these dynamics without friction, and a state (n,) in their layout."""
+        return self, state
+
+    def tensions(self, states: Array) -> Array:
+        """Return each tendon's mean tension (..., tendons) in N; negative if it is slack."""
+        raise InputError("this model does not know its tendons' stretch")
+
     def tendon_load(self, state: Array) -> float:
         """Return the greatest tension over its ``max_tension``; 0 if the input limits bound it."""
         return 0.0

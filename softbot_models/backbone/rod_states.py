@@ -160,13 +160,18 @@ class RodStates(Dynamics):
     def has_friction(self) -> bool:
         return self.arm.friction > 0
 
-    def tendon_load(self, state: Array) -> float:
-        arm = self.arm
+    def without_friction(self, state: Array) -> tuple[Dynamics, Array]:
+        return self.frictionless, np.delete(state, self.layout.tensions)
+
+    def tensions(self, states: Array) -> Array:
+        arm, inputs = self.arm, states[..., self.layout.inputs]
         if not arm.motor_driven:
-            return 0.0
-        stretches = arm.pulled(state[self.layout.inputs])
-        stretches += self.rod.extensions(state[self.layout.coordinates])
-        return float((stretches * arm.tendon_stiffnesses / arm.max_tensions).max())
+            return inputs
+        stretches = arm.pulled(inputs) + self.rod.extensions(states[..., self.layout.coordinates])
+        return stretches * self._stiffnesses
+
+    def tendon_load(self, state: Array) -> float:
+        return float((self.tensions(state) / self.arm.max_tensions).max()) * self.arm.motor_driven
 
     def settle(self, state: Array, inputs: Array) -> Array:
         states = np.empty((len(inputs), self.state_size))
@@ -234,6 +239,10 @@ class RodStates(Dynamics):
             "unknown_forces": array("unknown_forces", None, None),
             **{name: header[name] for name in _NUMBERS},
         }
+
+    @cached_property
+    def _stiffnesses(self) -> Array:
+        return self.arm.tendon_stiffnesses
 
     @cached_property
     def _basis(self) -> Array:

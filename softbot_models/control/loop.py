@@ -99,7 +99,9 @@ class Loop:
             share = self.guard.share(change, effect, (states[row], acting[row]), energy_limit)
             if share < 1:
                 command, better = last + share * change, last + share * (better - last)
-        better[0] = command = np.clip(command, np.minimum(low, last), np.maximum(high, last))
+        entry = _ENTRY * rate * plant.period
+        command = np.clip(command, np.minimum(low, last + entry), np.maximum(high, last - entry))
+        better[0] = command
         drive.send(command, free[1] + drive.matrix[1, 0] * command)
         self.plan, self.last = better, command
         return command

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
-from softbot_models.backbone.rod_states import RodStates
+from softbot_models.backbone.arm_readout import ArmReadout
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
 from softbot_models.rod import Arm
@@ -63,16 +65,14 @@ class Plant:
 
     def outputs(self, states: Array, tensions: bool = True) -> Array:
         """Return the outputs (..., outputs) of states (..., n); or only the tracked ones."""
-        model, readout = self.model, self.model.readout
+        readout = self.model.readout
         parts = [readout.tip(states)]
         if self.tracked > 3:
-            frames = readout.frames(states, readout.arc_lengths[-1:])
-            parts.append(LEVER * readout.length * frames[..., 0, :, 2])
+            whole = cast(ArmReadout, readout)
+            frames = whole.frames(states, whole.arc_lengths[-1:])
+            parts.append(LEVER * whole.arm.length * frames[..., 0, :, 2])
         if self.motor_driven and tensions:
-            arm, layout = model.arm, readout.layout
-            stretches = arm.pulled(states[..., layout.inputs])
-            stretches += model.system.rod.extensions(states[..., layout.coordinates])
-            parts.append(stretches * arm.tendon_stiffnesses)
+            parts.append(self.model.system.tensions(states))
         return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def step_response(self, state: Array, inputs: Array, periods: int) -> Array:
@@ -81,9 +81,7 @@ class Plant:
         It leaves friction out, since a tendon that sticks has no gain until it slips. And it gives
         co-contraction no effect on the tip, or the tensions would soar to gain a hair's breadth.
         """
-        system = self.model.system
-        if isinstance(system, RodStates):
-            system, state = system.frictionless, np.delete(state, system.layout.tensions)
+        system, state = self.model.system.without_friction(state)
         varied = inputs + np.vstack([0 * inputs, np.diag(self.probes)])
         held = np.broadcast_to(varied, (periods * self._steps, *varied.shape))
         outputs = self.outputs(system.rollout(state, held)[0][self._steps :: self._steps])
