@@ -58,7 +58,7 @@ def draw_control(demo: ControlDemo, path: Array, unit: str, file: str) -> None:
 
     measured = [each for each in demo.feedback if each.error >= 0]
     axes["error"].plot(seconds(measured), [1e3 * each.error for each in measured])
-    axes["error"].set(ylabel="from the reference (mm)")
+    axes["error"].set(ylabel="tip error (mm)")
     axes["inputs"].plot(seconds(demo.commands), [each.tensions for each in demo.commands])
     axes["inputs"].set(ylabel=unit)
     statuses, force = [frame.status for frame in frames], axes["force"]
