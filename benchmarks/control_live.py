@@ -1,6 +1,7 @@
 """tip_controller over DDS, in real time: the reference arm on a circle of 80 mm radius."""
 
 import tempfile
+import time
 from argparse import ArgumentParser
 from pathlib import Path
 
@@ -34,13 +35,16 @@ def measure(folder, speed, seconds, lag):
     with Graph(folder) as graph:
         start_the_controller(graph, marker_noise=NOISE, drive_lag=lag)
         client = PathClient(graph)
-        inputs = graph.listen(TendonTensions, "tendon_tensions")
-        commands = graph.listen(TendonTensions, "tension_commands")
+        inputs = graph.listen(TendonTensions, "tendon_tensions", 5000)
+        commands = graph.listen(TendonTensions, "tension_commands", 5000)
         graph.meet()
         graph.spin(1.0)  # at rest, which is where the simulation below starts
         client.enable()
         ended = client.send(path, times)
+        time.sleep(times[-1] + 1)  # the messages wait, so that reading them takes no core
         graph.until(ended.done, timeout=3 * times[-1] + 60)
+        end = graph.now()
+        graph.until(lambda: min(header_stamp(each[-1]) for each in (inputs, commands)) > end)
     result, stamps = ended.result().result, np.array([header_stamp(each) for each in inputs])
     rows = [("Result", result.message)]
     full = [each for each in client.feedback if RAMP <= each.path_time <= RAMP + seconds]
@@ -54,6 +58,7 @@ def measure(folder, speed, seconds, lag):
     wanted = [[np.interp(each.path_time, times, axis) for axis in path.T] for each in full]
     errors = 1e3 * np.linalg.norm(true - wanted, axis=1)
     sent = np.array([header_stamp(each) for each in commands])
+    sent = sent[sent <= stamps[-1]]
     latency = (sent - stamps[np.searchsorted(stamps, sent) - 1]) / 1e6
     pace = (full[-1].path_time - full[0].path_time) / (at[-1] - at[0])
     return [
@@ -71,7 +76,7 @@ def measure(folder, speed, seconds, lag):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--speed", type=float, default=0.6, help="in m/s")
-    parser.add_argument("--seconds", type=float, default=10.0, help="at that speed")
+    parser.add_argument("--seconds", type=float, default=10.0, help="at that speed; up to 40")
     parser.add_argument("--lag", type=float, default=0.0, help="s, of the drive; it is stated")
     options = parser.parse_args()
     rclpy.init(args=[])

@@ -17,6 +17,7 @@ from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.qos import QoSProfile
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 from support import ROOT
@@ -88,9 +89,9 @@ class Graph(contextlib.AbstractContextManager):
         ros = ["--ros-args", "-r", f"__ns:={self.namespace}"]
         return self.spawn(sys.executable, "-m", "softbot_models.cli.main", *words, *ros)
 
-    def listen(self, message_type, topic):
+    def listen(self, message_type, topic, depth=2000):
         heard = []
-        self.node.create_subscription(message_type, topic, heard.append, 2000)
+        self.node.create_subscription(message_type, topic, heard.append, depth)
         return heard
 
     def publisher(self, message_type, topic, qos=2000):
@@ -226,7 +227,12 @@ class PathClient:
 
     def __init__(self, graph):
         self.graph, self.feedback, self.handle = graph, [], None
-        self.client = ActionClient(graph.node, FollowTipPath, "follow_tip_path")
+        self.client = ActionClient(
+            graph.node,
+            FollowTipPath,
+            "follow_tip_path",
+            feedback_sub_qos_profile=QoSProfile(depth=2000),
+        )
         graph.until(self.client.server_is_ready)
         graph.meet()
 
