@@ -15,7 +15,7 @@ from softbot_models.rod.loads import Plate
 from softbot_models.rod.mechanics import Rod
 
 HORIZON = 2.0  # s for which the arm is followed while it does not reach the plate
-WORK = 6500  # steps of a rod with few shapes
+CPU_LIMIT = 0.75  # s for the impact, which with the approach leaves the answer within a second
 _CLEAR = 1e-9  # m between the arm and a plate that just touches it
 _ROWS = 10  # of the approach, in one call
 _MAX_ROWS = 400
@@ -75,7 +75,7 @@ def encounter(
             carrier_speed=speed,
             drive_force=drive_force,
             duration=lead + duration,
-            work=WORK,
+            cpu_limit=CPU_LIMIT,
             move_back=True,
         )
         times, forces = start + run.times, run.forces
@@ -85,11 +85,6 @@ def encounter(
         if not complete:
             notes.append(
                 f"the limit on work ended the run at {times[-1]:.3g} s; a later peak may be higher"
-            )
-        elif not math.isnan(run.coarse_from):
-            notes.append(
-                f"to limit the work, bounces after {start + run.coarse_from:.3g} s are resolved"
-                " more coarsely"
             )
     if math.isnan(contact):
         notes.append(f"the arm does not strike the plate within {times[-1]:.3g} s")

@@ -7,6 +7,7 @@ So each step is kept short enough that the depth of every point near the plate i
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,9 +29,6 @@ _STAGES = 2
 _CLEAR = 1e-12  # m
 _FIRST_STEP, _LEAST_STEP = 1e-4, 1e-11  # s
 _MAX_TRIES = 100_000
-_EVEN_SIZE = 25  # coordinates, whose equations cost as much as the rest of a step
-_FINE_SHARE = 0.6  # of the limit on work, after which the tolerance rises
-_COARSEST = 1000.0  # the tolerance at that limit, to which it rises from 1
 
 
 class ImpactRun(NamedTuple):
@@ -40,8 +38,7 @@ class ImpactRun(NamedTuple):
     forces: Array  # (samples,) in N along the plate's normal
     peak: float  # in N
     first_contact: float  # in s; NaN if the arm never touches the plate
-    coarse_from: float  # in s, from when the limit on work raised the tolerance; NaN if never
-    complete: bool  # false if that limit ended the run
+    complete: bool  # false if ``cpu_limit`` ended the run
 
 
 def simulate_impact(
@@ -55,7 +52,7 @@ def simulate_impact(
     duration: float = 0.4,
     shapes: int | None = None,
     tolerance: float = 0.04,
-    work: float | None = None,
+    cpu_limit: float = math.inf,
     move_back: bool = False,
 ) -> ImpactRun:
     """Run the arm on from a state, with its inputs held and a plate in its way.
@@ -71,8 +68,7 @@ def simulate_impact(
         shapes: Bending shapes in each plane and element, since an impact bends the rod more
             sharply than tendons do. By default 10 for one element, and 8 for several.
         tolerance: The share of the peak by which a step's force may depart from its tangent.
-        work: A limit, in steps of a rod with few shapes. Over its last part the tolerance is
-            raised, and at its end the run stops. None for no limit.
+        cpu_limit: In s of this thread's CPU time, after which the run stops where it is.
         move_back: Move a plate that the arm is inside back until it touches, instead of refusing.
     """
     if instance("rod", rod, Rod).members or rod.load or rod.plate:
@@ -100,7 +96,7 @@ def simulate_impact(
             raise InputError(f"the arm starts {1e3 * depth:.3g} mm inside the plate")
         plate = replace(plate, offset=plate.offset - depth - _CLEAR)
         stepper = _Stepper(refine(rod, coarse, fine.shapes, plate)[0], plate, held, longest)
-    return _run(stepper, state, drive, duration, tolerance, work)
+    return _run(stepper, state, drive, duration, tolerance, cpu_limit)
 
 
 def refine(rod: Rod, state: Array, shapes: int, plate: Plate) -> tuple[Rod, Array]:
@@ -133,17 +129,20 @@ class _Stepper(Integrator):
         )
         self.plate, self._row, self._ends = plate, np.ones((1, 2)), np.zeros((2, rod.layout.size))
         tables = rod.mesh.grid, self._body, rod.tendons, *self._scratch[_STAGES], self._moving
-        given = self._no_tape[_STAGES], held[None, None], self._row, self._ends[None]
+        # With room for one step, the kernel returns after the first part of a step that it halves.
+        self._one = self._tape(1, _STAGES)
+        given = self._one, held[None, None], self._row, self._ends[None]
         self._advance = bound(stepping.run, (*tables, *given), ())
         self._observe = rod.stations(rod.arm.even_arc_lengths(plate.contacts)).observer(1)
         self._own = np.r_[: rod.mesh.size, rod.size : rod.size + rod.mesh.size]
         self._inward = np.zeros((2, 13))
         self._inward[0, :3] = self._inward[1, 7:10] = np.negative(plate.normal)
 
-    def step(self, state: Array, duration: float) -> Array | None:
-        """Return the state after one step (s), or None if that does not converge."""
-        self._ends[0], self._row[0, 0] = state, duration
-        return self._ends[1].copy() if self._advance() == 1 else None
+    def step(self, state: Array, duration: float) -> tuple[Array, float]:
+        """Try one step (s). Return the state after the share of it that converged; 0 for none."""
+        self._ends[0], self._row[0, 0], self._one.ends[0] = state, duration, 0.0
+        self._advance()
+        return self._ends[1].copy(), float(self._one.ends[0])
 
     def depths(self, state: Array) -> tuple[Array, Array]:
         """Return how deep each contact point is in the plate (m), and how fast it sinks (m/s)."""
@@ -168,37 +167,38 @@ def _run(
     drive: float,
     duration: float,
     tolerance: float,
-    work: float | None,
+    cpu_limit: float,
 ) -> ImpactRun:
     """Step through the impact, and keep the time and the force after each accepted step."""
     rod, stiffness, longest = stepper.rod, stepper.plate.stiffness, stepper.max_step
     depths, speeds = stepper.depths(state)
     carrier = rod.layout.rates.stop - 1
     cruise, times, forces, scale, step = state[carrier], [0.0], [0.0], _LEAST_PEAK, _FIRST_STEP
-    first_contact, coarse_from, share = math.nan, math.nan, tolerance
-    tries = _MAX_TRIES if work is None else math.ceil(work / (1 + (rod.size / _EVEN_SIZE) ** 2))
-    for tried in range(tries):
-        if times[-1] >= duration - _LEAST_STEP:
-            break
-        if work is not None and tried > _FINE_SHARE * tries:
-            coarse_from = times[-1] if math.isnan(coarse_from) else coarse_from
-            share = _COARSEST ** ((tried / tries - _FINE_SHARE) / (1 - _FINE_SHARE))
+    first_contact, deadline = math.nan, time.thread_time() + cpu_limit
+    for _ in range(_MAX_TRIES):
+        if times[-1] >= duration - _LEAST_STEP or time.thread_time() > deadline:
+            complete = bool(times[-1] >= duration - _LEAST_STEP)
+            return ImpactRun(
+                np.array(times), np.array(forces), max(forces), first_contact, complete
+            )
         # A point that is still clear may only just reach the plate.
-        slack = share * scale / stiffness
+        slack = tolerance * scale / stiffness
         closing = ((depths < 0) * speeds / (slack - np.minimum(depths, 0))).max()
         step = min(step, 1 / max(closing, 1 / longest), duration - times[-1])
         if drive:
             needed = stepper.spring(depths + step / 2 * speeds)
             needed += stepper.plate.carrier_mass * (cruise - state[carrier]) / step
             stepper.force[-1] = min(max(needed, 0.0), drive)
-        if (after := stepper.step(state, step)) is None:
+        after, share = stepper.step(state, step)
+        if not share:
             if (step := step / 256) < _LEAST_STEP:
                 raise InputError("the impact does not converge; check the units of state and plate")
             continue
+        step *= share
         new_depths, new_speeds = stepper.depths(after)
         sunk, gaps = new_depths - depths, np.maximum(-np.maximum(depths, new_depths), 0)
         bends = np.maximum(np.abs(sunk - step * speeds), np.abs(sunk - step * new_speeds))
-        error = float((bends / (slack + math.sqrt(min(share, 1.0)) * gaps)).max())
+        error = float((bends / (slack + math.sqrt(tolerance) * gaps)).max())
         if error <= 1.5 or step < _LEAST_STEP:
             if math.isnan(first_contact) and (inside := new_depths > 0).any():
                 first_contact = times[-1] + step * float((-depths[inside] / sunk[inside]).min())
@@ -206,12 +206,8 @@ def _run(
             times.append(times[-1] + step)
             forces.append(stepper.spring(depths))
             scale = max(scale, forces[-1])
-        step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0)
-    complete = bool(times[-1] >= duration - _LEAST_STEP)
-    if work is None and not complete:
-        raise InputError(
-            f"the impact is not resolved in {_MAX_TRIES:,} steps, which reach {times[-1]:.3g} s; "
-            "shorten the duration, or check the arm's damping and the plate's stiffness"
-        )
-    run = np.array(times), np.array(forces), max(forces), first_contact
-    return ImpactRun(*run, coarse_from, complete)
+        step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0 if share == 1 else 1.0)
+    raise InputError(
+        f"the impact is not resolved in {_MAX_TRIES:,} steps, which reach {times[-1]:.3g} s; "
+        "shorten the duration, or check the arm's damping and the plate's stiffness"
+    )

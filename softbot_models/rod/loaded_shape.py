@@ -73,7 +73,7 @@ def loaded_shape(
     compliance = lever @ np.linalg.lstsq(loaded.terms(rest).stiffness, lever.T, rcond=None)[0]
     notes, buckled = [], bool(fell or share < 1)
     if buckled:
-        cause = f"from about {share:.0%} of this load" if 0 < share < 1 else "in this pose"
+        cause = f"from about {100 * share:.3g} % of this load" if 0 < share < 1 else "in this pose"
         notes.append(f"the arm buckles {cause}, so this rest is one of several")
     if 10 * _RESOLVED * rod.length < change < np.inf:
         notes.append(
@@ -121,8 +121,8 @@ def _rest(rod: Rod, state: Array, wrenches: Sequence[Wrench]) -> Array:
             state = _creep(_loaded(rod, wrenches, (stage + 1) / _STAGES), state)
         except InputError:
             raise InputError(
-                f"the arm finds no rest under {(stage + 1) / _STAGES:.0%} of this load; check its"
-                " units. A great moment of a fixed direction can also keep an arm whirling"
+                f"the arm finds no rest under {100 * (stage + 1) / _STAGES:.0f} % of this load;"
+                " check its units. A great moment of a fixed direction can also keep an arm whirling"
             ) from None
     return state
 

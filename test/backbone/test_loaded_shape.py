@@ -51,7 +51,7 @@ def test_many_small_forces_act_as_a_uniform_load():
 def test_a_column_buckles_from_eulers_load_on(aside):
     assert not pushed([aside * EULER, 0, -0.9 * EULER]).buckled
     shape = pushed([aside * EULER, 0, -1.152 * EULER])
-    assert shape.buckled and "87%" in shape.notes[0]
+    assert shape.buckled and "86.8 %" in shape.notes[0]
     # The elastica whose tip has turned by 60 degrees.
     tip = np.hypot(*shape.positions[-1, :2]), shape.positions[-1, 2]
     assert tip == pytest.approx([0.593 * LENGTH, 0.741 * LENGTH], abs=2e-3)

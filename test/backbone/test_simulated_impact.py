@@ -1,6 +1,7 @@
 """simulate_impact: from a model's state to the force on a plate."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,7 +64,8 @@ def test_the_arm_swings_on_until_it_meets_a_distant_plate(model):
 
 @pytest.mark.parametrize("gap", [-0.01, 0, 0.02, 3.0])
 def test_a_carrier_gives_the_peak_of_a_mass_on_a_spring_from_any_distance(gap):
-    model = plain_model("tension")  # exactly straight, so it does not buckle
+    model = plain_model("tension")
+    model = replace(model, arm=replace(model.arm, gravity=(0, 0, 0)))  # straight, it cannot buckle
     carrier = {"carrier_mass": 2, "carrier_speed": 0.01, "duration": 0.02}
     result = simulate_impact(model, rest_state(model, SLACK), ahead(model, gap), 1e5, **carrier)
     assert result.peak_force == pytest.approx(
@@ -91,7 +93,7 @@ def test_an_arm_at_rest_does_not_push_on_a_plate_that_touches_it(name):
 
 
 def test_a_run_that_the_limit_on_work_ends_says_so(model, monkeypatch):
-    monkeypatch.setattr(encounter, "WORK", 100)
+    monkeypatch.setattr(encounter, "CPU_LIMIT", 0.0)
     result = simulate_impact(model, rest_state(model, SLACK), beside(0.05), 1e5, PULLED, duration=5)
     assert not result.complete and "a later peak may be higher" in result.notes[0]
 
