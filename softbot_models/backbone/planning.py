@@ -103,8 +103,8 @@ def predict_trajectory(
 def solve_tensions(
     model: BackboneModel,
     target: Sequence[float] | Array,
-    min_tensions: Sequence[float] | float | None = None,
-    max_tensions: Sequence[float] | float | None = None,
+    min_tensions: Sequence[float] | Array | float | None = None,
+    max_tensions: Sequence[float] | Array | float | None = None,
     state: Array | None = None,
     present: Sequence[float] | Array | None = None,
 ) -> Solution:
@@ -187,7 +187,7 @@ def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array)
 
 
 def _limit(
-    model: BackboneModel, name: str, given: Sequence[float] | float | None, side: int
+    model: BackboneModel, name: str, given: Sequence[float] | Array | float | None, side: int
 ) -> Array:
     values = array(name, model.input_range[side] if given is None else given).ravel()
     if len(values) not in (1, model.input_count):

@@ -45,7 +45,7 @@ def predict_loaded_shape(
     if isinstance(model, Arm):
         if state is not None:
             raise InputError("a state belongs to a model, and this is an arm's description")
-        rod, notes = Rod(model), []
+        rod, notes = Rod(model), list[str]()
         inputs = rod.check_tensions(array("tensions", tensions, (None,), finite=False))
         start = rod.layout.still(rod.rest_shape, inputs)
     else:

@@ -174,7 +174,7 @@ def _run(
     depths, speeds = stepper.depths(state)
     carrier = rod.layout.rates.stop - 1
     cruise, times, forces, scale, step = state[carrier], [0.0], [0.0], _LEAST_PEAK, _FIRST_STEP
-    first_contact, deadline = math.nan, time.thread_time() + cpu_limit
+    first_contact, ceiling, deadline = math.nan, longest, time.thread_time() + cpu_limit
     for _ in range(_MAX_TRIES):
         if times[-1] >= duration - _LEAST_STEP or time.thread_time() > deadline:
             complete = bool(times[-1] >= duration - _LEAST_STEP)
@@ -184,7 +184,7 @@ def _run(
         # A point that is still clear may only just reach the plate.
         slack = tolerance * scale / stiffness
         closing = ((depths < 0) * speeds / (slack - np.minimum(depths, 0))).max()
-        step = min(step, 1 / max(closing, 1 / longest), duration - times[-1])
+        step = min(step, 1 / max(closing, 1 / ceiling), duration - times[-1])
         if drive:
             needed = stepper.spring(depths + step / 2 * speeds)
             needed += stepper.plate.carrier_mass * (cruise - state[carrier]) / step
@@ -195,6 +195,8 @@ def _run(
                 raise InputError("the impact does not converge; check the units of state and plate")
             continue
         step *= share
+        # A step that fails costs many that converge, so its length is only slowly tried again.
+        ceiling = step if share < 1 else min(1.05 * ceiling, longest)
         new_depths, new_speeds = stepper.depths(after)
         sunk, gaps = new_depths - depths, np.maximum(-np.maximum(depths, new_depths), 0)
         bends = np.maximum(np.abs(sunk - step * speeds), np.abs(sunk - step * new_speeds))
@@ -206,7 +208,7 @@ def _run(
             times.append(times[-1] + step)
             forces.append(stepper.spring(depths))
             scale = max(scale, forces[-1])
-        step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0 if share == 1 else 1.0)
+        step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0)
     raise InputError(
         f"the impact is not resolved in {_MAX_TRIES:,} steps, which reach {times[-1]:.3g} s; "
         "shorten the duration, or check the arm's damping and the plate's stiffness"

@@ -53,10 +53,10 @@ def loaded_shape(
     ranked = sorted(wrenches, key=_greatest_moment, reverse=True)
     breaks = [Wrench(place) for place in dict.fromkeys(each.arc_length for each in ranked)]
     unloaded = _creep(rod, state, inputs)
-    positions, change = None, np.inf
+    positions, change = np.empty((0, 3)), np.inf
     for more in _MORE_SHAPES:
         finer = Rod(rod.arm, breaks[:_MAX_BREAKS], min(rod.shapes + more, 40))
-        if positions is not None and finer.size > _MAX_COORDINATES:
+        if more and finer.size > _MAX_COORDINATES:
             break
         fine, origin = carried_over(rod, unloaded, finer)
         loaded = _loaded(fine, wrenches)
@@ -64,7 +64,7 @@ def loaded_shape(
         stations, q, before = fine.stations(arc_lengths), rest[fine.layout.q], positions
         positions = fine.points(stations, q, inputs, np.zeros(3))
         share = _buckling_share(fine, loaded, origin)
-        if before is not None:
+        if more:
             change = _distance(before, positions, either_way=fell)
         if change < _RESOLVED * rod.length or not (wrenches or fell):
             change = 0.0
