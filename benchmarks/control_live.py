@@ -59,7 +59,7 @@ def measure(folder, speed, seconds, lag):
     errors = 1e3 * np.linalg.norm(true - wanted, axis=1)
     sent = np.array([header_stamp(each) for each in commands])
     sent = sent[sent <= stamps[-1]]
-    latency = (sent - stamps[np.searchsorted(stamps, sent) - 1]) / 1e6
+    latency = (sent - stamps[np.searchsorted(stamps, sent, "right") - 1]) / 1e6
     pace = (full[-1].path_time - full[0].path_time) / (at[-1] - at[0])
     return [
         *rows,
