@@ -30,7 +30,7 @@ class ControllerSettings(declare.Settings):
         1.0, "Factor on the cost of changing inputs; more is calmer.", above=0
     )
     max_latency: float = real(
-        0.03, "Seconds beyond `drive_delay` by which a state may be late for a new command."
+        0.02, "Seconds beyond `drive_delay` by which a state may be late for a new command."
     )
     timeout: float = real(
         0.25, "Seconds by which a state or a status may be old or ahead.", above=0, most=3600
