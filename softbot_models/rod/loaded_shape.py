@@ -122,7 +122,7 @@ def _rest(rod: Rod, state: Array, wrenches: Sequence[Wrench]) -> Array:
         except InputError:
             raise InputError(
                 f"the arm finds no rest under {100 * (stage + 1) / _STAGES:.0f} % of this load;"
-                " check its units. A great moment of a fixed direction can also keep an arm whirling"
+                " check its units. A great moment can also keep an arm whirling"
             ) from None
     return state
 
