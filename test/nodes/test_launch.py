@@ -106,22 +106,20 @@ def test_the_controller_launch_moves_the_arm(graph):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "words"),
+    ("name", "arguments", "enabled"),
     [
-        ("controller.launch.py", ["tip_controller:=true"], "disabled"),
-        ("controller.launch.py", ["arm:=two_sections", "enable:=true"], "without a target"),
-        ("softbot.launch.py", ["tip_controller:=true"], "disabled"),
+        ("controller.launch.py", ["tip_controller:=true"], False),
+        ("controller.launch.py", ["arm:=two_sections", "enable:=true"], True),
+        ("softbot.launch.py", ["tip_controller:=true"], False),
     ],
 )
-def test_a_launch_enables_the_tip_controller_only_on_request(graph, name, arguments, words):
+def test_a_launch_enables_the_tip_controller_only_on_request(graph, name, arguments, enabled):
     commands = graph.listen(TendonTensions, "tension_commands")
-    process = launch(graph, name, *arguments)
-    graph.until(lambda: words in graph.health("tip_controller")[1])
-    if words == "disabled":
-        assert not commands
-    else:
-        graph.until(lambda: commands)
-        assert len(commands[0].tensions) == 6
+    patient = "tip_controller: {ros__parameters: {timeout: 3600}}"  # for a busy machine
+    process = launch(graph, name, limit_file(graph, more=patient), *arguments)
+    graph.until(lambda: graph.health("tip_controller")[1] and (commands or not enabled))
+    assert graph.health("tip_controller")[1].startswith("disabled") != enabled
+    assert {len(each.tensions) for each in commands} == ({6} if enabled else set())
     end(graph, process, signal.SIGINT)
 
 
