@@ -20,7 +20,7 @@ _FRESH = 8  # periods for which a step response is used
 _INTEGRAL_TIME = 0.7  # s
 _MOST_INTEGRAL = 0.01  # of the arm's size
 _SOFT_START = 0.3  # s in which the limit of the inputs' rate rises from 0
-_ENTRY = 0.03  # of the rate's limit, at which inputs from outside the limits come into them
+_ENTRY = 0.12  # of its range a second, at which an input from outside the limits comes into them
 
 
 class Loop:
@@ -44,6 +44,7 @@ class Loop:
         self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans)
         self.optimiser = Optimiser(plant, options, self.limits, self._drive.matrix, size)
         self.plan, self.last, self._age = last[None], last, _FRESH
+        self._entry = period * np.minimum(_ENTRY * plant.spans, self.limits.rate / 2)
         self._running = 0.0  # s
         self._integral, self._most_integral = np.zeros(3), _MOST_INTEGRAL * size
         self.guard = EnergyGuard(plant, last) if plant.model.energy else None
@@ -99,7 +100,7 @@ class Loop:
             share = self.guard.share(change, effect, (states[row], acting[row]), energy_limit)
             if share < 1:
                 command, better = last + share * change, last + share * (better - last)
-        entry = _ENTRY * rate * plant.period
+        entry = self._entry
         command = np.clip(command, np.minimum(low, last + entry), np.maximum(high, last - entry))
         better[0] = command
         drive.send(command, free[1] + drive.matrix[1, 0] * command)
@@ -108,7 +109,7 @@ class Loop:
 
     def _shifted(self, periods: int) -> Array:
         """Return the last plan from now on. It ends in held inputs, which go into the limits."""
-        low, high, rate = self.limits
+        low, high, _ = self.limits
         kept = self.plan[min(periods, len(self.plan) - 1) :]
         if periods > 1:  # the drive has kept the last command, and may not jump to the plan
             kept = kept + np.outer(
@@ -116,9 +117,7 @@ class Loop:
                 self.last - self.plan[min(periods, len(self.plan)) - 1],
             )
         end, outside = kept[-1], np.minimum(np.maximum(kept[-1], low), high) - kept[-1]
-        reach = np.outer(
-            np.arange(1, self.horizon - len(kept) + 1), _ENTRY * rate * self.plant.period
-        )
+        reach = np.outer(np.arange(1, self.horizon - len(kept) + 1), self._entry)
         return np.vstack([kept, end + np.minimum(np.maximum(outside, -reach), reach)])
 
     def _effect(
