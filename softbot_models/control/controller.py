@@ -173,7 +173,7 @@ class TipController:
             self._scorer, self._is_new = Scorer(goal), False
             reference.set_path(self._path(plant), options.tolerance)
         elif at_end and self._reach.is_due(goal, self.progress.error, seconds):
-            self._reach.search(plant.model, goal, loop.limits)
+            self._reach.search(plant.model, goal, loop.limits, loop.last)
             self._target = self._target.last()
             reference.set_path(self._path(plant), 0.0)
         pace = min(scale, loop.guard.pace(reference.pace, energy_limit) if loop.guard else 1.0)

@@ -39,11 +39,9 @@ class Reach:
         known = math.dist(goal, self._goal) < self._far
         return self._missed >= _LASTING and self._since >= _INTERVAL and not known
 
-    def search(self, model: BackboneModel, goal: Array, limits: Limits) -> None:
-        """Find the point at rest that is nearest to a goal (3,) in m."""
+    def search(self, model: BackboneModel, goal: Array, limits: Limits, inputs: Array) -> None:
+        """Find the point at rest that is nearest to a goal (3,) in m, from the present inputs."""
         self._goal, self._offset, self._since = goal, np.zeros(3), 0.0
         with contextlib.suppress(InputError):  # the plan then goes on trying for the goal itself
-            nearest = planning.solve_tensions(
-                model, goal, limits.low.tolist(), limits.high.tolist()
-            )
+            nearest = planning.solve_tensions(model, goal, limits.low, limits.high, present=inputs)
             self._offset = (nearest.tip - goal) * (nearest.distance > self._far / 2)
