@@ -87,6 +87,9 @@ class Loop:
         self.graph.until(lambda: "ready" in self.processes[name].log.read_text())
         since = self.now
         self.graph.until(lambda: all(header_stamp(s[-1]) > since for s in streams), self.step)
+        # A STALE status has a stamp of its own, and does not show that the monitor hears states.
+        self.graph.until(lambda: self.statuses[-1].level != ContactStatus.STALE, self.step)
+        self.graph.until(lambda: header_stamp(self.statuses[-1]) > since + SECOND // 2, self.step)
         self.awaited += streams
 
     @property
