@@ -2,6 +2,7 @@
 PYTHON ?= python3
 PYTHON_OLDEST ?= PYENV_VERSION=3.10 python3.10
 ROS_DOMAIN_ID ?= 87
+PARALLEL ?= -n 2 --dist worksteal
 
 export ROS_DOMAIN_ID
 export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
@@ -22,7 +23,7 @@ demo: .venv/current
 	.venv/bin/softbot demo
 
 test: .venv/current .venv/dev
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest $(PARALLEL) $(ARGS)
 
 # The quick tests, from the source folder, without ROS or a compiler.
 test-fast: .venv-fast/ready
@@ -39,7 +40,7 @@ bench: .venv/current .venv/bench
 	OPENBLAS_NUM_THREADS=1 .venv/bin/python benchmarks/$(NAME).py $(ARGS)
 
 test-jazzy: .venv-jazzy/current
-	.venv-jazzy/bin/pytest $(ARGS)
+	.venv-jazzy/bin/pytest $(PARALLEL) $(ARGS)
 
 # The parts without ROS, from the source folder, on Ubuntu 22.04's Python, numpy and scipy.
 test-oldest: .venv-oldest/ready

@@ -10,9 +10,11 @@ import numpy as np
 from common import show
 from control_support import PERIOD, ClosedLoop, figure_of_eight, rms
 from peers.pi_loop import PiLoop, inverse_statics, tuned
+from support import spans_of
 from touch import TRUE, fitted
 
 from softbot_models.backbone import load_model
+from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control.options import limits_of
@@ -123,13 +125,14 @@ def swing():
 
 
 def limit():
-    rows = [("", "seconds", "greatest bound", "samples at ERROR", "commands beyond a limit")]
+    rows = [("", "seconds", "greatest bound", "ERRORs", "commands beyond a limit")]
     for name in ("reference", "rubbing_arm", "two_sections"):
         loop, rng = loop_of(name), np.random.default_rng(2)
+        script = excitation(loop.model.arm, 60, seed=5)
 
-        def goal(loop=loop, rng=rng):
-            if loop.model.arm.motor_driven:
-                return [0, 0, 0.355] + rng.uniform(-1, 1, 3) * [0.09, 0.09, 0.015]
+        def goal(loop=loop, rng=rng, script=script):
+            if loop.model.arm.motor_driven:  # a pose of another script than the fit's
+                return loop.rest_tip(rng.choice(script.inputs))[0]
             return loop.rest_tip(rng.uniform(1, 35, 3))[0]
 
         statuses = loop.watch(force_limit=30)
@@ -139,9 +142,9 @@ def limit():
         fast = np.abs(np.diff(commands, axis=0)) > rate * PERIOD * (1 + 1e-9)
         beyond = np.sum((commands < low) | (commands > high)) + fast.sum()
         bound = max(status.forces.bound_force for status in statuses)
-        errors = sum(status.level >= Level.ERROR for status in statuses)
+        errors = len(spans_of([status.level >= Level.ERROR for status in statuses]))
         rows.append((name, len(commands) // 100, f"{bound:.1f} N", errors, beyond))
-        print(rows[-1], file=sys.stderr)
+        print(rows[-1], file=sys.stderr, flush=True)
     show("100 random moves under a limit of 30 N", rows)
 
 

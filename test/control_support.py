@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from support import SECOND
 
+from softbot_models.contact.alarm import Level
 from softbot_models.control import ControlOptions, TipController
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.status import Reason
 from softbot_models.rod import Rod, Simulator, equilibrium
 from softbot_models.rod.dynamics import stages_for
 
@@ -84,6 +86,8 @@ class ClosedLoop:
 
         def decide(state):
             statuses.append(status := monitor.judge(state.stamp, state, state.stamp)[-1])
+            if status.level >= Level.ERROR or status.reason == Reason.TOUCH:
+                return self.controller.hold(state.inputs)
             scale = status.forces.speed_scale
             return self.controller.command(state.stamp, state.state, state.inputs, scale, limit)
 

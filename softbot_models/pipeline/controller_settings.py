@@ -24,7 +24,7 @@ class ControllerSettings(declare.Settings):
     drive_delay: float = real(0.0, "Seconds of its dead time, beyond one control period.", most=1)
     max_speed: float = real(0.25, "m/s of the tip, to a target or to a path's start.", above=0)
     hold_direction: bool = flag(False, "Also turn the tip along the target's z axis.")
-    tolerance: float = real(0.001, "m within which the tip has reached a target.", above=0)
+    tolerance: float = real(0.002, "m within which the tip has reached a target.", above=0)
     horizon: float = real(0.0, "Seconds that it plans ahead; 0 to take them from the model.")
     move_weight: float = real(
         1.0, "Factor on the cost of changing inputs; more is calmer.", above=0
