@@ -1,10 +1,5 @@
 """The three nodes on a simulated arm that follows a script, over and over."""
 
-import atexit
-import shutil
-import tempfile
-from pathlib import Path
-
 from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 from launch_ros.actions import Node
@@ -13,18 +8,13 @@ from launch_ros.utilities import prefix_namespace
 from softbot_models.backbone import load_model
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
-from softbot_models.pipeline.demo_scene import demo_scene
 from softbot_models.pipeline.own_frames import UPRIGHT, frame_prefix
 from softbot_models.pipeline.parameters import read_parameters
 from softbot_models.pipeline.predictor_settings import PredictorSettings
 
 
 def nodes(context: LaunchContext) -> list:
-    folder = Path(tempfile.mkdtemp(prefix="softbot_demo_"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    given = [launching.existing(context, name) for name in ("model", "script")]
-    scene = demo_scene(context.launch_configurations["arm"], folder, *given)
-    context.launch_configurations["model"] = scene.model
+    scene = launching.simulated_scene(context, launching.existing(context, "script"))
     names = ["backbone_predictor", "deflection_server", "contact_monitor"]
     actions = [launching.node(context, "arm_simulator", arm=scene.arm)]
     actions += [launching.node(context, name) for name in names]

@@ -1,6 +1,7 @@
 """The closed loop without ROS: a simulated arm, its markers, the predictor and a controller."""
 
 import time
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -39,13 +40,14 @@ class ClosedLoop:
         self.controller = TipController(model, ControlOptions(**options))
         self.period, self.drive_gain = period, 1.0
         self.kept = np.exp(-period / lag) if lag else 0.0
+        self.queue, self.lateness = deque(maxlen=9), lambda: 0  # periods
         self.stamp, self.rng = SECOND, np.random.default_rng(0)
         self.decide = lambda state: self.controller.command(state.stamp, state.state, state.inputs)
 
     def run(self, seconds):
         rows = []
         for _ in range(round(seconds / self.period)):
-            markers = self.markers.positions(self.simulator.q)
+            markers = self.markers.carried(self.simulator.q, self.model.capture.offsets)
             self.predictor.observe(
                 self.stamp, self.rng.normal(markers, self.noise or 0).ravel().tolist()
             )
@@ -55,6 +57,8 @@ class ClosedLoop:
             took = time.thread_time() - began
             rows.append((markers[-1], self.controller.progress.reference, command, took))
             self.simulator.advance(self.inputs, self.period)
+            self.queue.append(command)
+            command = self.queue[-min(1 + self.lateness(), len(self.queue))]
             self.inputs = self.kept * self.inputs + (1 - self.kept) * self.drive_gain * command
             self.stamp += round(self.period * SECOND)
         return Record(*map(np.array, zip(*rows, strict=True)))

@@ -71,7 +71,10 @@ def test_the_executables_ignore_another_python_on_the_path(tmp_path):
 def test_a_deletion_alone_takes_the_file_out_of_the_makefiles_copy(tmp_path, deleted):
     site, share = ".venv/lib/python3.11/site-packages", ".venv/share/softbot_models"
     kept = ["softbot_models/kept.py", "config/b", "examples/b", "launch/b", "resource/b"]
-    generated = [f"{site}/softbot_models/{name}" for name in ("msg/_a.py", "srv/_a.py", "a.so")]
+    generated = [
+        f"{site}/softbot_models/{name}"
+        for name in ("msg/_a.py", "srv/_a.py", "action/_a.py", "a.so")
+    ]
     caches = ["softbot_models/gone/__pycache__/a.pyc"]
     for name in [deleted, *kept, *generated, *caches, f"{share}/package.xml", ".venv/built"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -176,6 +176,10 @@ class Dynamics(ABC):
         """Whether the rest under given inputs depends on the way there."""
         return False
 
+    def for_prediction(self, steps: int) -> tuple[Dynamics, int]:
+        """Return dynamics that will do for a short horizon, and their steps for these steps."""
+        return self, steps
+
     def without_friction(self, state: Array) -> tuple[Dynamics, Array]:
         """Return these dynamics without friction, and a state (n,) in their layout."""
         return self, state

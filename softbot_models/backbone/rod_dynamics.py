@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
 
 _FORCE_PROBE = 1e-6
+_ROUGH = 1e-4  # rad
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,6 +77,13 @@ class RodDynamics(RodStates):
             np.fill_diagonal(jacobian[forces, forces], self.force_fade)
         return result
 
+    def for_prediction(self, steps: int) -> tuple[RodDynamics, int]:
+        """Steps of twice the length, a looser tolerance and forces that stay, for speed."""
+        factor = 2 - steps % 2
+        step = factor * self.time_step
+        quick = replace(self, time_step=step, substeps=1, tolerance=_ROUGH, force_fade=1.0)
+        return quick, steps // factor
+
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = super().contents()
         return {**header, "stages": self.stages, "tolerance": self.tolerance}, arrays
@@ -92,11 +100,13 @@ class RodDynamics(RodStates):
         return Integrator(self.rod, self.time_step / self.substeps, self.stages, self.tolerance)
 
     def _run_at_once(self, states: Array, inputs: Array) -> bool:
-        """Fill in a rollout in one call, if it has no unknown force, no doubt and no failure."""
-        if states[0, ..., self.layout.forces].any() or states[0, ..., DOUBT].any():
+        """Fill in a rollout in one call, if its forces stay, and it has no doubt and no failure."""
+        constant = self.force_fade == 1 and states.ndim == 2
+        fading = not constant and states[0, ..., self.layout.forces].any()
+        if fading or states[0, ..., DOUBT].any():
             return False
         try:
-            after = self._loaded(np.zeros(self.state_size)).run(
+            after = self._loaded(states[0] if constant else np.zeros(self.state_size)).run(
                 states[0, ..., self._own], np.moveaxis(inputs, 0, -2), self.time_step
             )
         except InputError:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from contextlib import suppress
+from functools import lru_cache
 from statistics import median_low
 
 import numpy as np
@@ -24,6 +26,7 @@ from softbot_models.control.target import Target, checked_target
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
+_COSTLY_STEPS = 2  # of the model in a period, if it integrates a rod
 _EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
@@ -50,16 +53,24 @@ class TipController:
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
         self.model = instance("model", model, BackboneModel)
-        self.period = model.time_step  # s, the shortest between two commands
+        self._least_steps = 1 if model.system.relative_cost == 1 else _COSTLY_STEPS
+        self.period = self._least_steps * model.time_step  # s, the shortest between two commands
         middle = model.input_range.mean(axis=0)
         if model.arm and model.arm.motor_driven:
             middle = np.clip(0.0, *model.input_range)
-        plant, rest = Plant(model, 1, False), model.system.rest(middle[None])[0]
+        self._plant = lru_cache(maxsize=4)(Plant)  # building one can take many periods
+        plant = self._plant(model, self._least_steps, False)
+        rest = model.system.rest(middle[None])[0]
         self._rise_time = plant.rise_time(rest, middle)
-        swing = np.linalg.norm(plant.step_response(rest, middle, 100)[-1, :3] * plant.spans)
+        response = plant.step_response(rest, middle, round(1 / self.period) + 1)
+        swing = np.linalg.norm(response[-1, :3] * plant.spans)
         self._size = model.readout.length or float(swing) + 1e-3
         self.options = options or ControlOptions()
         self._intervals: deque[int] = deque(maxlen=_INTERVALS)
+        self.reset()
+        self.go_to(model.readout.tip(rest))
+        with suppress(ControlError):  # a first solve loads the compiled code, and would come late
+            self.command(0, rest, middle, 1.0, 1.0)
         self.reset()
 
     @property
@@ -197,11 +208,15 @@ class TipController:
         steps = median_low(self._intervals) if self._intervals else 1
         periods = max(round(elapsed / steps), 1)
         turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
+        form = model, steps * self._least_steps, turning
         unbroken = elapsed > 0 and (periods <= _MAX_SKIPPED or model.settled)
-        if loop and unbroken and loop.plant.form == (model, steps, turning):
+        if loop and unbroken and loop.plant is self._plant(*form):
             return loop, periods
-        plant, before = Plant(model, steps, turning), self._reference
-        self._loop = loop = Loop(plant, options, self.hold(inputs), self._rise_time, self._size)
+        plant, before = self._plant(*form), self._reference
+        early = 1 - 1 / self._least_steps if steps == 1 else 0.0
+        self._loop = loop = Loop(
+            plant, options, self.hold(inputs), self._rise_time, self._size, early
+        )
         here = plant.outputs(state, False)
         ramp = max(round(max(self._rise_time, _RAMP) / plant.period), 1)
         self._reference = Reference(here, plant.period, ramp, self._size, model.arm is not None)

@@ -25,10 +25,18 @@ class Drive:
         delay: In s.
         horizon: The number of periods in a plan.
         spans: (inputs,), the inputs' ranges.
+        early: The share of a period for which a command acts before the next period.
     """
 
     def __init__(
-        self, held: Array, period: float, lag: float, delay: float, horizon: int, spans: Array
+        self,
+        held: Array,
+        period: float,
+        lag: float,
+        delay: float,
+        horizon: int,
+        spans: Array,
+        early: float = 0.0,
     ) -> None:
         kept = math.exp(-period / lag) if lag else 0.0
         whole, part = divmod(round(delay / period, 6), 1)
@@ -41,6 +49,9 @@ class Drive:
         filtered = toeplitz(np.append(0, (1 - kept) * self._decay[:-1]), np.zeros(horizon))
         shape = horizon, past + horizon
         both = filtered @ ((1 - part) * np.eye(*shape, 1) + part * np.eye(*shape))
+        blend = (1 - early) * np.eye(horizon) + early * np.eye(horizon, k=1)
+        blend[-1, -1] = 1.0
+        both, self._decay = blend @ both, blend @ self._decay
         self._of_sent = both[:, :past]
         #: (horizon, horizon): from a plan's commands to the inputs that act in each period.
         self.matrix = both[:, past:]

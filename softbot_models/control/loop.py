@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from softbot_models.control.plant import Plant
 
 _HORIZON = (0.2, 0.6)  # s, the least and the greatest that is chosen
 _LEAST_PERIODS = 5
-_FRESH = 8  # periods for which a step response is used
+_FRESH = 10  # solves for which a step response is used, at least
 _INTEGRAL_TIME = 0.7  # s
 _MOST_INTEGRAL = 0.01  # of the arm's size
 _SOFT_START = 0.3  # s in which the limit of the inputs' rate rises from 0
@@ -32,18 +33,28 @@ class Loop:
         last: (inputs,), the command that it starts from.
         rise_time: In s, of the arm's response.
         size: Of the arm, in m.
+        early: The share of a period for which a command acts before the next period.
     """
 
     def __init__(
-        self, plant: Plant, options: ControlOptions, last: Array, rise_time: float, size: float
+        self,
+        plant: Plant,
+        options: ControlOptions,
+        last: Array,
+        rise_time: float,
+        size: float,
+        early: float,
     ) -> None:
         self.plant, self.limits = plant, limits_of(plant.model, options)
         period, lag, delay = plant.period, options.drive_lag, options.drive_delay
         seconds = options.horizon or float(np.clip(rise_time, *_HORIZON))
         self.horizon = max(round(seconds / period), _LEAST_PERIODS) + round((lag + delay) / period)
-        self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans)
+        self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans, early)
         self.optimiser = Optimiser(plant, options, self.limits, self._drive.matrix, size)
-        self.plan, self.last, self._age = last[None], last, _FRESH
+        self.plan, self.last = last[None], last
+        self._probing: Iterator[Array] | None = None
+        self._runs: list[Array] = []
+        self._age = 0
         self._entry = period * np.minimum(_ENTRY * plant.spans, self.limits.rate / 2)
         self._running = 0.0  # s
         self._integral, self._most_integral = np.zeros(3), _MOST_INTEGRAL * size
@@ -83,11 +94,7 @@ class Loop:
         plan, free = self._shifted(periods), drive.free_response(inputs, periods)
         acting = free + drive.matrix.dot(plan)
         states = plant.rollout(state, acting)
-        self._age += periods
-        if self._age >= _FRESH:
-            step = self.guard.greatest_step(energy_limit) if self.guard else math.inf
-            optimiser.linearize(plant.step_response(state, acting[1], self.horizon), step)
-            self._age = 0
+        self._refresh(state, acting[1], energy_limit)
         (low, high, rate), last = self.limits, self.last
         self._running += periods * plant.period
         ramp = (self._running + plant.period * np.arange(self.horizon)) / _SOFT_START
@@ -103,9 +110,26 @@ class Loop:
         entry = self._entry
         command = np.clip(command, np.minimum(low, last + entry), np.maximum(high, last - entry))
         better[0] = command
-        drive.send(command, free[1] + drive.matrix[1, 0] * command)
+        drive.send(command, free[1] + drive.matrix[1, :2].sum() * command)
         self.plan, self.last = better, command
         return command
+
+    def _refresh(self, state: Array, inputs: Array, energy_limit: float) -> None:
+        """Work on the next step response, one run in each solve so that none comes late."""
+        plant, count, first = self.plant, len(inputs) + 1, self._probing is None
+        self._age += 1
+        if self._probing is None or (self._age >= _FRESH - count and not self._runs):
+            self._probing = plant.probed(state, inputs, self.horizon)
+        elif not self._runs:
+            return
+        if first:
+            self._runs = list(self._probing)
+        if len(self._runs) < count:
+            self._runs.append(next(self._probing))
+            return
+        step = self.guard.greatest_step(energy_limit) if self.guard else math.inf
+        self.optimiser.linearize(plant.response_of(self._runs), step)
+        self._runs, self._age = [], 0
 
     def _shifted(self, periods: int) -> Array:
         """Return the last plan from now on. It ends in held inputs, which go into the limits."""

@@ -12,8 +12,8 @@ from softbot_models.control.plant import Plant
 from softbot_models.control.qp import QuadraticProgramme
 
 _KNOTS = 8
-_MOVE = 0.2  # of the tip's response to an input: the miss that costs as much as changing it
-_DATA_ALONE = 15.0  # times that, for a model that has seen only smooth inputs and no physics
+_MOVE = 0.4  # of the tip's response to an input: the miss that costs as much as changing it
+_DATA_ALONE = 7.5  # times that, for a model that has seen only smooth inputs and no physics
 _JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
 _EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
 _OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit

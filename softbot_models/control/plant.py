@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -46,8 +47,8 @@ class Plant:
 
     def __init__(self, model: BackboneModel, steps: int, with_direction: bool) -> None:
         self.model, self.period = model, steps * model.time_step
-        self.form = model, steps, with_direction
-        self._steps, self.tracked = steps, 3 + 3 * with_direction
+        self._system, self._steps = model.system.for_prediction(steps)
+        self.tracked = 3 + 3 * with_direction
         self.motor_driven = bool(model.arm and model.arm.motor_driven)
         self.spans = np.ptp(model.input_limits(), axis=0)
         self._steering = _steering(model.arm) if model.arm else np.eye(model.input_count)
@@ -57,8 +58,7 @@ class Plant:
 
     def rollout(self, state: Array, inputs: Array) -> Array:
         """Return the states (periods + 1, n) from this one on, under inputs (periods, inputs)."""
-        system = self.model.system
-        states = system.rollout(state, self._held(inputs))[0][:: self._steps]
+        states = self._system.rollout(state, self._held(inputs))[0][:: self._steps]
         if not np.abs(states).max() < 1e12:
             raise ControlError("the model's prediction diverges")
         return states
@@ -76,16 +76,26 @@ class Plant:
         return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def step_response(self, state: Array, inputs: Array, periods: int) -> Array:
-        """Return d(outputs)/d(inputs) (periods, outputs, inputs), for a step at the start.
+        """Return d(outputs)/d(inputs) (periods, outputs, inputs), for a step at the start."""
+        return self.response_of(list(self.probed(state, inputs, periods)))
 
-        It leaves friction out, since a tendon that sticks has no gain until it slips. And it gives
-        co-contraction no effect on the tip, or the tensions would soar to gain a hair's breadth.
+    def probed(self, state: Array, inputs: Array, periods: int) -> Iterator[Array]:
+        """Yield the states (periods, n) under held inputs, and then after a step of each in turn.
+
+        They leave friction out, since a tendon that sticks has no gain until it slips.
         """
-        system, state = self.model.system.without_friction(state)
-        varied = inputs + np.vstack([0 * inputs, np.diag(self.probes)])
-        held = np.broadcast_to(varied, (periods * self._steps, *varied.shape))
-        outputs = self.outputs(system.rollout(state, held)[0][self._steps :: self._steps])
-        response = (outputs[:, 1:] - outputs[:, :1]).swapaxes(1, 2) / self.probes
+        system, state = self._system.without_friction(state)
+        for varied in inputs + np.vstack([0 * inputs, np.diag(self.probes)]):
+            held = np.tile(varied, (periods * self._steps, 1))
+            yield system.rollout(state, held)[0][self._steps :: self._steps]
+
+    def response_of(self, runs: list[Array]) -> Array:
+        """Return the step response that the runs of ``probed`` show.
+
+        Co-contraction gets no effect on the tip, or the tensions would soar for a slight gain.
+        """
+        outputs = self.outputs(np.array(runs))
+        response = np.moveaxis(outputs[1:] - outputs[0], 0, -1) / self.probes
         response[:, : self.tracked] = response[:, : self.tracked].dot(self._steering)
         return response
 

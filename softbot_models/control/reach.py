@@ -12,7 +12,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.control.options import Limits
 
 _FAR = 0.02  # of the arm's size; the plan itself copes with a smaller miss
-_LASTING = 0.1  # s
+_LASTING = 0.4  # s; a tip that only lags has caught up by then
 _INTERVAL = 1.0  # s between two searches, each of which takes several periods
 
 

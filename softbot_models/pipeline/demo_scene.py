@@ -22,6 +22,7 @@ _SCRIPT_TIME = 12.0  # s
 _TIME_STEP = 0.01  # s
 _SHAPES = 4  # one fewer than the simulator's
 _TUNING_STEPS = 150
+_MARKER_NOISE = 2e-4  # m, that the correction is tuned for
 _PUSH_PLACE = 0.8  # of the arm's length
 _PUSH_BEND = 0.05  # of that distance, by which the push would bend the arm
 _TIP_SPREAD = 2e-4  # of the arm's length, on each axis: assumed, as no data is held out
@@ -107,5 +108,6 @@ def _drawing_model(arm: Arm, run: Episode) -> BackboneModel:
     """Return the uncalibrated rod, with a marker correction tuned on the start of a run."""
     covariance = (_TIP_SPREAD * arm.length) ** 2 * np.eye(3)
     model = rod_model(arm, _capture(arm), arm.input_range, covariance, {}, _TIME_STEP, _SHAPES)
-    start = (part[:_TUNING_STEPS] for part in (run.times, run.inputs, run.markers))
+    seen = np.random.default_rng(0).normal(run.markers, _MARKER_NOISE)
+    start = (part[:_TUNING_STEPS] for part in (run.times, run.inputs, seen))
     return with_disturbances(model, [Episode.from_rows(*start)])

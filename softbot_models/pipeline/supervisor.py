@@ -84,9 +84,8 @@ class Supervisor:
             return None
         if self._oscillation or self.interlock.hold(now):
             return self._held(now)
-        if (
-            age := (now - state.stamp) / 1e9
-        ) > self.settings.max_latency + self.settings.drive_delay:
+        age = (now - state.stamp) / 1e9
+        if age > self.settings.max_latency + self.settings.drive_delay:
             # A command for it would act as through a lag that nobody stated. The plan stays.
             text = f"the state came {1e3 * age:.0f} ms late, beyond max_latency and drive_delay"
             self._solves.refuse(text)

@@ -45,6 +45,13 @@ def test_it_follows_a_fast_circle(closed, lag):
     assert progress.distance < 1e-3 and progress.rms_error < progress.max_error
 
 
+def test_commands_that_come_a_period_late_leave_it_stable(closed):
+    loop = closed()
+    loop.lateness = lambda: 1
+    loop.controller.follow(*loop.circle(0.6, 2.5))
+    assert rms(loop.run(2.9), 200) < 2.5
+
+
 def test_it_damps_a_swing(closed):
     loop = closed(5.0)
     goal = loop.swing(np.array([3.5, 0, 0]))
@@ -95,7 +102,7 @@ def test_commands_start_from_the_present_inputs_and_keep_every_limit(closed):
 @pytest.mark.parametrize("goal", [[0.05, 0.05, 0.6], [0.0, 10.0, 5.0]])
 def test_it_goes_to_the_nearest_point_of_a_target_out_of_reach(closed, model, goal):
     loop, nearest = closed(), planning.solve_tensions(model, goal, 1.0)
-    tips = reach(loop, goal, 3.0)[0].tips
+    tips = reach(loop, goal, 3.3)[0].tips
     assert np.linalg.norm(tips[-30:] - nearest.tip, axis=1).max() < 2e-3
     assert loop.controller.progress.out_of_reach == pytest.approx(nearest.distance, abs=1e-3)
 
@@ -143,7 +150,7 @@ def test_a_lag_that_nobody_stated_is_noticed(closed, lag):
 def test_motors_reach_a_point_and_a_direction_with_taut_tendons(tmp_path):
     scene = demo_scene("two_sections", tmp_path)
     arm, model = load_arm(scene.arm), load_model(scene.model)
-    loop = ClosedLoop(arm, model, 0.0, noise=None, hold_direction=True)
+    loop = ClosedLoop(arm, model, 0.0, hold_direction=True)
     goal, direction = loop.rest_tip(1e-3 * np.array([4, -2, -1.6, -1, 2, 1]))
     assert loop.controller.can_hold_direction and reach(loop, goal, 1.5, direction)[1] < 1
     tangent = loop.rod.stations([arm.length]).frames(loop.simulator.q)[0, :, 2]
