@@ -10,6 +10,7 @@ import rclpy
 from common import show
 from ros_support import Graph, PathClient, start_the_controller
 
+from softbot_models.action import FollowTipPath
 from softbot_models.msg import TendonTensions
 from softbot_models.recordings.messages import header_stamp
 from softbot_models.rod import load_arm, simulate
@@ -18,6 +19,7 @@ from softbot_models.rod import load_arm, simulate
 CENTRE, RADIUS, TILT = np.array([-0.0310, 0.0, 0.4902]), 0.08, 0.0775
 RAMP = 2.0  # s in which the tip speeds up, and in which it slows down
 NOISE = 2e-4  # m
+FEEDBACK = "follow_tip_path/_action/feedback"  # a client would drop what waits at the result
 
 
 def circle(speed, seconds):
@@ -37,6 +39,7 @@ def measure(folder, speed, seconds, lag):
         client = PathClient(graph)
         inputs = graph.listen(TendonTensions, "tendon_tensions", 5000)
         commands = graph.listen(TendonTensions, "tension_commands", 5000)
+        feedback = graph.listen(FollowTipPath.Impl.FeedbackMessage, FEEDBACK, 5000)
         graph.meet()
         graph.spin(1.0)  # at rest, which is where the simulation below starts
         client.enable()
@@ -47,7 +50,7 @@ def measure(folder, speed, seconds, lag):
         graph.until(lambda: min(header_stamp(each[-1]) for each in (inputs, commands)) > end)
     result, stamps = ended.result().result, np.array([header_stamp(each) for each in inputs])
     rows = [("Result", result.message)]
-    full = [each for each in client.feedback if RAMP <= each.path_time <= RAMP + seconds]
+    full = [each.feedback for each in feedback if 0 <= each.feedback.path_time - RAMP <= seconds]
     if len(full) < 2:
         return rows
     # The markers are noisy, so the true tip comes from the same rod under the inputs that acted.

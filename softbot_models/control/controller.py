@@ -90,6 +90,11 @@ class TipController:
         """Whether ``hold_direction`` has an effect, for which tendons must end at two places."""
         return can_turn_tip(self.model)
 
+    @property
+    def unstated_delay(self) -> float:
+        """In s, by how much later than ``drive_delay`` says the commands act; up to two periods."""
+        return self._loop.drive.unstated_delay if self._loop else 0.0
+
     def go_to(self, position: Array, direction: Array | None = None) -> None:
         """Go to a position (3,), and with ``hold_direction`` point along a direction (3,)."""
         directions = None if direction is None else array("direction", direction, (3,))[None]

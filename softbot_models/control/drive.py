@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from softbot_models.common import Array
+from softbot_models.control.lateness import MOST_PERIODS, Lateness
 
 _BIAS_TIME = 0.3  # s
 _MAX_BIAS = 0.1  # of an input's range
@@ -16,7 +17,8 @@ _MAX_BIAS = 0.1  # of an input's range
 class Drive:
     """a[k+1] = a[k] + (1 - exp(-period / lag)) (c[k - delay / period] + bias - a[k]).
 
-    The bias takes up a drive whose measured inputs a differ from its commands c at rest.
+    The bias takes up a drive whose measured inputs a differ from its commands c at rest. The
+    delay is the stated one, and what ``Lateness`` finds beyond it.
 
     Args:
         held: (inputs,), the command that it has followed so far.
@@ -28,6 +30,10 @@ class Drive:
         early: The share of a period for which a command acts before the next period.
     """
 
+    matrix: Array  # (horizon, horizon): from a plan's commands to the inputs that act
+    response: int  # periods after which most of a command has come into effect
+    unstated_delay: float  # s, the mean by which the commands come late
+
     def __init__(
         self,
         held: Array,
@@ -38,25 +44,29 @@ class Drive:
         spans: Array,
         early: float = 0.0,
     ) -> None:
-        kept = math.exp(-period / lag) if lag else 0.0
+        self._kept = kept = math.exp(-period / lag) if lag else 0.0
         whole, part = divmod(round(delay / period, 6), 1)
-        past = int(whole) + 1
+        past = int(whole) + MOST_PERIODS + 2
         self._sent, self._bias = np.tile(held, (past, 1)), 0 * held
-        self._expected: Array | None = None
-        self._gain = min(period / _BIAS_TIME, 0.5) / (1 - kept)
-        self._max_bias = _MAX_BIAS * spans
-        self._decay = (kept ** np.arange(horizon))[:, None]
-        filtered = toeplitz(np.append(0, (1 - kept) * self._decay[:-1]), np.zeros(horizon))
-        shape = horizon, past + horizon
-        both = filtered @ ((1 - part) * np.eye(*shape, 1) + part * np.eye(*shape))
+        self._measured: Array | None = None
+        self._period, self._lateness = period, Lateness(spans)
+        self._gain, self._max_bias = min(period / _BIAS_TIME, 0.5), _MAX_BIAS * spans
+        self._settling = (delay + 2 * lag) / period
+        # (lateness, period from the last one on, command): those that are due.
+        shape = horizon + 1, past + horizon
+        due = np.array(
+            [
+                (1 - part) * np.eye(*shape, ahead + 1) + part * np.eye(*shape, ahead)
+                for ahead in range(MOST_PERIODS, -1, -1)
+            ]
+        )
+        self._were_due = due[:, 0, :past]
+        decay = kept ** np.arange(horizon)
+        filtered = toeplitz(np.append(0, (1 - kept) * decay[:-1]), np.zeros(horizon))
         blend = (1 - early) * np.eye(horizon) + early * np.eye(horizon, k=1)
         blend[-1, -1] = 1.0
-        both, self._decay = blend @ both, blend @ self._decay
-        self._of_sent = both[:, :past]
-        #: (horizon, horizon): from a plan's commands to the inputs that act in each period.
-        self.matrix = both[:, past:]
-        #: The number of periods after which most of a command has come into effect.
-        self.response = min(1 + math.ceil((delay + 2 * lag) / period), horizon - 1)
+        self._acting, self._decay = blend @ filtered @ due[:, 1:], (blend @ decay)[:, None]
+        self._take_lateness()
 
     def free_response(self, measured: Array, periods: int) -> Array:
         """Return the inputs (horizon, inputs) that would act under a plan of zeros.
@@ -65,13 +75,27 @@ class Drive:
             measured: (inputs,), those that act now.
             periods: Since the last command, which the drive has kept meanwhile.
         """
-        if periods == 1 and self._expected is not None:
-            bias = self._bias + self._gain * (measured - self._expected)
+        if periods == 1 and self._measured is not None:
+            followed = (measured - self._kept * self._measured) / (1 - self._kept)
+            misses = followed - self._were_due.dot(self._sent)
+            if self._lateness.observe(misses):
+                self._take_lateness()
+            bias = self._bias + self._gain * (self._lateness.shares.dot(misses) - self._bias)
             self._bias = np.minimum(np.maximum(bias, -self._max_bias), self._max_bias)
+        else:
+            self._lateness.skip()
+        self._measured = measured
         for _ in range(min(periods - 1, len(self._sent))):
-            self.send(self._sent[-1], None)
+            self.send(self._sent[-1])
         return self._bias + self._decay * (measured - self._bias) + self._of_sent.dot(self._sent)
 
-    def send(self, command: Array, expected: Array | None) -> None:
-        """Note a command, and the inputs that are then expected to act in the next period."""
-        self._sent, self._expected = np.vstack([self._sent[1:], command]), expected
+    def send(self, command: Array) -> None:
+        """Note a command."""
+        self._sent = np.vstack([self._sent[1:], command])
+
+    def _take_lateness(self) -> None:
+        shares, past = self._lateness.shares, len(self._sent)
+        both, late = np.tensordot(shares, self._acting, 1), shares.dot(np.arange(len(shares)))
+        self._of_sent, self.matrix = both[:, :past], both[:, past:]
+        self.response = min(1 + math.ceil(self._settling + late), len(both) - 1)
+        self.unstated_delay = float(late) * self._period

@@ -49,8 +49,8 @@ class Loop:
         period, lag, delay = plant.period, options.drive_lag, options.drive_delay
         seconds = options.horizon or float(np.clip(rise_time, *_HORIZON))
         self.horizon = max(round(seconds / period), _LEAST_PERIODS) + round((lag + delay) / period)
-        self._drive = Drive(last, period, lag, delay, self.horizon, plant.spans, early)
-        self.optimiser = Optimiser(plant, options, self.limits, self._drive.matrix, size)
+        self.drive = Drive(last, period, lag, delay, self.horizon, plant.spans, early)
+        self.optimiser = Optimiser(plant, options, self.limits, self.horizon, size)
         self.plan, self.last = last[None], last
         self._probing: Iterator[Array] | None = None
         self._runs: list[Array] = []
@@ -90,7 +90,7 @@ class Loop:
             energy_limit: In J.
             calm: In m; corrections that move the tip by less are made slowly.
         """
-        plant, drive, optimiser = self.plant, self._drive, self.optimiser
+        plant, drive, optimiser = self.plant, self.drive, self.optimiser
         plan, free = self._shifted(periods), drive.free_response(inputs, periods)
         acting = free + drive.matrix.dot(plan)
         states = plant.rollout(state, acting)
@@ -99,7 +99,9 @@ class Loop:
         self._running += periods * plant.period
         ramp = (self._running + plant.period * np.arange(self.horizon)) / _SOFT_START
         changes = np.outer(np.minimum(ramp, 1.0), rate * plant.period)
-        better = optimiser.improved(plan, last, changes, plant.outputs(states[1:]), reference, calm)
+        # After a skipped period, catching up with the plan costs nothing.
+        before, outputs = self.plan[min(periods, len(self.plan)) - 1], plant.outputs(states[1:])
+        better = optimiser.improved(plan, before, changes, outputs, reference, calm)
         command = np.minimum(np.maximum(better[0], last - changes[0]), last + changes[0])
         if self.guard and energy_limit < math.inf:
             change, row = command - last, (drive.response + self.horizon) // 2
@@ -110,7 +112,7 @@ class Loop:
         entry = self._entry
         command = np.clip(command, np.minimum(low, last + entry), np.maximum(high, last - entry))
         better[0] = command
-        drive.send(command, free[1] + drive.matrix[1, :2].sum() * command)
+        drive.send(command)
         self.plan, self.last = better, command
         return command
 
@@ -128,18 +130,13 @@ class Loop:
             self._runs.append(next(self._probing))
             return
         step = self.guard.greatest_step(energy_limit) if self.guard else math.inf
-        self.optimiser.linearize(plant.response_of(self._runs), step)
+        self.optimiser.linearize(plant.response_of(self._runs), self.drive.matrix, step)
         self._runs, self._age = [], 0
 
     def _shifted(self, periods: int) -> Array:
         """Return the last plan from now on. It ends in held inputs, which go into the limits."""
         low, high, _ = self.limits
         kept = self.plan[min(periods, len(self.plan) - 1) :]
-        if periods > 1:  # the drive has kept the last command, and may not jump to the plan
-            kept = kept + np.outer(
-                np.linspace(1, 0, len(kept)),
-                self.last - self.plan[min(periods, len(self.plan)) - 1],
-            )
         end, outside = kept[-1], np.minimum(np.maximum(kept[-1], low), high) - kept[-1]
         reach = np.outer(np.arange(1, self.horizon - len(kept) + 1), self._entry)
         return np.vstack([kept, end + np.minimum(np.maximum(outside, -reach), reach)])
@@ -148,7 +145,7 @@ class Loop:
         self, next_state: Array, free: Array, change: Array, share: float
     ) -> tuple[Array, Array]:
         """Return the state and the inputs once a share of a change of command is in effect."""
-        ahead = self._drive.response
-        arrived = self._drive.matrix[: ahead + 1].sum(axis=1)[:, None]
+        ahead = self.drive.response
+        arrived = self.drive.matrix[: ahead + 1].sum(axis=1)[:, None]
         held = free[: ahead + 1] + arrived * (self.last + share * change)
         return self.plant.rollout(next_state, held[1:-1])[-1] if ahead > 1 else next_state, held[-1]

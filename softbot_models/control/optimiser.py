@@ -31,42 +31,44 @@ class Optimiser:
         plant: Gives the outputs' layout.
         options: Give the weights and the pretension.
         limits: Of the commands.
-        drive: (horizon, horizon), from commands to the inputs that act.
+        periods: In a plan.
         size: Of the arm, in m.
     """
 
     def __init__(
-        self, plant: Plant, options: ControlOptions, limits: Limits, drive: Array, size: float
+        self, plant: Plant, options: ControlOptions, limits: Limits, periods: int, size: float
     ) -> None:
         self._plant, self._options, self._limits, self._size = plant, options, limits, size
-        periods, count = len(drive), len(limits.low)
+        count = len(limits.low)
         knots = np.unique(np.rint(np.geomspace(2, periods + 1, _KNOTS) - 2))
-        hats = np.column_stack(
+        self._hats = hats = np.column_stack(
             [np.interp(np.arange(periods), knots, each) for each in np.eye(len(knots))]
         )
         # Each variable is a share of its input's range.
         self._basis = np.kron(hats, np.diag(plant.spans))
         self._changes = np.kron(np.diff(hats, axis=0, prepend=0), np.diag(plant.spans))
-        steps = np.diff(drive.dot(hats), axis=0, prepend=0)
         ages = np.arange(periods)[:, None] - np.arange(periods)
-        # (period, knot, age): the step of the acting inputs that a period's outputs see at an age.
-        self._steps = np.where(ages[:, None] >= 0, steps[np.maximum(ages, 0)].swapaxes(1, 2), 0.0)
+        self._ages = np.where(ages >= 0, ages, -1)
         self._sampled = np.unique(np.minimum(knots + 2, periods - 1).astype(int))
         arm = plant.model.arm
         self._ranges = arm.max_tensions if arm else plant.spans
         self._idle = np.full(count, options.pretension) if arm else (limits.low + limits.high) / 2
         self.gain = np.zeros(count)  # m of the tip for a unit of each input, over the horizon
 
-    def linearize(self, response: Array, greatest_step: Array | float) -> None:
+    def linearize(self, response: Array, drive: Array, greatest_step: Array | float) -> None:
         """Prepare the steps to come.
 
         Args:
             response: (horizon, outputs, inputs), of the outputs to a step of the inputs.
+            drive: (horizon, horizon), from commands to the inputs that act.
             greatest_step: (inputs,) that the energy's limit allows. A tight one makes changes dear.
         """
         plant, (periods, outputs, count) = self._plant, response.shape
         self.gain = np.sqrt((response[:, :3] ** 2).sum(axis=1).mean(axis=0))
-        jacobian = self._steps.dot((response * plant.spans).reshape(periods, -1))
+        steps = np.diff(drive.dot(self._hats), axis=0, prepend=0)
+        # (period, knot, age): the step of the acting inputs that a period's outputs see at an age.
+        steps = np.vstack([steps, 0 * steps[0]])[self._ages].swapaxes(1, 2)
+        jacobian = steps.dot((response * plant.spans).reshape(periods, -1))
         jacobian = jacobian.reshape(periods, -1, outputs, count).swapaxes(1, 2)
         jacobian = jacobian.reshape(periods, outputs, -1)
         variables = jacobian.shape[2]

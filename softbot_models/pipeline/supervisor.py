@@ -123,6 +123,7 @@ class Supervisor:
             "model id": self.model.id,
             "speed scale": status.forces.speed_scale if status else 0.0,
             "energy limit": self.interlock.energy_limit.joules,
+            "unstated delay": self.controller.unstated_delay,
             **goals.tally.values(),
             **self._solves.values(),
             **self.interlock.states.values(),
