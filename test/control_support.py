@@ -40,7 +40,7 @@ class ClosedLoop:
         self.controller = TipController(model, ControlOptions(**options))
         self.period, self.drive_gain = period, 1.0
         self.kept = np.exp(-period / lag) if lag else 0.0
-        self.queue, self.lateness = deque(maxlen=9), lambda: 0  # periods
+        self.queue, self.lateness = deque(maxlen=20), lambda: 0  # periods
         self.stamp, self.rng = SECOND, np.random.default_rng(0)
         self.decide = lambda state: self.controller.command(state.stamp, state.state, state.inputs)
 

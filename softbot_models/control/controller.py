@@ -14,6 +14,7 @@ from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError, OscillationError
+from softbot_models.control.lateness import Lateness
 from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.oscillation import OscillationWatch
@@ -49,6 +50,7 @@ class TipController:
     _target: Target | None
     _reference: Reference | None
     _loop: Loop | None  # None while it holds
+    _learnt: tuple[float, Lateness] | None  # with its period; it outlasts a hold
     _is_new: bool  # whether the reference has yet to take up the target
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
@@ -83,7 +85,7 @@ class TipController:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
             self._options, self._reach = options, Reach(self._size)
-            self._loop = None
+            self._loop, self._learnt = None, None
 
     @property
     def can_hold_direction(self) -> bool:
@@ -93,7 +95,7 @@ class TipController:
     @property
     def unstated_delay(self) -> float:
         """In s, by how much later than ``drive_delay`` says the commands act; up to two periods."""
-        return self._loop.drive.unstated_delay if self._loop else 0.0
+        return self._learnt[0] * self._learnt[1].mean if self._learnt else 0.0
 
     def go_to(self, position: Array, direction: Array | None = None) -> None:
         """Go to a position (3,), and with ``hold_direction`` point along a direction (3,)."""
@@ -219,9 +221,10 @@ class TipController:
             return loop, periods
         plant, before = self._plant(*form), self._reference
         early = 1 - 1 / self._least_steps if steps == 1 else 0.0
-        self._loop = loop = Loop(
-            plant, options, self.hold(inputs), self._rise_time, self._size, early
-        )
+        if not self._learnt or self._learnt[0] != plant.period:
+            self._learnt = plant.period, Lateness(plant.spans)
+        last, lateness = self.hold(inputs), self._learnt[1]
+        self._loop = loop = Loop(plant, options, last, self._rise_time, self._size, lateness, early)
         here = plant.outputs(state, False)
         ramp = max(round(max(self._rise_time, _RAMP) / plant.period), 1)
         self._reference = Reference(here, plant.period, ramp, self._size, model.arm is not None)

@@ -26,13 +26,12 @@ class Drive:
         lag: In s.
         delay: In s.
         horizon: The number of periods in a plan.
-        spans: (inputs,), the inputs' ranges.
+        lateness: What has been learnt of it so far, at this period.
         early: The share of a period for which a command acts before the next period.
     """
 
     matrix: Array  # (horizon, horizon): from a plan's commands to the inputs that act
     response: int  # periods after which most of a command has come into effect
-    unstated_delay: float  # s, the mean by which the commands come late
 
     def __init__(
         self,
@@ -41,7 +40,7 @@ class Drive:
         lag: float,
         delay: float,
         horizon: int,
-        spans: Array,
+        lateness: Lateness,
         early: float = 0.0,
     ) -> None:
         self._kept = kept = math.exp(-period / lag) if lag else 0.0
@@ -49,8 +48,8 @@ class Drive:
         past = int(whole) + MOST_PERIODS + 2
         self._sent, self._bias = np.tile(held, (past, 1)), 0 * held
         self._measured: Array | None = None
-        self._period, self._lateness = period, Lateness(spans)
-        self._gain, self._max_bias = min(period / _BIAS_TIME, 0.5), _MAX_BIAS * spans
+        self._lateness = lateness
+        self._gain, self._max_bias = min(period / _BIAS_TIME, 0.5), _MAX_BIAS * lateness.spans
         self._settling = (delay + 2 * lag) / period
         # (lateness, period from the last one on, command): those that are due.
         shape = horizon + 1, past + horizon
@@ -94,8 +93,6 @@ class Drive:
         self._sent = np.vstack([self._sent[1:], command])
 
     def _take_lateness(self) -> None:
-        shares, past = self._lateness.shares, len(self._sent)
-        both, late = np.tensordot(shares, self._acting, 1), shares.dot(np.arange(len(shares)))
+        both, past = np.tensordot(self._lateness.shares, self._acting, 1), len(self._sent)
         self._of_sent, self.matrix = both[:, :past], both[:, past:]
-        self.response = min(1 + math.ceil(self._settling + late), len(both) - 1)
-        self.unstated_delay = float(late) * self._period
+        self.response = min(1 + math.ceil(self._settling + self._lateness.mean), len(both) - 1)

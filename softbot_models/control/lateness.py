@@ -30,9 +30,14 @@ class Lateness:
     def __init__(self, spans: Array) -> None:
         #: (MOST_PERIODS + 1,), of the commands that are on time, a period late, and so on.
         self.shares = _CANDIDATES[-1]
-        self._spans, self._count = spans, 0.0
+        self.spans, self._count = spans, 0.0
         self._products = np.zeros((MOST_PERIODS + 1, MOST_PERIODS + 1))
         self._misses: Array | None = None
+
+    @property
+    def mean(self) -> float:
+        """In periods."""
+        return float(self.shares.dot(np.arange(MOST_PERIODS + 1)))
 
     def skip(self) -> None:
         """Note that a period went unobserved."""
@@ -43,9 +48,9 @@ class Lateness:
         before, self._misses = self._misses, misses
         if before is None:
             return False
-        changes, kept = (misses - before) / self._spans, 1 - 1 / _MEMORY
+        changes, kept = (misses - before) / self.spans, 1 - 1 / _MEMORY
         self._products = kept * self._products + changes.dot(changes.T)
-        self._count = kept * self._count + len(self._spans)
+        self._count = kept * self._count + len(self.spans)
         costs = (_CANDIDATES.dot(self._products) * _CANDIDATES).sum(axis=1)
         best, present = costs.argmin(), self.shares.dot(self._products).dot(self.shares)
         if present <= costs[best] * (1 + _SIGNIFICANT / self._count) + 1e-12:

@@ -11,6 +11,7 @@ import numpy as np
 from softbot_models.common import Array
 from softbot_models.control.drive import Drive
 from softbot_models.control.energy_guard import EnergyGuard
+from softbot_models.control.lateness import Lateness
 from softbot_models.control.optimiser import Optimiser
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.plant import Plant
@@ -33,6 +34,7 @@ class Loop:
         last: (inputs,), the command that it starts from.
         rise_time: In s, of the arm's response.
         size: Of the arm, in m.
+        lateness: Of the commands, as learnt so far.
         early: The share of a period for which a command acts before the next period.
     """
 
@@ -43,13 +45,14 @@ class Loop:
         last: Array,
         rise_time: float,
         size: float,
+        lateness: Lateness,
         early: float,
     ) -> None:
         self.plant, self.limits = plant, limits_of(plant.model, options)
         period, lag, delay = plant.period, options.drive_lag, options.drive_delay
         seconds = options.horizon or float(np.clip(rise_time, *_HORIZON))
         self.horizon = max(round(seconds / period), _LEAST_PERIODS) + round((lag + delay) / period)
-        self.drive = Drive(last, period, lag, delay, self.horizon, plant.spans, early)
+        self._drive = Drive(last, period, lag, delay, self.horizon, lateness, early)
         self.optimiser = Optimiser(plant, options, self.limits, self.horizon, size)
         self.plan, self.last = last[None], last
         self._probing: Iterator[Array] | None = None
@@ -90,7 +93,7 @@ class Loop:
             energy_limit: In J.
             calm: In m; corrections that move the tip by less are made slowly.
         """
-        plant, drive, optimiser = self.plant, self.drive, self.optimiser
+        plant, drive, optimiser = self.plant, self._drive, self.optimiser
         plan, free = self._shifted(periods), drive.free_response(inputs, periods)
         acting = free + drive.matrix.dot(plan)
         states = plant.rollout(state, acting)
@@ -130,7 +133,7 @@ class Loop:
             self._runs.append(next(self._probing))
             return
         step = self.guard.greatest_step(energy_limit) if self.guard else math.inf
-        self.optimiser.linearize(plant.response_of(self._runs), self.drive.matrix, step)
+        self.optimiser.linearize(plant.response_of(self._runs), self._drive.matrix, step)
         self._runs, self._age = [], 0
 
     def _shifted(self, periods: int) -> Array:
@@ -145,7 +148,7 @@ class Loop:
         self, next_state: Array, free: Array, change: Array, share: float
     ) -> tuple[Array, Array]:
         """Return the state and the inputs once a share of a change of command is in effect."""
-        ahead = self.drive.response
-        arrived = self.drive.matrix[: ahead + 1].sum(axis=1)[:, None]
+        ahead = self._drive.response
+        arrived = self._drive.matrix[: ahead + 1].sum(axis=1)[:, None]
         held = free[: ahead + 1] + arrived * (self.last + share * change)
         return self.plant.rollout(next_state, held[1:-1])[-1] if ahead > 1 else next_state, held[-1]

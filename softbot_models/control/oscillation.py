@@ -36,9 +36,8 @@ class OscillationWatch:
         self.sizes: deque[Array] = deque(maxlen=_WINDOWS)
 
     def pause(self) -> None:
-        """Forget the plans. The windows still count, since an oscillation may cause pauses."""
+        """Forget the plans. What was seen still counts, since an oscillation may cause pauses."""
         self._planned.clear()
-        self._rows.clear()
 
     def oscillates(self, plan: Array, gain: Array, error: Array, period: float) -> bool:
         """Take one period.

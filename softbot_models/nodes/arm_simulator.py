@@ -37,6 +37,7 @@ class ArmSimulator(Shell[SimulatorSettings]):
         self._arm.push((force.x, force.y, force.z), message.arc_length, message.duration)
 
     def _step(self) -> None:
+        self._commands.catch_up()  # the executor runs a timer before the messages that wait
         for stamp, tensions, markers in self._arm.advance(self.now()):
             self._tensions.publish(conversions.tensions_message(stamp, tensions))
             if self._markers.get_subscription_count():

@@ -21,7 +21,6 @@ from softbot_models.pipeline.tip_goal import Goal
 
 _JITTER = 0.3  # of a period, by which a state may come early and still get its command
 _REPEAT = 0.04  # s on the wall clock after which held inputs are sent again without a state
-_OSCILLATION = "The likely cause is a drive_lag that is too small; ~/enable starts it again"
 
 
 class Supervisor:
@@ -94,7 +93,7 @@ class Supervisor:
         try:
             return self._command(state)
         except OscillationError as error:
-            text = f"{str(error).rstrip('.') or 'the loop oscillates'}. {_OSCILLATION}"
+            text = f"{error}. ~/enable starts it again"
             self._oscillation = Hold(Level.ERROR, "oscillation", text)
             self.goals.drop(text)
         except (ControlError, InputError, np.linalg.LinAlgError) as error:

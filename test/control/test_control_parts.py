@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 from softbot_models.control.drive import Drive
 from softbot_models.control.errors import ControlError
+from softbot_models.control.lateness import Lateness
 from softbot_models.control.path import TimedPath
 from softbot_models.control.qp import QuadraticProgramme
 
@@ -42,9 +43,9 @@ def test_a_path_is_round_through_a_circles_points_and_straight_between_corners()
 
 
 def test_the_drive_predicts_a_step_behind_its_dead_time_and_lag():
-    drive = Drive(np.zeros(1), 0.01, 0.03, 0.02, 12, np.ones(1))
+    drive = Drive(np.zeros(1), 0.01, 0.03, 0.02, 12, Lateness(np.ones(1)))
     expected = 1 - np.exp(-np.maximum(np.arange(12) - 2, 0) / 3)
     assert drive.matrix.sum(axis=1) == pytest.approx(expected)
-    drive.send(np.ones(1), None)
+    drive.send(np.ones(1))
     later = drive.free_response(np.zeros(1), 1)[:, 0] + drive.matrix.sum(axis=1)
     assert later[:-1] == pytest.approx(expected[1:])

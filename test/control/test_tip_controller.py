@@ -45,11 +45,15 @@ def test_it_follows_a_fast_circle(closed, lag):
     assert progress.distance < 1e-3 and progress.rms_error < progress.max_error
 
 
-def test_commands_that_come_a_period_late_leave_it_stable(closed):
-    loop = closed()
-    loop.lateness = lambda: 1
+@pytest.mark.parametrize(("periods", "most"), [([2], 0.7), ([0, 1], 1.5)])
+def test_it_learns_that_commands_come_late_and_keeps_that_over_a_hold(closed, periods, most):
+    loop, rng = closed(), np.random.default_rng(0)
+    loop.lateness = lambda: rng.choice(periods)
     loop.controller.follow(*loop.circle(0.6, 2.5))
-    assert rms(loop.run(2.9), 200) < 2.5
+    assert rms(loop.run(2.9), 200) < most
+    loop.controller.hold(loop.inputs)
+    learnt = loop.controller.unstated_delay
+    assert learnt > 0 and min(periods) - 0.2 < learnt / PERIOD < max(periods) + 0.2
 
 
 def test_it_damps_a_swing(closed):
@@ -138,12 +142,18 @@ def test_a_path_goes_on_after_a_hold_without_a_jump(closed):
     assert clock < loop.controller.progress.path_time < clock + 1.1
 
 
-@pytest.mark.parametrize("lag", [0.03, 0.1])
-def test_a_lag_that_nobody_stated_is_noticed(closed, lag):
+def test_a_short_lag_that_nobody_stated_leaves_it_stable(closed):
+    loop = closed(lag=0.03)
+    assert rms(reach(loop, loop.rest_tip(BENT)[0], 2.5)[0], 200) < 0.5
+
+
+@pytest.mark.parametrize(("lag", "periods"), [(0.15, 0), (0, 5), (0, 10)])
+def test_a_long_lag_that_nobody_stated_is_noticed_also_between_holds(closed, lag, periods):
     loop = closed(lag=lag)
+    loop.lateness = lambda: periods
     loop.watch()
     with pytest.raises(OscillationError, match="drive_lag"):
-        reach(loop, loop.rest_tip(BENT)[0], 3.0)
+        reach(loop, loop.rest_tip([15.0, 3.0, 1.0])[0], 4.0)
 
 
 @pytest.mark.slow
