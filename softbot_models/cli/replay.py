@@ -26,6 +26,7 @@ from softbot_models.pipeline.touches import Touches
 from softbot_models.recordings import ReadOptions
 from softbot_models.recordings.bag import is_bag
 from softbot_models.recordings.bag_writer import new_bag
+from softbot_models.recordings.marker_file import without_markers
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.topics import survey
 from softbot_models.values import number
@@ -77,7 +78,8 @@ def run(options: Namespace) -> int:
         if expected:
             expected.finish()
         if is_bag(path):
-            audit.set_topics(*survey(path, reading))
+            of_bag = without_markers(reading, carrier=True) if reading.marker_file else reading
+            audit.set_topics(*survey(path, of_bag))
     _warn(replay.predictor)
     # An incident in which the monitor was mostly blind is still worth comparing.
     least = NEXT_TO_NOTHING if expected else MOST

@@ -59,6 +59,15 @@ def test_a_good_run_passes_with_nothing_ignored(replay, points):
     assert result["published_error"]["coverage_95"] == 1
 
 
+def test_marker_names_are_those_of_a_second_file_and_not_of_the_bag(replay, model, tmp_path):
+    tip = model.markers(model.system.rest(np.array([PULL]))[0])[-1]
+    rows = "".join(f"{k / 100},{','.join(map(str, tip + 1e-7 * k))}\n" for k in range(100))
+    (tmp_path / "take.csv").write_text(f"t,tip_x,tip_y,tip_z\n{rows}")
+    flags = "--marker-file", "take.csv", "--marker-names", "tip", "--marker-delay", 0
+    result = replay(TENSIONS, *flags)
+    assert result["passed"] and result["published_error"]["tip_rms"] < 1e-4
+
+
 @pytest.mark.parametrize("parameters", [{}, {"timeout": 60}, {"max_gap": 60}])
 def test_time_in_ms_fails_with_the_flag_that_mends_it(replay, tmp_path, parameters):
     recording = table(tmp_path, range(0, 200, 10))
