@@ -12,8 +12,8 @@ import numpy as np
 from common import show
 from impacts import ARMS, FINER, KINDS, STEP, draw, simulated
 from scipy.spatial.transform import Rotation
-from sorosim_support import sorosim_cases
-from support import SHARED, SOROSIM
+from sorosim_support import SOROSIM, sorosim_cases
+from support import SHARED
 
 from softbot_models.backbone import planning
 from softbot_models.backbone.described_rod import described_rod

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 import swing
 from common import DATA, alternate, show
-from support import SOROSIM, sorosim_errors, tip_rms
+from sorosim_support import SOROSIM, sorosim_errors
+from support import tip_rms
 
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.files import shipped

@@ -7,14 +7,12 @@ import numpy as np
 
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.recordings import read_recording
-from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, Wrench, equilibrium
+from softbot_models.rod import Arm, Marker, Section, Tendon
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("SOFTBOT_DATA", ROOT.parent / "shared" / "data"))
 SECOND = 10**9
 STEP = SECOND // 100
-# Length, radius, Young's modulus, Poisson's ratio and density.
-SOROSIM = {"tpu": (0.4, 0.005, 70e6, 0.4, 1200), "steel": (0.6, 0.0008, 200e9, 0.33, 7870)}
 
 # All that a description can hold: disks and a channel, a tube, a taper, converging tendons.
 MOTOR_ARM = Arm.of_sections(
@@ -102,18 +100,6 @@ def with_faults(markers, rng):
     for first in rng.integers(len(markers), size=len(markers) // 150):
         markers[first : first + rng.integers(1, 40), rng.integers(markers.shape[1])] = np.nan
     return markers
-
-
-def sorosim_errors(folder, name):
-    """Yield the distance in mm from our static tip to SoRoSim's, for each of its loads."""
-    length, radius, modulus, poisson, density = SOROSIM[name]
-    rows = np.loadtxt(folder / f"sorosim/{name}.csv", delimiter=",", skiprows=1)
-    mass, shear = density * np.pi * radius**2 * length, modulus / 2 / (1 + poisson)
-    for gravity, *loads, _, expected in rows.reshape(-1, 7, 3)[:, :, [1, 2, 0]]:
-        wrenches = [Wrench(length / 2, *loads[:2]), Wrench(length, *loads[2:])]
-        rod = Rod(Arm(length, radius, modulus, shear, mass, gravity, ()), wrenches)
-        tip = rod.stations([length]).positions(equilibrium(rod, []))[0]
-        yield 1e3 * np.linalg.norm(tip - expected)
 
 
 def spring_at(rod, arc_length, stiffness, stretch):

@@ -55,36 +55,20 @@ class BackgroundShell(Shell[S]):
                 self.requests.accepted += 1
                 return response
             except Exception as error:
-                if not isinstance(error, InputError):
-                    self._fault(error)
-                self.requests.refuse(error)
-                return service_type.Response(success=False, message=str(error) or repr(error))
+                return self._refusal(service_type, error)
             finally:
                 waiting, self._open = waiting - 1, self._open - 1
 
         options = {"qos_profile": QoSProfile(depth=200), "callback_group": ReentrantCallbackGroup()}
         self.create_service(service_type, name, answer, **options)
 
-    def run(self, stop: object) -> None:
-        super().run(_Drained(stop, self._drain))
-
-    def _drain(self) -> bool:
-        """Refuse the requests that still wait, and return whether all have been answered."""
+    def winding_down(self) -> bool:
+        """Refuse the requests that still wait, and return whether any is yet to be answered."""
         self._stopping = True
         for worker in self._workers:
             worker.shutdown(wait=not self._open, cancel_futures=True)
-        return not self._open
+        return self._open > 0
 
     def _collect(self) -> None:
         for job in [job for job in self._jobs if job.done()]:
             self._jobs.pop(job).set_result(None)
-
-
-class _Drained:
-    """True once ``stop`` is, and ``drain`` has nothing left to do."""
-
-    def __init__(self, stop: object, drain: Callable[[], bool]) -> None:
-        self._stop, self._drain = stop, drain
-
-    def __bool__(self) -> bool:
-        return bool(self._stop) and self._drain()

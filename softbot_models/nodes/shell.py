@@ -124,10 +124,7 @@ class Shell(Node, Generic[S]):
                 self.requests.accepted += 1
                 return response
             except Exception as error:
-                if not isinstance(error, InputError):
-                    self._fault(error)
-                self.requests.refuse(error)
-                return service_type.Response(success=False, message=str(error) or repr(error))
+                return self._refusal(service_type, error)
 
         self.create_service(service_type, name, answer, qos_profile=QoSProfile(depth=200))
 
@@ -181,6 +178,12 @@ class Shell(Node, Generic[S]):
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings
         return SetParametersResult(successful=True)
+
+    def _refusal(self, service_type: Any, error: Exception) -> Any:
+        if not isinstance(error, InputError):
+            self._fault(error)
+        self.requests.refuse(error)
+        return service_type.Response(success=False, message=str(error) or repr(error))
 
     def _fault(self, error: Exception) -> None:
         self._faults.refuse(repr(error))

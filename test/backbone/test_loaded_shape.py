@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rod_support import KINDS, inputs_of, plain_model
-from sorosim_support import sorosim_cases
-from support import ROOT, SOROSIM
+from sorosim_support import SOROSIM, sorosim_cases
+from support import ROOT
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.planning import predict_loaded_shape, rest_state, simulate_impact

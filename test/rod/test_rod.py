@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SOROSIM, sorosim_errors, tip_rms
+from sorosim_support import SOROSIM, sorosim_errors
+from support import tip_rms
 
 from softbot_models.recordings import read_recording
 from softbot_models.rod import Rod, Wrench, equilibrium, simulate
