@@ -176,6 +176,10 @@ class Dynamics(ABC):
         """Whether the rest under given inputs depends on the way there."""
         return False
 
+    def with_slip_of(self, state: Array, other: Array) -> Array:
+        """Return a state (n,) as it would be if no tendon had slipped since another one."""
+        return state
+
     def for_prediction(self, steps: int) -> tuple[Dynamics, int]:
         """Return dynamics that will do for a short horizon, and their steps for these steps."""
         return self, steps

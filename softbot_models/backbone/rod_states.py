@@ -163,6 +163,12 @@ class RodStates(Dynamics):
     def without_friction(self, state: Array) -> tuple[Dynamics, Array]:
         return self.frictionless, np.delete(state, self.layout.tensions)
 
+    def with_slip_of(self, state: Array, other: Array) -> Array:
+        now, then = (self.rod.strand_tensions(self._stretched_shape(x)) for x in (state, other))
+        stuck, tensions = state.copy(), self.layout.tensions
+        stuck[tensions] = other[tensions] + now - then
+        return stuck
+
     def tensions(self, states: Array) -> Array:
         arm, inputs = self.arm, states[..., self.layout.inputs]
         if not arm.motor_driven:
@@ -248,6 +254,10 @@ class RodStates(Dynamics):
     def _basis(self) -> Array:
         given = self.unknown_forces
         return np.zeros((self.rod.size, 0)) if given is None else np.array(given, dtype=float)
+
+    def _stretched_shape(self, state: Array) -> Array:
+        """Return the coordinates at which a state's tensions were found."""
+        return state[self.layout.coordinates]
 
     def _nearby_steps(self, states: Array, inputs: Array) -> Array:
         """Return the step of states that are close together, smoothly enough to be differenced."""

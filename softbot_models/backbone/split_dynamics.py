@@ -139,6 +139,9 @@ class SplitDynamics(RodStates):
         dynamics._single  # noqa: B018 - checks the operator, and loads the compiled code
         return dynamics
 
+    def _stretched_shape(self, state: Array) -> Array:
+        return state[self.layout.coordinates] + state[-1 - self.rod.size : -1]
+
     def _nearby_steps(self, states: Array, inputs: Array) -> Array:
         both = np.empty((len(states), 2, self.state_size))
         both[:, 0] = states

@@ -15,7 +15,7 @@ from softbot_models.rod.compression import Compression
 from softbot_models.rod.description import SAME_PLACE, Arm
 from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.tables import Body, Newton, Pose, Pull
-from softbot_models.rod.kernels.tendons import COMPLIANCE, extensions
+from softbot_models.rod.kernels.tendons import COMPLIANCE, LENGTH, extensions
 from softbot_models.rod.kinematics import Stations
 from softbot_models.rod.layout import Layout
 from softbot_models.rod.loads import Load, Plate, Wrench
@@ -194,14 +194,20 @@ class Rod:
 
     def extensions(self, q: Array) -> Array:
         """Return each tendon's path at q less its straight length: (..., tendons) in m."""
+        return self._measured(q)[0].reshape(*q.shape[:-1], self.tendon_count)
+
+    def strand_tensions(self, q: Array) -> Array:
+        """Return the tensions (strands,) in N at q (n,) if every guide sticks, up to constants."""
+        return self._measured(q)[1][:, LENGTH] / self.tendons.strands[:, COMPLIANCE]
+
+    def _measured(self, q: Array) -> tuple[Array, Array]:
+        """Return the extensions for each row of q, and the strands at its last row."""
         flat = np.array(q, dtype=float, order="C").reshape(-1, q.shape[-1])
         out, grid = np.empty((len(flat), self.tendon_count)), self.mesh.grid
-        turns, strands = (
-            np.empty((len(self.tendons.spans), 5)),
-            np.empty((len(self.routing.owners), 7)),
-        )
+        turns = np.empty((len(self.tendons.spans), 5))
+        strands = np.empty((len(self.routing.owners), 7))
         extensions(grid.bend, grid.twist, self.tendons, flat, turns, strands, out)
-        return out.reshape(*q.shape[:-1], self.tendon_count)
+        return out, strands
 
     def without_friction(self, q: Array, inputs: Array) -> Array:
         """Return states (..., layout.size), still at q, whose tendons have one tension each."""

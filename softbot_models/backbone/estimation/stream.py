@@ -13,6 +13,7 @@ from softbot_models.backbone.estimation.kalman import KalmanFilter
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
+from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.stream import Stream, checked_stamp
 from softbot_models.common import Array, InputError
@@ -32,6 +33,7 @@ class Estimate(NamedTuple):
 
     belief: Belief
     watch: Watch
+    anchor: Array | None = None  # the state near which an arm with friction has stayed since
 
 
 class CorrectedStream(Stream):
@@ -60,6 +62,7 @@ class CorrectedStream(Stream):
         noise = number("marker_noise", marker_noise, least=0)
         self._noise = noise or (model.errors.marker_noise if model.errors else 0.0)
         self._parts: tuple[KalmanFilter, LoadWatcher] | None = None
+        self._stiction = Stiction(model, self._noise) if model.system.has_friction else None
 
     def observe(self, stamp: int, markers: Array) -> None:
         """Take markers for the next ``push`` to use.
@@ -152,6 +155,7 @@ class CorrectedStream(Stream):
 
     def _replace_model(self, model: BackboneModel) -> None:
         self.model, self._parts = model, None
+        self._stiction = self._stiction and Stiction(model, self._noise)
 
     def _settle(self, stamp: int, inputs: Array) -> None:
         """Each pose is corrected by its own markers alone, so the filter starts anew."""
@@ -173,16 +177,18 @@ class CorrectedStream(Stream):
 
     def _take(self, step: Step[Estimate | None]) -> None:
         """Take a step of the model, of the filter and of the watch for outside loads."""
-        model = self.model
-        self._on_grid, self.within_reach = model.system.step(step.state, step.inputs)
+        model, state, anchor = self.model, step.state, None
         estimate, sighting = step.memory, self._buffer.sightings.get(step.index)
+        if estimate and self._stiction:
+            state, anchor = self._stiction.start(state, estimate.anchor, estimate.belief)
+        self._on_grid, self.within_reach = model.system.step(state, step.inputs)
         if model.errors is None or (estimate is None and sighting is None):
             return
         if self._parts is None:
             port = model.system.force_port(model.readout, model.errors)
             self._parts = KalmanFilter(model, model.errors, self._noise), LoadWatcher(model, port)
         kalman, watcher = self._parts
-        belief, watch = estimate or (kalman.start(step.index), Watch())
+        belief, watch, _ = estimate or Estimate(kalman.start(step.index), Watch())
         unseen = (step.index - (belief.accepted or belief.started)) * model.time_step
         if unseen > _BLIND:
             belief = kalman.fade_forces(belief, self._on_grid, 1)
@@ -194,7 +200,7 @@ class CorrectedStream(Stream):
             self._on_grid, belief = kalman.update(belief, step, self._on_grid, sighting)
             if unseen > _BLIND and belief.accepted == step.index:  # it must warm up again
                 belief = belief._replace(started=step.index)
-            self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid))
+            self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid), anchor)
             if step.index > self._counted:
                 refused = bool(belief.fault) and belief.accepted != step.index
                 self.glitches += len(belief.dropped) + refused
@@ -203,7 +209,7 @@ class CorrectedStream(Stream):
             self.estimate = None
         else:
             belief = kalman.predict(belief, step, self._on_grid)._replace(streak=0)
-            self.estimate = Estimate(belief, watch)
+            self.estimate = Estimate(belief, watch, anchor)
 
 
 def _checked_markers(markers: Array, count: int) -> Array:
