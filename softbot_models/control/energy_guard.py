@@ -12,7 +12,7 @@ from softbot_models.control.plant import Plant
 
 _CRUISE = 0.36  # of the limit's energy, for which the pace is set; 60 % of its force
 _CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of its force
-_SHARES = (0.5, 0.2, 0.0)  # of a command's change, tried in turn
+_RETREATS = (0.9, 0.3)  # of the share of a change that a linear arm could take, tried in turn
 _LEAST_PACE = 0.02
 _UNCHECKED = 3  # periods in a row, at most
 
@@ -66,9 +66,14 @@ class EnergyGuard:
         energy, later = self._energies(after(1.0), planned)
         self._planned, self._root, self._unchecked = max(energy, later), math.sqrt(energy), 0
         ceiling = _CEILING * limit
-        if energy <= ceiling or energy <= (ceiling := max(ceiling, *self._energies(after(0.0)))):
+        if energy <= ceiling or energy <= (held := self._energies(after(0.0))[0]):
             return 1.0
-        return next(s for s in _SHARES if not s or self._energies(after(s))[0] <= ceiling)
+        if held >= ceiling:
+            return 0.0
+        # On a linear arm the energy's root is a norm, and so at most linear in the share.
+        most = (math.sqrt(ceiling) - math.sqrt(held)) / (self._root - math.sqrt(held))
+        shares = (most * retreat for retreat in _RETREATS)
+        return next((s for s in shares if self._energies(after(s))[0] <= ceiling), 0.0)
 
     def _energies(self, *pairs: tuple[Array, Array]) -> list[float]:
         """Return the energy in J that the monitor would find in each state under its inputs."""
