@@ -4,11 +4,12 @@ Name some of the parts to run only those. MODELS names a folder that keeps the f
 """
 
 import sys
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from common import show
-from control_support import PERIOD, ClosedLoop, figure_of_eight, rms
+from control_support import PERIOD, ClosedLoop, Record, figure_of_eight, rms
 from peers.pi_loop import PiLoop, inverse_statics, tuned
 from support import spans_of
 from touch import TRUE, fitted
@@ -20,7 +21,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.control.options import limits_of
 from softbot_models.rod import load_arm
 
-SCORED_FROM = 200  # periods
+SCORED_FROM, APPROACH = 200, 100  # periods
 
 
 def loop_of(name, lag=0.0, start=1.0):
@@ -30,9 +31,15 @@ def loop_of(name, lag=0.0, start=1.0):
     return ClosedLoop(arm, fitted(name), 0.0 if arm.motor_driven else start, lag, drive_lag=lag)
 
 
-def with_pi(make, points, score):
-    """Return the tuned PI loop's score. It starts at rest under the first point's inputs."""
-    statics = inverse_statics(make().model, points)
+def with_pi(make, points, score, approach=0):
+    """Return the tuned PI loop's score. For some periods its inputs first ramp to the start."""
+    start = make()
+    statics = inverse_statics(start.model, points)
+    # Without feedback, since a straight arm's static gain is singular.
+    inputs, inverse = statics[0]
+    shares = np.sin(np.pi / 2 * np.linspace(0, 1, approach)) ** 2
+    statics = [(start.inputs + s * (inputs - start.inputs), 0 * inverse) for s in shares] + statics
+    points = np.vstack([np.tile(points[0], (approach, 1)), points])
 
     def trial(*gains):
         loop = make()
@@ -61,14 +68,13 @@ def paths(peer=True):
         loop.controller.follow(times, points)
         record = loop.run(times[-1])
         assert loop.controller.progress.slowdown == 1
-        share = f"{np.median(record.seconds) / PERIOD:.2f}"
-        rows.append((f"{name}, lag {lag:g} s", f"{rms(record, SCORED_FROM):.2f} mm", share, "", ""))
+        every = round(loop.controller.period / PERIOD)
+        solves = Record(*(column[SCORED_FROM::every] for column in record))
+        share = f"{np.median(solves.seconds) / loop.controller.period:.2f}"
+        rows.append((f"{name}, lag {lag:g} s", f"{rms(solves):.2f} mm", share, "", ""))
         if peer:
-            # It gets a second to reach the start, as ours does.
-            points = np.vstack([np.linspace(record.tips[0], points[0], 100), points])
-            best, gains = with_pi(
-                lambda n=name, g=lag: loop_of(n, g), points, lambda r: rms(r, 300)
-            )
+            make = partial(loop_of, name, lag)
+            best, gains = with_pi(make, points, lambda r: rms(r, APPROACH + SCORED_FROM), APPROACH)
             rows[-1] = (*rows[-1][:3], f"{best:.2f} mm", gains)
     show("The tip's RMS error on a circle of 80 mm at 0.6 m/s, or on a figure of eight", rows)
 

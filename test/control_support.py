@@ -42,7 +42,13 @@ class ClosedLoop:
         self.kept = np.exp(-period / lag) if lag else 0.0
         self.queue, self.lateness = deque(maxlen=20), lambda: 0  # periods
         self.stamp, self.rng = SECOND, np.random.default_rng(0)
-        self.decide = lambda state: self.controller.command(state.stamp, state.state, state.inputs)
+        self.decide, self.took = self.command, 0.0
+
+    def command(self, state, *limits):
+        began = time.thread_time()
+        command = self.controller.command(state.stamp, state.state, state.inputs, *limits)
+        self.took = time.thread_time() - began
+        return command
 
     def run(self, seconds):
         rows = []
@@ -52,10 +58,8 @@ class ClosedLoop:
                 self.stamp, self.rng.normal(markers, self.noise or 0).ravel().tolist()
             )
             self.state = self.predictor.push(self.stamp, self.inputs.tolist())
-            began = time.thread_time()
             command = self.decide(self.state)
-            took = time.thread_time() - began
-            rows.append((markers[-1], self.controller.progress.reference, command, took))
+            rows.append((markers[-1], self.controller.progress.reference, command, self.took))
             self.simulator.advance(self.inputs, self.period)
             self.queue.append(command)
             command = self.queue[-min(1 + self.lateness(), len(self.queue))]
@@ -92,8 +96,7 @@ class ClosedLoop:
             statuses.append(status := monitor.judge(state.stamp, state, state.stamp)[-1])
             if status.level >= Level.ERROR or status.reason == Reason.TOUCH:
                 return self.controller.hold(state.inputs)
-            scale = status.forces.speed_scale
-            return self.controller.command(state.stamp, state.state, state.inputs, scale, limit)
+            return self.command(state, status.forces.speed_scale, limit)
 
         self.decide = decide
         return statuses

@@ -27,7 +27,7 @@ from softbot_models.control.target import Target, checked_target
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
-_COSTLY_STEPS = 2  # of the model in a period, if it integrates a rod
+_COSTLY_STEPS = 2  # of the model in a period, if it integrates a rod or has a motor drive
 _EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
@@ -55,10 +55,12 @@ class TipController:
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
         self.model = instance("model", model, BackboneModel)
-        self._least_steps = 1 if model.system.relative_cost == 1 else _COSTLY_STEPS
+        motor_driven = bool(model.arm and model.arm.motor_driven)
+        costly = motor_driven or model.system.relative_cost > 1
+        self._least_steps = _COSTLY_STEPS if costly else 1
         self.period = self._least_steps * model.time_step  # s, the shortest between two commands
         middle = model.input_range.mean(axis=0)
-        if model.arm and model.arm.motor_driven:
+        if motor_driven:
             middle = np.clip(0.0, *model.input_range)
         self._plant = lru_cache(maxsize=4)(Plant)  # building one can take many periods
         plant = self._plant(model, self._least_steps, False)

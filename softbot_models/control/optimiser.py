@@ -79,6 +79,7 @@ class Optimiser:
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
         weights = _MOVE * self._options.move_weight * swing / plant.spans
         weights *= 1.0 if plant.model.arm else _DATA_ALONE
+        weights /= math.sqrt(1 + self._options.drive_lag / plant.period)  # a lag smooths them too
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
         self._moving = self._changes * move[:, None] ** 2
