@@ -178,7 +178,7 @@ class Dynamics(ABC):
 
     def with_slip_of(self, state: Array, other: Array) -> Array:
         """Return a state (n,) as it would be if no tendon had slipped since another one."""
-        return state
+        return state.copy()
 
     def for_prediction(self, steps: int) -> tuple[Dynamics, int]:
         """Return dynamics that will do for a short horizon, and their steps for these steps."""

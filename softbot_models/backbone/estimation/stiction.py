@@ -6,6 +6,8 @@ creep through their guides, until outside forces had to stand in for the frictio
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from softbot_models.backbone.estimation.belief import Belief
@@ -14,10 +16,14 @@ from softbot_models.common import Array
 
 _STILL = 5.0  # standard deviations of the markers' noise
 _STEADY = 0.01  # of the inputs' range
+_FADE_TIME = 0.5  # s
 
 
 class Stiction:
     """While the arm stays near a state, each step finds the tendons' slip from that state's.
+
+    A stuck arm is so stiff that only a large force would mend the model's own small error of shape.
+    So the forces also fade meanwhile, unless they are those of a touch.
 
     Args:
         model: Whose tendons have friction.
@@ -28,8 +34,11 @@ class Stiction:
         self._system, self._layout = model.system, model.readout.layout
         self._still = (_STILL * noise) ** 2 * model.marker_count
         self._steady = (_STEADY * np.ptp(model.input_limits(), axis=0).mean()) ** 2
+        self._kept = math.exp(-model.time_step / _FADE_TIME)
 
-    def start(self, state: Array, anchor: Array | None, belief: Belief) -> tuple[Array, Array]:
+    def start(
+        self, state: Array, anchor: Array | None, belief: Belief, touched: bool
+    ) -> tuple[Array, Array]:
         """Return the state from which to take a step, and the anchor for the step after it."""
         if anchor is None or belief.linear is None:
             return state, state
@@ -40,4 +49,7 @@ class Stiction:
         moves = belief.linear.markers[:, coordinates].dot(change[coordinates])
         if moves.dot(moves) > self._still * belief.tuning.noise:
             return state, state
-        return self._system.with_slip_of(state, anchor), anchor
+        stuck = self._system.with_slip_of(state, anchor)
+        if not touched:
+            stuck[self._layout.forces] *= self._kept
+        return stuck, anchor

@@ -180,7 +180,8 @@ class CorrectedStream(Stream):
         model, state, anchor = self.model, step.state, None
         estimate, sighting = step.memory, self._buffer.sightings.get(step.index)
         if estimate and self._stiction:
-            state, anchor = self._stiction.start(state, estimate.anchor, estimate.belief)
+            touched = estimate.watch.load.touched
+            state, anchor = self._stiction.start(state, estimate.anchor, estimate.belief, touched)
         self._on_grid, self.within_reach = model.system.step(state, step.inputs)
         if model.errors is None or (estimate is None and sighting is None):
             return
