@@ -80,9 +80,10 @@ def test_only_the_nodes_import_ros():
 
 @pytest.mark.ros
 @pytest.mark.slow
-def test_running_nodes_import_no_heavy_library_and_none_of_the_fit():
+def test_running_nodes_import_no_heavy_library_and_none_of_the_fit(tmp_path):
     modules = ", ".join(f"softbot_models.nodes.{node}" for node in NODES)
     script = f"import sys, {modules}; print(*sys.modules)"
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    command = [sys.executable, "-c", script]  # away from the source, which has no messages
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert not set(result.stdout.split()) & {*HEAVY, "softbot_models.backbone.identification"}

@@ -53,6 +53,9 @@ class Pair:
 
 def test_a_gap_and_a_new_process_warn_and_two_clocks_are_stale(graph):
     pair = Pair(graph)
+    start = graph.now()
+    for step in range(2):  # a gap is told by the rate of the states
+        pair.send(start + step * STEP)
     pair.predictor.kill()
     graph.start("backbone_predictor")
     graph.until(lambda: graph.now() - header_stamp(pair.statuses[-1]) > SECOND)

@@ -28,6 +28,8 @@ def test_the_nodes_run_a_rod_model_as_the_plain_classes_do(graph, tmp_path):
     statuses = graph.listen(ContactStatus, "contact_status")
     publisher = graph.publisher(TendonTensions, "tendon_tensions")
     graph.until(lambda: graph.node.count_subscribers("backbone_state") == 3)
+    graph.until(lambda: "has a publisher" in graph.health("contact_monitor")[1])
+    graph.until(lambda: "has a publisher" in graph.health("backbone_planner")[1])
     start, predictor, monitor = graph.now(), Predictor(model), Monitor(model)
     for row, held in enumerate(pulls):
         stamp = start + row * STEP

@@ -49,7 +49,7 @@ def split_joints(stamp, row):
 
 
 def turning_joints(stamp, row):
-    order = np.roll([0, 1, 2], stamp // STEP)
+    order = np.roll([0, 1, 2], (stamp - SECOND) // STEP)  # the first message gives the order
     message = JointState(name=[JOINTS[i] for i in order], position=[row[i] for i in order])
     yield "tendon_tensions", stamped(message, stamp, "")
 
