@@ -93,6 +93,20 @@ def test_a_fault_is_reported_within_a_second_and_ends_by_itself(five, run, fault
     assert errors[-80:].max() < 1e-3
 
 
+@pytest.mark.parametrize(("count", "every"), [(5, 1), (5, 3), (2, 1)])
+@pytest.mark.parametrize("first", range(100, 400, 50))
+def test_a_start_in_mid_swing_is_no_moved_frame_and_no_touch(model, run, first, count, every):
+    seen = np.random.default_rng(0).normal(run.markers[:, 10 // count - 1 :: 10 // count], 2e-4)
+    predictor, states = Predictor(model.for_markers(count)), []
+    for index in range(first, first + 150):
+        if index % every == 0:
+            predictor.observe(SECOND + index * STEP, seen[index].ravel().tolist())
+        states.append(predictor.push(SECOND + index * STEP, run.inputs[index].tolist()))
+    assert {(s.load.cause, s.mode) for s in states[25:]} == {(Cause.NONE, Mode.CORRECTED)}
+    tips = [state.positions[-1] for state in states[40:]]
+    assert tips == pytest.approx(run.markers[first + 40 : first + 150, -1], abs=2e-3)
+
+
 @pytest.mark.parametrize(
     ("name", "words", "first", "last"),
     [

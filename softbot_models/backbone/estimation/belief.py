@@ -36,3 +36,5 @@ class Belief(NamedTuple):
     fault: str = ""  # what was wrong with the last markers
     miss: float = 0.0  # m RMS, by which they missed the model, if set aside or put down to a force
     barred: int = 0  # the step until which markers are set aside
+    suspect: Array | None = None  # (2, markers, 3), predicted and measured, as that began
+    swinging: int = 0  # the step until which a miss is known to be motion, and no moved frame

@@ -11,7 +11,12 @@ from softbot_models.backbone.estimation.belief import Belief, Gain
 from softbot_models.backbone.estimation.delay_buffer import Sighting, Step
 from softbot_models.backbone.estimation.gating import ALL, Gated, alike, gate, likeliest
 from softbot_models.backbone.estimation.linearization import Linearization, linearized
-from softbot_models.backbone.estimation.marker_faults import Finding, evenly_stretched, find_fault
+from softbot_models.backbone.estimation.marker_faults import (
+    Finding,
+    evenly_stretched,
+    find_fault,
+    is_swing,
+)
 from softbot_models.backbone.estimation.tuning import Tuning
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -78,14 +83,23 @@ class KalmanFilter:
         seen = innovation[np.isfinite(innovation)]
         miss = math.sqrt(3 * seen.dot(seen) / len(seen)) if len(seen) else 0.0
         far, found = miss > _FAR * self._tolerance, None
+        later = step.index + round(_PROBATION / model.time_step)
+        if belief.suspect is not None:
+            pair, places = np.array([predicted, measured]), model.capture.arc_lengths
+            if is_swing(belief.suspect, pair, places, self._tolerance):
+                belief = belief._replace(barred=0, swinging=later)
         if step.index < belief.barred:  # a turned frame hardly shows while the arm is straight
             found = Finding(earlier)
         elif far:
-            rigid = 0.0 if belief.tuning.shaken else _RIGID
+            rigid = 0.0 if belief.tuning.shaken or step.index < belief.swinging else _RIGID
             found = find_fault(predicted, measured, self._tolerance, rigid)
-        if found and found.markers is None:
+        if not found or found.markers is not None:
+            belief = belief._replace(suspect=None)
+        else:
+            if belief.suspect is None:
+                belief = belief._replace(suspect=np.array([predicted, measured]))
             if far and earlier not in ("", _NO_SHAPE):
-                belief = belief._replace(barred=step.index + round(_PROBATION / model.time_step))
+                belief = belief._replace(barred=later)
             return after, belief._replace(streak=0, dropped=(), fault=found.text, miss=miss)
         if found and found.markers is not None:
             measured, belief = found.markers, belief._replace(fault=found.text)

@@ -17,6 +17,7 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
 WARM_UP = 0.3  # s in which the filter finds the arm's motion and the markers' noise
+_STIRRED = (2.0, 1.7)  # process noise (a factor) that shows a start in motion, and s it lingers
 _RELEASE = 0.7  # of the limit, under which a touch ends
 _HOLD = 0.15  # s for which it must stay under that
 _AFTERMATH = 0.7  # s for which the filter stays agile after a touch
@@ -60,6 +61,7 @@ class Watch(NamedTuple):
     evidence: Evidence | None = None
     clean: int | None = None  # the last step at which nothing was wrong with the markers
     dropped: frozenset[int] = frozenset()  # markers that have been glitches ever since
+    stirred: int = 0  # the step until which a start in motion leaves the forces noisy
 
 
 def cautious(model: BackboneModel) -> Thresholds:
@@ -111,11 +113,15 @@ class LoadWatcher:
         if sizes[1] > 3 * sizes[0] and watch.loud is not None:  # the touch is over; forget it
             smoothed = 0.5 * smoothed
         if belief.streak > 1 and excess < 1 and warm and not watch.peak:
-            return Watch(scale.untouched, index, scale, smoothed, sizes, inputs, jolt, clean=index)
+            calm = scale.untouched, index, scale, smoothed, sizes, inputs, jolt
+            return Watch(*calm, clean=index, stirred=watch.stirred)
 
-        load, loud, evidence = scale.untouched, watch.loud, None
+        load, loud, evidence, stirred = scale.untouched, watch.loud, None, watch.stirred
         if not warm:
             load, excess = _STARTING, 0.0
+            stirred = index + round(_STIRRED[1] / self._step) * (
+                belief.tuning.process > _STIRRED[0]
+            )
         if excess > (_RELEASE if loud is not None else 1 if watch.rising else _CERTAIN):
             loud = index
         elif loud is not None and (index - loud) * self._step > _HOLD:
@@ -140,6 +146,7 @@ class LoadWatcher:
             last,
             peak,
             evidence,
+            stirred=stirred,
         )
         return self._with_faults(now, watch, belief)
 
@@ -150,11 +157,13 @@ class LoadWatcher:
     def _excess(
         self, watch: Watch, belief: Belief, sizes: tuple[float, float], jolt: float
     ) -> float:
-        """Return the moves over their thresholds, which are higher around a touch."""
+        """Return the moves over their thresholds, higher after a touch or a start in motion."""
         sudden, lasting = self._thresholds.sudden, self._thresholds.lasting
         if watch.peak:
             sudden = sudden * _NOISIER + _LEFT_OVER * 2 * watch.peak
             lasting += _LEFT_OVER * watch.peak
+        elif belief.offered < watch.stirred:
+            sudden, lasting = sudden * _NOISIER, lasting * 2
         size = max(sizes[0], belief.miss) if belief.accepted == belief.offered else sizes[0]
         return max(size / sudden, sizes[1] / lasting) / self._leniency(belief, jolt)
 
