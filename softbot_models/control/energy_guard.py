@@ -12,6 +12,7 @@ from softbot_models.control.plant import Plant
 
 _CRUISE = 0.36  # of the limit's energy, for which the pace is set; 60 % of its force
 _CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of its force
+_RUBBING = 0.7  # of the limit's energy that is used with friction, whose bound markers make noisy
 _RETREATS = (0.9, 0.3)  # of the share of a change that a linear arm could take, tried in turn
 _LEAST_PACE = 0.02
 _UNCHECKED = 3  # periods in a row, at most
@@ -30,6 +31,9 @@ class EnergyGuard:
         self._planned = 0.0  # J
         self._root = math.inf  # of the greatest energy that the arm can have by now
         self._unchecked = 0
+        # A slip's energy is of first order in its length, so with friction each change is checked.
+        rubs = plant.model.system.has_friction
+        self._usable, self._most_unchecked = (_RUBBING, 0) if rubs else (1.0, _UNCHECKED)
         rest = plant.model.system.rest(inputs[None])[0]
         steps = self._energies(*((rest, inputs + probe) for probe in np.diag(plant.probes)))
         # The root of a unit step's energy, with a margin for inputs that change together.
@@ -41,7 +45,8 @@ class EnergyGuard:
 
     def pace(self, pace: float, limit: float) -> float:
         """Return the pace at which the last plan would stay under a limit (J)."""
-        allowed = max(pace, 0.3) * math.sqrt(_CRUISE * limit / (self._planned + 1e-300))
+        cruise = _CRUISE * self._usable * limit
+        allowed = max(pace, 0.3) * math.sqrt(cruise / (self._planned + 1e-300))
         return max(min(allowed, 1.0), _LEAST_PACE)
 
     def share(
@@ -60,12 +65,12 @@ class EnergyGuard:
             limit: In J.
         """
         self._root += math.hypot(*(self._of_changes * change).tolist())
-        if self._root**2 < _CEILING * limit and self._unchecked < _UNCHECKED:
+        ceiling = _CEILING * self._usable * limit
+        if self._root**2 < ceiling and self._unchecked < self._most_unchecked:
             self._unchecked += 1
             return 1.0
         energy, later = self._energies(after(1.0), planned)
         self._planned, self._root, self._unchecked = max(energy, later), math.sqrt(energy), 0
-        ceiling = _CEILING * limit
         if energy <= ceiling or energy <= (held := self._energies(after(0.0))[0]):
             return 1.0
         if held >= ceiling:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from control_support import PERIOD, ClosedLoop, rms
+from rod_support import arm_of, tuned_model
 from support import ROOT
 
 from softbot_models.backbone import load_model, planning
@@ -116,6 +117,16 @@ def test_it_keeps_the_bound_under_a_low_limit(closed):
     statuses = loop.watch(force_limit=15)
     tips = loop.random_moves(3, lambda: loop.rest_tip(rng.uniform(1, 15, 3))[0]).tips
     assert {status.level for status in statuses} == {Level.OK} and np.ptp(tips, axis=0).max() > 0.08
+
+
+@pytest.mark.slow
+def test_it_keeps_the_bound_under_a_low_limit_with_friction():
+    kind, rng = "tension with friction", np.random.default_rng(0)
+    loop = ClosedLoop(arm_of(kind), tuned_model(kind), 1.0)
+    statuses = loop.watch(force_limit=30)
+    loop.run(0.5)
+    tips = loop.random_moves(4, lambda: loop.rest_tip(rng.uniform(1, 20, 3))[0]).tips
+    assert {status.level for status in statuses} == {Level.OK} and np.ptp(tips, axis=0).max() > 0.2
 
 
 def test_it_obeys_a_speed_scale_and_brakes_when_told_to_stop(closed):
