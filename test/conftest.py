@@ -1,5 +1,6 @@
 """Fixtures for all tests. pytest puts this folder on the path, for its subfolders too."""
 
+import fcntl
 import os
 import sys
 
@@ -79,13 +80,29 @@ def run(arm):
 
 
 @pytest.fixture(scope="session")
-def data_model(model):
+def fitted_once(tmp_path_factory):
+    """Gives the path of a model that only the first of the parallel workers has to fit."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def path_of(name, episodes):
+        with open(folder / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (path := folder / f"{name}.npz").exists():
+                save_model(fit_model(episodes), path)
+        return path
+
+    return path_of
+
+
+@pytest.fixture(scope="session")
+def data_model(model, fitted_once):
     """A model fitted from data alone, with four inputs, three markers and a frame of its own."""
     times = np.arange(1500) / 50
     inputs = smooth_tensions(times, seed=2, count=4)
     markers = model.with_even_markers(3).predict(times, inputs[:, :3]) + np.array([1.0, 2.0, 3.0])
     markers += np.random.default_rng(0).normal(0, 1e-4, markers.shape)
-    return fit_model([Episode.from_rows(times, inputs, markers)])
+    return load_model(fitted_once("data", [Episode.from_rows(times, inputs, markers)]))
 
 
 @pytest.fixture(scope="session")
@@ -96,10 +113,8 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def trunk_model(shared, tmp_path_factory):
-    path = tmp_path_factory.mktemp("trunk") / "trunk.npz"
-    save_model(fit_model(read_recording(shared / "trunk/train.csv")), path)
-    return path
+def trunk_model(shared, fitted_once):
+    return fitted_once("trunk", read_recording(shared / "trunk/train.csv"))
 
 
 @pytest.fixture

@@ -59,11 +59,13 @@ def test_a_gap_and_a_new_process_warn_and_two_clocks_are_stale(graph):
     pair.predictor.kill()
     graph.start("backbone_predictor")
     graph.until(lambda: graph.now() - header_stamp(pair.statuses[-1]) > SECOND)
-    for stamp in (graph.now, lambda: graph.now() + SECOND):
-        status = pair.send(stamp())
+    pair.becomes(Reason.RESTARTED)
+    after_restart = pair.statuses[0]
+    pair.becomes(Reason.NONE)
+    for status in (after_restart, pair.send(graph.now() + SECOND)):
         assert (status.level, status.reason) == (Level.WARN, Reason.RESTARTED)
         assert status.speed_scale == 0
-        pair.becomes(Reason.NONE)
+    pair.becomes(Reason.NONE)
 
     def two_clocks():
         for behind in (0, 30 * STEP):

@@ -1,5 +1,7 @@
 """A motor-driven rod model in the three nodes, over real DDS."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import tensions_message
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.predictor import Predictor
+from softbot_models.recordings.messages import header_stamp
 from softbot_models.srv import Linearize, PredictTrajectory, SolveTensions
 
 
@@ -27,21 +30,28 @@ def test_the_nodes_run_a_rod_model_as_the_plain_classes_do(graph, tmp_path):
     states = graph.listen(BackboneState, "backbone_state")
     statuses = graph.listen(ContactStatus, "contact_status")
     publisher = graph.publisher(TendonTensions, "tendon_tensions")
-    graph.until(lambda: graph.node.count_subscribers("backbone_state") == 3)
-    graph.until(lambda: "has a publisher" in graph.health("contact_monitor")[1])
-    graph.until(lambda: "has a publisher" in graph.health("backbone_planner")[1])
-    start, predictor, monitor = graph.now(), Predictor(model), Monitor(model)
-    for row, held in enumerate(pulls):
-        stamp = start + row * STEP
-        publisher.publish(tensions_message(stamp, held))
-        state = predictor.push(stamp, held)
-        bound = monitor.judge(stamp, state, stamp)[-1].forces.bound_force
-    graph.until(lambda: len(states) == len(pulls))
+    stamps, predictor, monitor = (
+        itertools.count(graph.now(), STEP),
+        Predictor(model),
+        Monitor(model),
+    )
+
+    def send(held=pulls[0]):
+        publisher.publish(tensions_message(stamp := next(stamps), held))
+        return predictor.push(stamp, held)
+
+    def all_hear():
+        judged = any(status.level != ContactStatus.STALE for status in statuses)
+        return judged and graph.health("backbone_planner")[0] == 0
+
+    graph.until(all_hear, send)
+    state = [send(held) for held in pulls][-1]
+    bound = monitor.judge(state.stamp, state, state.stamp)[-1].forces.bound_force
+    graph.until(lambda: header_stamp(states[-1]) == state.stamp)
     assert np.array(states[-1].positions) == pytest.approx(state.positions.ravel(), abs=1e-6)
     graph.until(lambda: statuses and statuses[-1].header.stamp == states[-1].header.stamp)
     assert statuses[-1].bound_force == pytest.approx(bound, rel=1e-3)
 
-    graph.until(lambda: graph.health("backbone_planner")[0] == 0)
     target = Point(**dict(zip("xyz", state.positions[-1].tolist(), strict=True)))
     solved = graph.call(SolveTensions, "solve_tensions", target=target)
     assert solved.success and not solved.message and solved.distance < 5e-4

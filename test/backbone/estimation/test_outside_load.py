@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rod_support import SHAPES, arm_of, inputs_of, tuned_model
 from support import loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
 from softbot_models.backbone import load_model, save_model
@@ -99,6 +100,23 @@ def test_the_tip_follows_the_markers_through_an_incident(five, shared, name):
     assert 300 < [load.touched for load in loads].index(True) <= 303
     errors = five.readout.tip(states) - episode.markers[: len(states), -1]
     assert np.linalg.norm(errors[310:], axis=1).max() < 0.01
+
+
+@pytest.mark.slow
+def test_a_push_on_an_arm_that_friction_holds_is_found_once_and_its_force_fades():
+    arm, model = arm_of("motor with friction"), tuned_model("motor with friction")
+    times, pulls = np.arange(800) / 100, np.tile(inputs_of("motor with friction")[0], (800, 1))
+    simulator, markers = Simulator(Rod(arm, shapes=SHAPES), pulls[0]), []
+    stations = simulator.rod.stations(model.capture.arc_lengths)
+    for time in times:
+        markers.append(stations.carried(simulator.q, model.capture.offsets))
+        simulator.push([Wrench(arm.length, (0, 0.6 * float(np.clip(2 - abs(time - 3), 0, 1)), 0))])
+        simulator.advance(pulls[0], 0.01)
+    markers = np.random.default_rng(0).normal(markers, 2e-4)
+    loads = loads_seen(model, Episode.from_rows(times, pulls, markers))[0]
+    ((start, end),) = spans_of([load.touched for load in loads])
+    assert 100 < start < 200 and 400 < end < 550
+    assert np.mean([load.disagreement for load in loads[-100:]]) < 5e-4
 
 
 @pytest.mark.slow
