@@ -104,8 +104,12 @@ class ArmInputs:
     def _on_markers(self, seen: Markers) -> None:
         if seen.error:
             self._predictor.markers.refuse(as_parameters(seen.error))
-        else:
-            self._inlet.add(MARKERS, seen.stamp, (seen.values, seen.frame_id))
+            return
+        # The executor serves a backlog's topics in turn, so slower markers would seem to run ahead.
+        followers = self._tensions.values()
+        while self._inlet.is_early(MARKERS, seen.stamp) and sum(f.pass_one() for f in followers):
+            pass
+        self._inlet.add(MARKERS, seen.stamp, (seen.values, seen.frame_id))
 
     def _use(self, topic: str, stamp: int, values: Any) -> None:
         if topic == MARKERS:

@@ -111,6 +111,16 @@ class Follower:
         for message in self._take():
             self._callback(message)
 
+    def pass_one(self) -> bool:
+        """Pass one waiting message to the callback, and return whether there was one."""
+        if not self._subscription:
+            return False
+        with (handle := self._subscription.handle):
+            taken = handle.take_message(self._type, False)
+        if taken:
+            self._on_message(taken[0])
+        return bool(taken)
+
     def _on_message(self, message: Any) -> None:
         self._heard_at = time.monotonic()
         self._callback(message)

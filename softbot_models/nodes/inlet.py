@@ -41,6 +41,10 @@ class Inlet:
         """Whether a message of the lead topic is waiting for the others."""
         return self._merger.holding
 
+    def is_early(self, topic: str, stamp: int) -> bool:
+        """Return whether a message would be merged as one far ahead of the lead topic."""
+        return self._merging and self._merger.is_early(topic, stamp)
+
     def add(self, topic: str, stamp: int, values: Any) -> None:
         """Take a message."""
         if not self._merging:

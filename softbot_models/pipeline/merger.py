@@ -23,12 +23,15 @@ class _Queue:
         self.newest = (0, -1)
         self.elapsed = 0  # ns of stamps, summed over the passes
 
-    def add(self, stamp: int, arrival: int, item: Any) -> None:
+    def place_of(self, stamp: int) -> tuple[int, int]:
         turn, last = self.newest
-        turn += stamp < last - MAX_LATE
-        self.elapsed += max(stamp - last, 0)
-        self.newest = max(self.newest, (turn, stamp))
-        self.items.append(((turn, stamp), self.elapsed, arrival, item))
+        return turn + (stamp < last - MAX_LATE), stamp
+
+    def add(self, stamp: int, arrival: int, item: Any) -> None:
+        place = self.place_of(stamp)
+        self.elapsed += max(stamp - self.newest[1], 0)
+        self.newest = max(self.newest, place)
+        self.items.append((place, self.elapsed, arrival, item))
 
 
 class Merger:
@@ -50,6 +53,11 @@ class Merger:
     def holding(self) -> bool:
         """Whether an item of the lead topic is waiting."""
         return bool(self._lead.items)
+
+    def is_early(self, topic: str, stamp: int) -> bool:
+        """Return whether an item of this topic would be far ahead of the lead topic."""
+        turn, last = self._lead.newest
+        return self._queues[topic].place_of(stamp) > (turn, last + MAX_LATE)
 
     def add(self, topic: str, stamp: int, item: Any) -> None:
         """Take an item."""

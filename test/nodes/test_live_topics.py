@@ -7,6 +7,7 @@ from geometry_msgs.msg import (
     Point32,
     PointStamped,
     PolygonStamped,
+    PoseArray,
     PoseStamped,
     TransformStamped,
     Vector3,
@@ -18,7 +19,7 @@ from support import SECOND, STEP
 from tf2_msgs.msg import TFMessage
 
 from softbot_models.msg import BackboneState
-from softbot_models.nodes.conversions import stamped
+from softbot_models.nodes.conversions import pose, stamped, tensions_message
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.pipeline.state import Mode
 
@@ -86,6 +87,22 @@ def outlets(graph, messages):
     graph.until(lambda: all(each.get_subscription_count() for each in publishers.values()))
     graph.meet()
     return publishers
+
+
+def test_slow_markers_in_a_backlog_are_not_taken_for_a_clock_that_is_ahead(graph, model, run):
+    graph.start("backbone_predictor", use_sim_time=True, merge_window=5)
+    states, messages = graph.listen(BackboneState, "backbone_state"), []
+    for index, inputs in enumerate(run.inputs.tolist()):
+        stamp = SECOND + index * STEP
+        if index % 4 == 0:
+            bodies = [pose(point) for point in run.markers[index].tolist()]
+            messages.append(("markers", stamped(PoseArray(poses=bodies), stamp, "")))
+        messages.append(("tendon_tensions", tensions_message(stamp, inputs)))
+    publishers = outlets(graph, messages)
+    for topic, message in messages:
+        publishers[topic].publish(message)
+    graph.until(lambda: len(states) == len(run.inputs))
+    assert {state.mode for state in states[10:]} == {Mode.CORRECTED}
 
 
 @pytest.mark.parametrize(
