@@ -29,6 +29,11 @@ class PassiveOperator:
     generator: Array
     varying: int
 
+    def __post_init__(self) -> None:
+        # In a model file's memory order, on which the rounding of a product depends.
+        for name in ("modes", "generator"):
+            vars(self)[name] = np.array(getattr(self, name), dtype=float, order="C")
+
     def matrices(self, rod: Rod, step: float) -> dict[str, Array]:
         """Return the arrays of a ``split_kernel.Port`` but those of the loads, for a step in s."""
         n, m, modes = rod.size, self.varying, self.modes

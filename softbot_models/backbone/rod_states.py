@@ -253,7 +253,7 @@ class RodStates(Dynamics):
     @cached_property
     def _basis(self) -> Array:
         given = self.unknown_forces
-        return np.zeros((self.rod.size, 0)) if given is None else np.array(given, dtype=float)
+        return np.zeros((self.rod.size, 0)) if given is None else np.array(given, float, order="C")
 
     def _stretched_shape(self, state: Array) -> Array:
         """Return the coordinates at which a state's tensions were found."""

@@ -82,7 +82,8 @@ def test_live_replay_gives_the_offline_states_and_alarms(graph, incident, model,
         first, last = turn * len(expected), (turn + 1) * len(expected) - 1
         for live, offline in zip(states[first : last + 1], expected, strict=True):
             assert (header_stamp(live), live.mode) == (offline.stamp, offline.mode)
-            assert np.abs(np.array(live.state) - offline.state).max() < 1e-9
+            # A process that compiled the inner loops rounds otherwise than one that loaded them.
+            assert np.abs(np.array(live.state) - offline.state).max() < 1e-7
             assert np.abs(np.array(live.positions) - offline.positions.ravel()).max() < 1e-9
         assert (
             changes(
