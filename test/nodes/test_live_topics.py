@@ -1,7 +1,12 @@
 """A lab's own topics over DDS give the states of the same run in our types."""
 
+import signal
+
 import numpy as np
 import pytest
+
+pytest.importorskip("rclpy", reason="ROS 2 is not installed")
+
 from geometry_msgs.msg import (
     Point,
     Point32,
@@ -90,19 +95,22 @@ def outlets(graph, messages):
 
 
 def test_slow_markers_in_a_backlog_are_not_taken_for_a_clock_that_is_ahead(graph, model, run):
-    graph.start("backbone_predictor", use_sim_time=True, merge_window=5)
+    predictor = graph.start("backbone_predictor", use_sim_time=True, merge_window=5)
     states, messages = graph.listen(BackboneState, "backbone_state"), []
-    for index, inputs in enumerate(run.inputs.tolist()):
+    count = 201  # few enough for the transport's buffer, from which the backlog then comes
+    for index, inputs in enumerate(run.inputs[:count].tolist()):
         stamp = SECOND + index * STEP
-        if index % 4 == 0:
+        if index >= 40 and index % 4 == 0:
             bodies = [pose(point) for point in run.markers[index].tolist()]
             messages.append(("markers", stamped(PoseArray(poses=bodies), stamp, "")))
         messages.append(("tendon_tensions", tensions_message(stamp, inputs)))
     publishers = outlets(graph, messages)
+    predictor.send_signal(signal.SIGSTOP)
     for topic, message in messages:
         publishers[topic].publish(message)
-    graph.until(lambda: len(states) == len(run.inputs))
-    assert {state.mode for state in states[10:]} == {Mode.CORRECTED}
+    predictor.send_signal(signal.SIGCONT)
+    graph.until(lambda: len(states) == count)
+    assert {state.mode for state in states[50:]} == {Mode.CORRECTED}
 
 
 @pytest.mark.parametrize(
