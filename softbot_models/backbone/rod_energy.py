@@ -69,7 +69,8 @@ class RodEnergy(ArmEnergy):
             slow = LOOSENING * kinetic < free  # elsewhere E0 is the lesser, whatever E1 is
             if slow.any():
                 stuck = self._above(self._sticking, now[slow], rows[slow])
-                free[slow] = np.minimum(free[slow], LOOSENING * (stuck + kinetic[slow]))
+                # Where no sticking rest is found, E0 is still a bound.
+                free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
 
     def _above(self, rests: RestBatch, states: Array, inputs: Array) -> Array:

@@ -92,6 +92,14 @@ def test_negative_pulls_are_in_range_and_slack_tendons_store_nothing():
         assert state.in_range and status.level == Level.OK and status.forces.free_energy < 1e-9
 
 
+def test_without_a_sticking_rest_the_frictionless_one_bounds_the_energy(monkeypatch):
+    model, pulls = plain_model("motor with friction"), inputs_of("motor with friction")
+    held = model.system.settle(model.system.rest(pulls[:1])[0], pulls[::20])[-1], pulls[::20][-1]
+    stuck = model.energy.free_energy(*held)
+    monkeypatch.setattr(model.energy, "_sticking", lambda states, _: np.nan * states)
+    assert stuck < model.energy.free_energy(*held) < np.inf
+
+
 @pytest.mark.parametrize("kind", RUBBING)
 def test_absurd_inputs_and_states_are_never_ok_and_the_stream_recovers(kind):
     model, calm = plain_model(kind), inputs_of(kind)[0]
