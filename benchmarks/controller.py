@@ -147,7 +147,7 @@ def limit():
         low, high, rate = limits_of(loop.model, loop.controller.options)
         fast = np.abs(np.diff(commands, axis=0)) > rate * PERIOD * (1 + 1e-9)
         beyond = np.sum((commands < low) | (commands > high)) + fast.sum()
-        bound = max(status.forces.bound_force for status in statuses)
+        bound = np.nanmax([status.forces.bound_force for status in statuses])
         errors = len(spans_of([status.level >= Level.ERROR for status in statuses]))
         rows.append((name, len(commands) // 100, f"{bound:.1f} N", errors, beyond))
         print(rows[-1], file=sys.stderr, flush=True)

@@ -82,7 +82,7 @@ def payloads():
             loaded = replace(true, payload=true.payload + mass)
             loads = loads_of(name, excitation(true, 2, seed=case), rng, true=loaded)
             errors.append(1e3 * abs(loads[-1].payload - mass))
-        rows.append((name, f"{np.less(errors, 1).sum()} of 20", f"{np.max(errors):.2f} g"))
+        rows.append((name, f"{np.less(errors, 1).sum()} of 20", f"{np.nanmax(errors):.2f} g"))
     show("Payloads of 5 to 30 g", rows)
 
 
