@@ -14,6 +14,7 @@ from softbot_models.control.qp import QuadraticProgramme
 _KNOTS = 8
 _MOVE = 0.4  # of the tip's response to an input: the miss that costs as much as changing it
 _DATA_ALONE = 7.5  # times that, for a model that has seen only smooth inputs and no physics
+_MOTORS = 3.0  # times that, for motors: a jolt of theirs goes into the stiff tendons' stretch
 _JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
 _EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
 _OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
@@ -79,6 +80,7 @@ class Optimiser:
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
         weights = _MOVE * self._options.move_weight * swing / plant.spans
         weights *= 1.0 if plant.model.arm else _DATA_ALONE
+        weights *= _MOTORS if plant.motor_driven else 1.0
         weights /= math.sqrt(1 + self._options.drive_lag / plant.period)  # a lag smooths them too
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
