@@ -89,13 +89,14 @@ def _started(
 def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     with _started(scene, demo_control.NODES, *demo_control.ROS_ARGUMENTS) as (namespace, ended):
         from softbot_models.nodes.control_demo import ControlDemo
+        from softbot_models.nodes.leaving import leave
 
         demo, problem = ControlDemo(namespace, lambda: bool(stop or ended())), _NOT_STARTED
         if demo.wait(_START_TIME, demo.ready):
             problem = demo_control.perform(demo, load_model(scene.model), duration, picture)
         if ended():
             problem = f"{ended()[0]} ended early"
-        demo.destroy_node()
+        leave(demo)
     if stop or not problem:
         return 0
     print(f"softbot demo: {problem}", file=sys.stderr)
@@ -105,6 +106,7 @@ def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop)
 def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     with _started(scene, _NODES) as (namespace, ended):
         from softbot_models.nodes.demo import Demo
+        from softbot_models.nodes.leaving import leave
 
         demo = Demo(namespace, lambda: bool(stop or ended()))
         problem = _perform(demo, scene, duration)
@@ -114,7 +116,7 @@ def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
             touch = demo.touch(demo_push(load_arm(scene.arm) if scene.arm else load_arm()))
         if ended():
             problem = f"{ended()[0]} ended early"
-        demo.destroy_node()
+        leave(demo)
     if stop:
         return 0
     if problem or touch is None:

@@ -30,6 +30,7 @@ def run(options: Namespace) -> None:
     # An arm must not be left under tension by an error further down the file.
     episodes = read_recording(options.recording, reading) if options.commands else []
     with ros(options.ros_arguments):
+        from softbot_models.nodes.leaving import leave
         from softbot_models.nodes.player import Player
 
         player = Player(stop, rate, options.loop)
@@ -37,4 +38,4 @@ def run(options: Namespace) -> None:
             player.command(episodes)
         else:
             player.play(lambda: read_samples(options.recording, replace(reading, transforms=True)))
-        player.destroy_node()
+        leave(player)

@@ -20,6 +20,7 @@ from rclpy.qos import QoSProfile
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.nodes.follower import QUEUE_DEPTH, Follower, quiet_events
+from softbot_models.nodes.leaving import leave
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.parameters import check_names
 from softbot_models.pipeline.settings import S
@@ -88,7 +89,7 @@ class Shell(Node, Generic[S]):
                     self._fault(error)
         finally:
             executor.shutdown()
-            self.destroy_node()
+            leave(self)
 
     @property
     def simulated_time(self) -> bool:

@@ -9,6 +9,7 @@ pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
 from geometry_msgs.msg import Vector3
 from geometry_msgs.msg import Wrench as WrenchMessage
+from rclpy.qos import QoSProfile
 from ros_support import PATIENCE
 
 from softbot_models.backbone import planning
@@ -62,8 +63,9 @@ def test_long_calls_delay_no_other_service_and_are_all_answered_when_the_node_st
     given = {"state": planning.rest_state(model, [0, 0, 0]).tolist(), "tensions": PULLED}
     quick = [(Linearize, "linearize"), (PredictLoadedShape, "predict_loaded_shape")]
     assert all(graph.call(*each, **given).success for each in quick)
+    deep = QoSProfile(depth=4 * MAX_WAITING)  # the refusals come all at once
+    client = graph.node.create_client(SimulateImpact, "simulate_impact", qos_profile=deep)
     assert not graph.call(SimulateImpact, "simulate_impact").success
-    (client,) = (each for each in graph.node.clients if each.srv_name == "simulate_impact")
     request = SimulateImpact.Request(**{**STRIKE, **given}, duration=10.0)
     calls = [client.call_async(request) for _ in range(3 * MAX_WAITING)]
     graph.until(calls[-1].done)
