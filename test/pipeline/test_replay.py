@@ -141,7 +141,8 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
     replay, kept = Replay(model), []
     outputs = sum(1 for _ in replay.run(samples()))
     tracemalloc.stop()
-    assert outputs == 18_000 and kept[-1] - kept[0] < 6000 * 50  # a state alone takes 500 bytes
+    # A state alone takes 500 bytes. A leak shows in each stretch, a table that is resized in one.
+    assert outputs == 18_000 and np.diff(kept).min() < 3000 * 50
 
 
 @pytest.mark.parametrize("seed", range(10))

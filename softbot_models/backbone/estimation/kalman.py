@@ -23,6 +23,7 @@ from softbot_models.common import Array
 
 _CURVED = 0.003  # of the markers' uncertainty, as variance, that linearising them gets wrong
 _SETTLED = 10  # ordinary steps in a row with all markers, after which the gain hardly changes
+_GAIN_STEPS = 2  # for which one gain serves
 _ORDINARY = 2.0  # mean squared standard deviations, over which an innovation needs a new gain
 _FORCEFUL = 12.0  # the same, over which it may be a sudden force; less only widens the tuning
 _FAR = 8.0  # tolerances, from which a miss is searched for the markers' usual faults
@@ -124,11 +125,17 @@ class KalmanFilter:
     def _still_serves(
         self, gain: Gain, belief: Belief, index: int, fraction: float, innovation: Array
     ) -> bool:
-        """Return whether a settled gain can be used again, which saves most of a step's cost."""
+        """Return whether a settled gain can be used again, which saves most of a step's cost.
+
+        The covariance stands still meanwhile. It must keep up with a transition that follows the
+        arm, or forces along the rod, which markers hardly see, grow without end in a steady whirl.
+        """
+        if belief.streak < _SETTLED or belief.linear is None:
+            return False
+        age = index - belief.linear.step
         return (
-            belief.streak >= _SETTLED
-            and belief.linear is not None
-            and index - belief.linear.step < belief.linear.lifetime
+            age < belief.linear.lifetime
+            and (age % _GAIN_STEPS > 0 or belief.linear.transition is self._errors.transition)
             and abs(fraction - gain.fraction) < 0.1
             and len(innovation) == len(gain.inverse)
             and gain.inverse.dot(innovation).dot(innovation) < _ORDINARY * len(innovation)

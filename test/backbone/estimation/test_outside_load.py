@@ -68,6 +68,16 @@ def test_glitches_and_hidden_markers_are_no_touch(model, run):
     assert not any(load.cause for load in loads_seen(model, run.with_markers(markers))[0])
 
 
+@pytest.mark.parametrize(("swing", "pace"), [(4.5, 7.5), (2.5, 11.0), (2.0, 14.0)])  # N, rad/s
+def test_a_steady_whirl_is_no_touch(five, arm, swing, pace):
+    times = np.arange(2500) / 100
+    waves = np.cos(pace * times[:, None] - np.radians([0, 120, 240]))
+    tensions = 1 + swing * (1 + np.minimum(times / 2, 1)[:, None] * waves)
+    markers = np.random.default_rng(0).normal(simulate(arm, times, tensions, PLACES), 2e-4)
+    loads = loads_seen(five, Episode.from_rows(times, tensions, markers))[0]
+    assert not any(load.cause for load in loads)
+
+
 def test_glitches_of_most_markers_at_once_are_no_touch(five, run):
     markers = np.random.default_rng(0).normal(run.markers[:, 1::2], 2e-4)
     markers[195:210, [1, 3]] = np.nan
