@@ -48,7 +48,7 @@ def measure(folder, speed, seconds, lag):
         graph.until(ended.done, timeout=3 * times[-1] + 60)
         end = graph.now()
         graph.until(lambda: min(header_stamp(each[-1]) for each in (inputs, commands)) > end)
-        graph.until(lambda: len(feedback) >= len(client.feedback))
+        graph.spin(2.0)  # short spins serve the older subscriptions first, and leave the feedback
     result, stamps = ended.result().result, np.array([header_stamp(each) for each in inputs])
     rows = [("Result", result.message)]
     full = [each.feedback for each in feedback if 0 <= each.feedback.path_time - RAMP <= seconds]
