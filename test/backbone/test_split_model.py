@@ -35,6 +35,15 @@ def test_it_follows_its_rod_through_slip_and_slack(rod, split):
     assert tip_rms(split.predict(TIMES, PULLS), rod.predict(TIMES, PULLS)) < 1
 
 
+def test_the_filters_transition_does_not_straddle_a_tendon_going_slack(split):
+    system = split.system
+    states = system.rollout(system.rest(PULLS[:1])[0], PULLS)[0]
+    step, tendon = np.argwhere(np.diff(system.tensions(states) > 0, axis=0))[0]
+    pulls = PULLS[step] + np.outer(np.linspace(-1e-4, 1e-4, 1500), np.eye(PULLS.shape[1])[tendon])
+    sizes = np.array([np.abs(system.error_transition(states[step], u)).max() for u in pulls])
+    assert sizes.max() < 1.5 * max(sizes[0], sizes[-1])
+
+
 def test_it_rests_exactly_where_its_rod_does(split):
     rest = split.system.rest(PULLS[-1:])[0]
     after = split.system.rollout(rest, np.tile(PULLS[-1], (100, 1)))[0][-1]
