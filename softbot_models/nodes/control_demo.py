@@ -28,10 +28,16 @@ class ControlDemo(Watcher):
 
     It publishes the nodes' time on ``clock``, no faster than real time. Each step waits for the
     nodes, so a busy machine slows the demo down, and does not delay the loop.
+
+    Args:
+        namespace: Of the nodes.
+        cancelled: Returns whether to stop waiting.
+        period: In s, of the controller, which sends no command in between.
     """
 
-    def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
+    def __init__(self, namespace: str, cancelled: Callable[[], bool], period: float) -> None:
         super().__init__(namespace, cancelled)
+        self._between = max(round(period * 1e9) - _STEP, 0)
         self.commands: list[TendonTensions] = []
         self.feedback: list[FollowTipPath.Feedback] = []
         self.create_subscription(TendonTensions, "tension_commands", self.commands.append, 200)
@@ -75,7 +81,7 @@ class ControlDemo(Watcher):
 
     def _step(self) -> None:
         stamps = [self.frames[-1].stamp if self.frames else 0]
-        stamps += [header_stamp(last) for last in self.commands[-1:]]
+        stamps += [header_stamp(last) + self._between for last in self.commands[-1:]]
         waited = time.monotonic() - self._stepped_at
         if waited >= (_STEP / 1e9 if min(stamps) >= self._now else _STEP_PATIENCE):
             self._now, self._stepped_at = self._now + _STEP, time.monotonic()

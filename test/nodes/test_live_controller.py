@@ -210,8 +210,9 @@ def test_the_action_gives_feedback_and_a_result_and_can_be_cancelled_or_replaced
     assert "shut down" in ended.result().result.message
 
 
-def test_the_demo_follows_a_path_and_draws_it(ros_context, tmp_path):
-    command = [sys.executable, "-m", "softbot_models.cli.main", "demo", "--control"]
+@pytest.mark.parametrize("arm", [(), ("--arm", "two_sections")], ids=["reference", "motors"])
+def test_the_demo_follows_a_path_and_draws_it(ros_context, tmp_path, arm):
+    command = [sys.executable, "-m", "softbot_models.cli.main", "demo", "--control", *arm]
     done = subprocess.run(
         [*command, "--duration", "1.5"], cwd=tmp_path, capture_output=True, text=True, timeout=600
     )
