@@ -27,7 +27,7 @@ DOUBT = -1  # the state's last value: the number of steps for which it is out of
 _MAX_SETTLING = 60.0  # s, for a rod with next to no damping
 _MAX_COORDINATES = 300
 _MAX_LOAD_POINTS = 20
-_ERROR_PROBE = 1e-8  # so small that the probes agree on which tendons are slack
+_ERROR_PROBE = 1e-6  # a larger one straddles a tendon going slack; a smaller one amplifies rounding
 _INPUT_PROBE = 1e-5  # of the inputs' range
 _NUMBERS = ("shapes", "substeps", "force_fade", "load_points")
 _Kind = TypeVar("_Kind", bound="RodStates")
