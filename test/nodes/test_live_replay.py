@@ -116,7 +116,12 @@ def test_the_nodes_survive_a_late_slow_clock_a_pause_a_seek_and_zero_stamps(grap
     def pause():
         graph.until(lambda: statuses[-1].reason == ContactStatus.REASON_WATCHDOG)
 
-    graph.until(lambda: len(states) >= 100, play(50, with_clock=False))
+    def heard():  # the monitor may find the predictor only after many states
+        return (
+            len(states) >= 100 and statuses and statuses[-1].reason != statuses[0].REASON_NO_INPUT
+        )
+
+    graph.until(heard, play(50, with_clock=False))
     pause()
     assert {status.level for status in statuses} == {ContactStatus.STALE}
     for start, stamped in [(100, True), (500, True), (20, True), (900, False)]:
