@@ -79,6 +79,15 @@ class Predictor:
         """Why the states' ``frame_id`` may be wrong, if it may."""
         return misnamed(self.model, self._settings.frame_id, self._settings.capture_frame)
 
+    def rehearse(self) -> None:
+        """Correct a spare run at rest, so that the first markers need not wait for compiled code."""
+        model, inputs = self._loaded, self._loaded.input_range[0]
+        stream = CorrectedStream(model, 0, inputs)
+        for step in range(1, 3) if model.errors else ():
+            stamp = round(step * model.time_step * 1e9)
+            stream.observe(stamp + round(model.capture.lag * 1e9), model.markers(stream.state))
+            model.readout.shape(stream.push(stamp, inputs))
+
     def reset(self, why: str = "it was asked to") -> None:
         """Start again from rest at the next tensions."""
         if self._stream is not None:

@@ -26,13 +26,12 @@ from softbot_models.recordings.reading import read_samples
 LIVE_ONLY = (ContactStatus.REASON_NO_INPUT, ContactStatus.REASON_WATCHDOG)
 
 
-@pytest.fixture(scope="module")
-def incident(tmp_path_factory):
-    """A step with late, noisy markers; then a duplicate, a late message, a NaN and a gap."""
+def record_incident(path, gap):
+    """A step with late, noisy markers; then a duplicate, a late message, a NaN and a gap (s)."""
     (example,), rng = read_recording(ROOT / "resource/example_bag"), np.random.default_rng(0)
     messages = []
     for row in [*range(50, 140), *range(180, 200)]:
-        stamp = 100 * SECOND + 2 * row * STEP
+        stamp = 100 * SECOND + 2 * row * STEP + (row > 140) * round((gap - 0.8) * SECOND)
         messages.append(
             ("/tendon_tensions", stamp + 10**6, bags.tensions(stamp, example.inputs[row]))
         )
@@ -41,7 +40,7 @@ def incident(tmp_path_factory):
             messages.append(("/markers", stamp + 3 * STEP, bags.markers(stamp, seen)))
     for stamp, values in [(10_200, [15, 0, 2]), (10_190, [15, 0, 2]), (10_200, [np.nan] * 3)]:
         messages.append(("/tendon_tensions", 10_201 * STEP, bags.tensions(stamp * STEP, values)))
-    return bags.record(tmp_path_factory.mktemp("incident") / "bag", messages)
+    return bags.record(path, messages)
 
 
 def changes(verdicts):
@@ -49,10 +48,10 @@ def changes(verdicts):
     return [next(group) for _, group in itertools.groupby(kept, key=lambda verdict: verdict[1:])]
 
 
-def start_both(graph, watchdog=30):
+def start_both(graph, watchdog=30, **monitor):
     # On a busy machine one topic may be delivered well after the other.
     graph.start("backbone_predictor", use_sim_time=True, merge_window=2)
-    graph.start("contact_monitor", use_sim_time=True, watchdog=watchdog)
+    graph.start("contact_monitor", use_sim_time=True, watchdog=watchdog, **monitor)
     heard = (
         graph.listen(BackboneState, "backbone_state"),
         graph.listen(ContactStatus, "contact_status"),
@@ -63,12 +62,16 @@ def start_both(graph, watchdog=30):
 
 
 @pytest.mark.parametrize(("rate", "passes"), [(0.5, 1), (1, 1), (5, 3)])
-def test_live_replay_gives_the_offline_states_and_alarms(graph, incident, model, rate, passes):
-    outputs = [output.message for output in Replay(model).run(read_samples(incident))]
+def test_live_replay_gives_the_offline_states_and_alarms(graph, tmp_path, model, rate, passes):
+    # Nodes that fall further behind the player than this on the wall clock are rightly STALE.
+    timeout = 4.0 * min(rate, 1)
+    incident = record_incident(tmp_path / "bag", gap=timeout + 0.3)
+    replay = Replay(model, monitor={"timeout": timeout})
+    outputs = [output.message for output in replay.run(read_samples(incident))]
     expected = [output for output in outputs if isinstance(output, State)]
     alarms = changes((s.stamp, s.level, s.reason) for s in outputs if not isinstance(s, State))
     assert {level for _, level, _ in alarms} == {0, 1, 2, 3}
-    states, statuses = start_both(graph)
+    states, statuses = start_both(graph, timeout=timeout)
     graph.softbot("play", incident, "--rate", rate, *["--loop"] * (passes > 1))
 
     def judged():
