@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,6 @@ from softbot_models.pipeline.settings import S
 
 MAX_WAITING = 8  # requests to one service, with the one that is being worked on
 _STOPPING = "the node is stopping"
-_DELIVERY = 0.3  # s for the last answers, which DDS drops once their service has gone
 
 #: Takes a request and its response in the node's thread, and returns the work that fills it in.
 Handler = Callable[[Any, Any], Callable[[], None]]
@@ -31,7 +29,7 @@ class BackgroundShell(Shell[S]):
         self._jobs: dict[concurrent.futures.Future[None], Future] = {}
         self._workers: list[concurrent.futures.ThreadPoolExecutor] = []
         self._finished = self.create_guard_condition(self._collect)
-        self._open, self._stopping, self._delivered_at = 0, False, 0.0
+        self._open, self._stopping = 0, False
 
     def serve_in_background(self, service_type: Any, name: str, handler: Handler) -> None:
         """Offer a service with a thread of its own. Handler and work raise to refuse a request."""
@@ -60,7 +58,7 @@ class BackgroundShell(Shell[S]):
                 return self._refusal(service_type, error)
             finally:
                 waiting, self._open = waiting - 1, self._open - 1
-                self._delivered_at = time.monotonic() + _DELIVERY
+                self.answering()
 
         options = {"qos_profile": QoSProfile(depth=200), "callback_group": ReentrantCallbackGroup()}
         self.create_service(service_type, name, answer, **options)
@@ -70,7 +68,7 @@ class BackgroundShell(Shell[S]):
         self._stopping = True
         for worker in self._workers:
             worker.shutdown(wait=not self._open, cancel_futures=True)
-        return self._open > 0 or time.monotonic() < self._delivered_at
+        return self._open > 0
 
     def _collect(self) -> None:
         for job in [job for job in self._jobs if job.done()]:

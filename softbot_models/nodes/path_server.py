@@ -90,6 +90,7 @@ class PathServer:
             handle.succeed()
         else:
             handle.abort()
+        self._node.answering()
         return FollowTipPath.Result(**outcome._asdict())
 
 

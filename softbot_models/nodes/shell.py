@@ -27,6 +27,7 @@ from softbot_models.pipeline.settings import S
 
 TICK = 0.05  # s on the wall clock, which runs on when /clock stops
 _TICKS_PER_LOOK = 2  # at the graph
+_DELIVERY = 0.3  # s for an answer to get out, which DDS drops once its server has gone
 
 
 class Shell(Node, Generic[S]):
@@ -54,7 +55,7 @@ class Shell(Node, Generic[S]):
         self._followers: list[Follower] = []
         self._diagnostics = self.publisher(DiagnosticArray, "/diagnostics", 20)
         self._reported: tuple[Level, str] | None = None
-        self._reported_at = -math.inf
+        self._reported_at = self._answered_at = -math.inf
         self._ticks = 0
         self.wall_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(TICK, self.guarded(self._on_tick), clock=self.wall_clock)
@@ -75,6 +76,10 @@ class Shell(Node, Generic[S]):
         """Return whether a node that was told to stop needs another turn of the executor."""
         return False
 
+    def answering(self) -> None:
+        """Note that an answer is about to be sent, so that a node which stops waits for that."""
+        self._answered_at = time.monotonic()
+
     def run(self, stop: object) -> None:
         """Spin until ``stop`` is true, then destroy the node."""
         executor = SingleThreadedExecutor()
@@ -82,7 +87,7 @@ class Shell(Node, Generic[S]):
         gc.freeze()  # a full collection would else walk all the imports, for tens of milliseconds
         self.get_logger().info("ready")
         try:
-            while not stop or self.winding_down():
+            while not stop or self.winding_down() or self._delivering():
                 try:
                     executor.spin_once()
                 except Exception as error:  # a message that rclpy itself cannot convert
@@ -159,6 +164,9 @@ class Shell(Node, Generic[S]):
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)
+
+    def _delivering(self) -> bool:
+        return time.monotonic() < self._answered_at + _DELIVERY
 
     def _on_tick(self) -> None:
         if self._ticks % _TICKS_PER_LOOK == 0:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from geometry_msgs.msg import PoseStamped
 from std_srvs.srv import SetBool
 
@@ -25,7 +23,6 @@ from softbot_models.pipeline.tip_goal import Goal
 from softbot_models.recordings.messages import header_stamp, pose_values
 
 _REASONS = {reason.value: reason for reason in Reason}
-_LAST_RESULT = 0.3  # s on the wall clock, for a goal's result to get out before the node ends
 
 
 class TipController(Shell[ControllerSettings]):
@@ -43,7 +40,6 @@ class TipController(Shell[ControllerSettings]):
         self._targets = self.follow(PoseStamped, "tip_target", self._on_target)
         self._listener = TransformListener(self, self._supervisor.goals.transforms)
         self._paths = PathServer(self, self._supervisor)
-        self._leave_at = 0.0
         self.serve(SetBool, "~/enable", self._on_enable)
 
     def configure(self, settings: ControllerSettings) -> None:
@@ -63,11 +59,9 @@ class TipController(Shell[ControllerSettings]):
         self._paths.send_feedback()
 
     def winding_down(self) -> bool:
-        if self._paths.busy and not self._leave_at:
-            self._leave_at = time.monotonic() + _LAST_RESULT
         self._supervisor.goals.drop("the controller was shut down")
         self._supervisor.enable(False)
-        return time.monotonic() < self._leave_at
+        return self._paths.busy
 
     def _on_state(self, message: BackboneState) -> None:
         self._send(self._supervisor.on_state(conversions.read_state(message), self.now()))
