@@ -68,7 +68,7 @@ clean:
 		! -name action ! -name msg ! -name srv ! -name '*.so' -exec rm -r {} +
 	@rm -rf $(addprefix $*/share/softbot_models/,$(SHARE))
 	@cp -p --parents $(call files,softbot_models) $*/lib/python3.*/site-packages/
-	@$*/bin/python -m compileall -q $*/lib/python3.*/site-packages/softbot_models
+	@$(PYTHON) -m compileall -q $*/lib/python3.*/site-packages/softbot_models
 	@cp -p --parents $(call files,$(SHARE)) $*/share/softbot_models/
 	touch $@
 

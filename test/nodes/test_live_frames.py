@@ -172,7 +172,7 @@ def test_play_passes_transforms_on_and_gives_what_replay_gives(graph, softbot, m
     assert expected[0] == pytest.approx(1.5, abs=0.01)
 
     for node in ("backbone_predictor", "contact_monitor"):
-        graph.start(node, use_sim_time=True, watchdog=1000)
+        graph.start(node, use_sim_time=True, **PATIENT)
     statuses, heard = graph.listen(ContactStatus, "contact_status"), graph.listen(TFMessage, "/tf")
     graph.meet()
     graph.softbot("play", bag)

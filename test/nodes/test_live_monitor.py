@@ -1,5 +1,6 @@
 """Restarts and frames, with live nodes over real DDS."""
 
+import itertools
 import math
 
 import bag_support as bags
@@ -83,9 +84,12 @@ def test_a_reset_is_a_rest_also_for_a_monitor_that_starts_after_it(graph):
     assert pair.send(stamp + SECOND).level == Level.OK
     pair.monitor.kill()
     graph.start("contact_monitor", timeout=60, watchdog=60)
-    held = conversions.tensions_message(stamp + SECOND + STEP, PULL)
+    # The predictor may send its first states before it has found the new monitor.
+    held = (
+        conversions.tensions_message(t, PULL) for t in itertools.count(stamp + SECOND + 1, 10**6)
+    )
     pair.becomes(Reason.NO_INPUT, lambda: None)
-    pair.becomes(Reason.NONE, lambda: pair.tensions.publish(held))
+    pair.becomes(Reason.NONE, lambda: pair.tensions.publish(next(held)))
 
 
 def test_a_plate_or_a_twist_in_another_frame_is_not_taken_for_the_bases(graph):
