@@ -39,8 +39,14 @@ class ArmEnergy(ABC):
         self._spacing = length / (POINTS - 1)
 
     @abstractmethod
-    def free_energy(self, states: Array, inputs: Array) -> Array:
-        """Return the energy (J) that the arm can release while these inputs are held."""
+    def free_energy(self, states: Array, inputs: Array, untouched: Array | bool = False) -> Array:
+        """Return the energy (J) that the arm can release while these inputs are held.
+
+        Args:
+            states: (..., n), the model's.
+            inputs: (..., inputs) in the drive's unit.
+            untouched: For all or for each row, whether markers show that nothing acts on the arm.
+        """
 
     def compliance(self, positions: Array) -> Array:
         """Return the tip's elastic compliance (..., 3, 3) in m/N, by Castigliano's theorem."""
@@ -79,7 +85,7 @@ class LiftedEnergy(ArmEnergy):
         linear = system.operator[readout.layout.motion, readout.layout.motion]
         self._towards_rest = np.linalg.inv(np.eye(len(linear)) - linear).T
 
-    def free_energy(self, states: Array, inputs: Array) -> Array:
+    def free_energy(self, states: Array, inputs: Array, untouched: Array | bool = False) -> Array:
         """Return the energy (J) above the model's own rest under these tensions, with a margin.
 
         It is zero at that rest, so neither the model's error nor a learnt force raises an alarm.

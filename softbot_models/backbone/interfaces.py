@@ -172,6 +172,11 @@ class Dynamics(ABC):
         return nearest_inputs(self, readout, goal, low, high, near)
 
     @property
+    def motor_driven(self) -> bool:
+        """Whether the inputs are known to be the positions of motors."""
+        return False
+
+    @property
     def has_friction(self) -> bool:
         """Whether the rest under given inputs depends on the way there."""
         return False

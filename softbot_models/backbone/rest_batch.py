@@ -1,4 +1,4 @@
-"""The unloaded rests of many states of a rod, in one call of its compiled Newton iteration."""
+"""The rests of many states of a rod, in one call of its compiled Newton iteration."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class RestBatch:
     """Each row is solved from its own state, so no result depends on the other rows.
 
     Args:
-        rod: The rod. Only its weight, its tendons and its learnt force act.
+        rod: The rod. Its weight, its tendons and its learnt force act.
         friction: The capstan coefficient with which the tendons stick; 0 lets them slide.
     """
 
@@ -30,16 +30,29 @@ class RestBatch:
         scheme = stepping.Scheme(np.ones((3, 1)), False, friction, _TOLERANCE * radian, radian, 0)
         rows = np.empty((0, 0, 0))
         no_tape = Tape(np.empty(0), np.empty((0, 0)), rows.astype(np.int8), rows)
-        tables = rod.mesh.grid, rod.body, rod.tendons, *rod.scratch(1), scheme, no_tape
+        self._force = np.zeros(rod.size)
+        body = rod.body._replace(force=self._force)
+        tables = rod.mesh.grid, body, rod.tendons, *rod.scratch(1), scheme, no_tape
         self._run = bound(stepping.run, tables, (rows, self._steps, rows))
 
-    def __call__(self, states: Array, inputs: Array) -> Array:
+    def __call__(self, states: Array, inputs: Array, forces: Array | None = None) -> Array:
         """Return the rod's states (rows, layout.size) at rest; NaN where it finds none.
 
         Args:
             states: (rows, at least layout.size), from which the rod creeps to rest.
             inputs: (rows, tendons) in the drive's unit, which the states' own go over to.
+            forces: (rows, n), generalised forces that act as well.
         """
+        if forces is None:
+            self._force[:] = 0.0
+            return self._rests(states, inputs)
+        rests = np.empty((len(states), self._layout.size))
+        for row, force in enumerate(forces):
+            self._force[:] = force
+            rests[row] = self._rests(states[row, None], inputs[row, None])[0]
+        return rests
+
+    def _rests(self, states: Array, inputs: Array) -> Array:
         layout = self._layout
         runs = np.zeros((len(states), 2, layout.size))
         held = np.array(inputs[:, None], dtype=float, order="C")

@@ -52,35 +52,42 @@ class RodEnergy(ArmEnergy):
         inputs = arm.input_range[0]
         self.free_energy(np.zeros(dynamics.state_size), inputs)  # loads the compiled code
 
-    def free_energy(self, states: Array, inputs: Array) -> Array:
+    def free_energy(self, states: Array, inputs: Array, untouched: Array | bool = False) -> Array:
         """Return the energy (J) that the arm can release, with a margin; NaN if it finds no rest.
 
         E0 is the energy above the frictionless rest, and E1 that above the rest at which the
         tendons would stick. With friction it is min(E0, LOOSENING (E1 + kinetic energy)), so an arm
         that friction holds still has none. Both rests are without the state's outside forces,
-        since whatever pushes the arm may let go.
+        since whatever pushes the arm may let go. But those of an untouched arm are the error of the
+        model's friction and the markers' noise, so they stay in the second rest.
         """
         rod = self._dynamics.rod
         rows = inputs.reshape(-1, rod.tendon_count)
-        now = states.reshape(len(rows), -1)[:, : rod.layout.size]
+        states = states.reshape(len(rows), -1)
+        now = states[:, : rod.layout.size]
         free = self._above(self._sliding, now, rows)
         if self._sticking:
             kinetic = rod.kinetic_energy(now)
             slow = LOOSENING * kinetic < free  # elsewhere E0 is the lesser, whatever E1 is
             if slow.any():
-                stuck = self._above(self._sticking, now[slow], rows[slow])
+                kept = (slow & untouched)[slow, None]
+                forces = self._dynamics.unknown_force(states[slow]) * kept if kept.any() else None
+                stuck = self._above(self._sticking, now[slow], rows[slow], forces)
                 # Where no sticking rest is found, E0 is still a bound.
                 free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
 
-    def _above(self, rests: RestBatch, states: Array, inputs: Array) -> Array:
+    def _above(
+        self, rests: RestBatch, states: Array, inputs: Array, forces: Array | None = None
+    ) -> Array:
         """Return the work (rows,) of all forces but friction, from states to their rests."""
         dynamics, layout = self._dynamics, self._dynamics.rod.layout
-        both = np.array([states, rests(states, inputs)])
+        both = np.array([states, rests(states, inputs, forces)])
         both[0, :, layout.inputs] = inputs
         before, after = dynamics.rod.potential_energy(both)
-        work = before - after
+        work, move = before - after, both[1, :, layout.q] - both[0, :, layout.q]
         if dynamics.learnt is not None:
-            forces, q = dynamics.learnt_force(both), both[..., layout.q]
-            work += 0.5 * ((forces[0] + forces[1]) * (q[1] - q[0])).sum(axis=-1)
+            work += (dynamics.learnt_force(both).mean(axis=0) * move).sum(axis=-1)
+        if forces is not None:
+            work += (forces * move).sum(axis=-1)
         return np.maximum(work, 0.0)

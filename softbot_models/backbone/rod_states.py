@@ -21,6 +21,7 @@ from softbot_models.backbone.strain_readout import StrainReadout
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.integrator import Integrator
+from softbot_models.rod.kinematics import Stations
 from softbot_models.values import instance, integer, number
 
 DOUBT = -1  # the state's last value: the number of steps for which it is out of range
@@ -157,6 +158,10 @@ class RodStates(Dynamics):
         return super().inputs_for_tip(readout, goal, low, high, near)
 
     @property
+    def motor_driven(self) -> bool:
+        return self.arm.motor_driven
+
+    @property
     def has_friction(self) -> bool:
         return self.arm.friction > 0
 
@@ -193,6 +198,17 @@ class RodStates(Dynamics):
         return sum(
             (states[..., part] @ self.learnt[:, part].T for part in parts), self.learnt[:, -1]
         )
+
+    def unknown_force(self, states: Array) -> Array:
+        """Return the generalised force (rows, n) of the unknown forces d in states (rows, size)."""
+        forces, count = states[:, self.layout.forces], self._basis.shape[1]
+        total = forces[:, :count].dot(self._basis.T)
+        if self.load_points:
+            levers = self._load_stations.jacobians(states[:, self.layout.coordinates])[0]
+            total += (forces[:, None, count:] @ levers.reshape(len(states), -1, self.rod.size))[
+                :, 0
+            ]
+        return total
 
     @property
     def load_arc_lengths(self) -> Array:
@@ -270,6 +286,10 @@ class RodStates(Dynamics):
         sizes = np.full(self.state_size, _ERROR_PROBE)
         sizes[layout.rates] /= self.time_step
         return rows, np.vstack([0 * sizes, np.diag(sizes)[rows]])
+
+    @cached_property
+    def _load_stations(self) -> Stations:
+        return self.rod.stations(self.load_arc_lengths)
 
     @cached_property
     def _load_rows(self) -> Array:

@@ -20,7 +20,7 @@ from softbot_models.backbone import load_model
 from softbot_models.cli import arguments, demo_control
 from softbot_models.cli.demo_picture import draw
 from softbot_models.contact.alarm import Level
-from softbot_models.control import TipController
+from softbot_models.control.controller import shortest_period
 from softbot_models.files import shipped
 from softbot_models.nodes.processes import keep_traffic_local, running
 from softbot_models.nodes.runner import Stop, ros
@@ -93,7 +93,7 @@ def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop)
         from softbot_models.nodes.leaving import leave
 
         model, problem = load_model(scene.model), _NOT_STARTED
-        demo = ControlDemo(namespace, lambda: bool(stop or ended()), TipController(model).period)
+        demo = ControlDemo(namespace, lambda: bool(stop or ended()), shortest_period(model))
         if demo.wait(_START_TIME, demo.ready):
             problem = demo_control.perform(demo, model, duration, picture)
         if ended():

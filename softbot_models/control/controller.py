@@ -35,6 +35,12 @@ _CALM = 0.003  # of the arm's size
 _RAMP = 0.2  # s, at least, in which the reference speeds up
 
 
+def shortest_period(model: BackboneModel) -> float:
+    """Return the least time in s between two commands for this model."""
+    costly = model.system.motor_driven or model.system.relative_cost > 1
+    return (_COSTLY_STEPS if costly else 1) * model.time_step
+
+
 class TipController:
     """Model-predictive control of the tip. docs/controller.md gives the method.
 
@@ -55,12 +61,10 @@ class TipController:
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
         self.model = instance("model", model, BackboneModel)
-        motor_driven = bool(model.arm and model.arm.motor_driven)
-        costly = motor_driven or model.system.relative_cost > 1
-        self._least_steps = _COSTLY_STEPS if costly else 1
-        self.period = self._least_steps * model.time_step  # s, the shortest between two commands
+        self.period = shortest_period(model)
+        self._least_steps = round(self.period / model.time_step)
         middle = model.input_range.mean(axis=0)
-        if motor_driven:
+        if model.system.motor_driven:
             middle = np.clip(0.0, *model.input_range)
         self._plant = lru_cache(maxsize=4)(Plant)  # building one can take many periods
         plant = self._plant(model, self._least_steps, False)
@@ -146,6 +150,7 @@ class TipController:
         inputs: Array,
         speed_scale: float = 1.0,
         energy_limit: float = math.inf,
+        loaded: bool = False,
     ) -> Array:
         """Return the inputs (inputs,) to send, or raise a ControlError and pause as ``hold`` does.
 
@@ -157,6 +162,7 @@ class TipController:
             inputs: (inputs,), which act from the stamp on.
             speed_scale: From 0 to 1, the share of the full speed that is allowed.
             energy_limit: In J, of kinetic and free energy, that the arm is to stay under.
+            loaded: Whether markers show an outside load, whose stored energy then counts in full.
         """
         state = array("state", state, (self.model.system.state_size,))
         inputs = array("inputs", inputs, (self.model.input_count,))
@@ -174,14 +180,20 @@ class TipController:
         if self._target is None:
             return self.hold(inputs)
         try:
-            self._last = self._solve(state, inputs, elapsed, speed_scale, energy_limit)
+            self._last = self._solve(state, inputs, elapsed, speed_scale, energy_limit, loaded)
         except ControlError:
             self._loop = None
             raise
         return self._last.copy()
 
     def _solve(
-        self, state: Array, inputs: Array, elapsed: int, scale: float, energy_limit: float
+        self,
+        state: Array,
+        inputs: Array,
+        elapsed: int,
+        scale: float,
+        energy_limit: float,
+        loaded: bool,
     ) -> Array:
         loop, periods = self._running(state, inputs, elapsed)
         options, plant, reference = self._options, loop.plant, self._reference
@@ -196,8 +208,10 @@ class TipController:
             self._reach.search(plant.model, goal, loop.limits, loop.last)
             self._target = self._target.last()
             reference.set_path(self._path(plant), 0.0)
-        pace = min(scale, loop.guard.pace(reference.pace, energy_limit) if loop.guard else 1.0)
-        ahead = reference.advance(periods, options.max_speed, pace, loop.horizon)
+        if loop.guard:
+            loop.guard.untouched = not loaded
+            scale = min(scale, loop.guard.pace(reference.pace, energy_limit))
+        ahead = reference.advance(periods, options.max_speed, scale, loop.horizon)
         self.progress = self._scorer.update(reference, here[:3], seconds, options.tolerance)
         calm = _CALM * self._size * reference.arrived
         error = (here - reference.now)[:3]

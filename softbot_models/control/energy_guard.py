@@ -28,6 +28,7 @@ class EnergyGuard:
 
     def __init__(self, plant: Plant, inputs: Array) -> None:
         self._plant = plant
+        self.untouched = True  # whether the monitor knows of no outside load
         self._planned = 0.0  # J
         self._root = math.inf  # of the greatest energy that the arm can have by now
         self._unchecked = 0
@@ -90,5 +91,6 @@ class EnergyGuard:
         model, (states, inputs) = self._plant.model, map(np.array, zip(*pairs, strict=True))
         assert model.energy is not None
         speeds = (model.readout.shape(states).velocities ** 2).sum(axis=-1)
-        total = 0.5 * speeds.dot(model.energy.masses) + model.energy.free_energy(states, inputs)
+        free = model.energy.free_energy(states, inputs, self.untouched)
+        total = 0.5 * speeds.dot(model.energy.masses) + free
         return np.where(np.isnan(total), np.inf, total).tolist()

@@ -49,7 +49,7 @@ class Plant:
         self.model, self.period = model, steps * model.time_step
         self._system, self._steps = model.system.for_prediction(steps)
         self.tracked = 3 + 3 * with_direction
-        self.motor_driven = bool(model.arm and model.arm.motor_driven)
+        self.motor_driven = model.system.motor_driven
         self.spans = np.ptp(model.input_limits(), axis=0)
         self._steering = _steering(model.arm) if model.arm else np.eye(model.input_count)
         self.probes = _PROBE * self.spans

@@ -15,7 +15,7 @@ from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.model import MAX_PAYLOAD
 from softbot_models.common import Array, InputError
 from softbot_models.contact.forces import ArmMotion
-from softbot_models.pipeline.state import State
+from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason
 
 
@@ -33,6 +33,12 @@ class Measure(NamedTuple):
     energy: ArmEnergy  # of the arm with the state's known payload
     free_energy: float  # J
     compliance: Array  # (3, 3) m/N, of the tip
+    untouched: bool  # whether the free energy is that of an arm on which nothing acts
+
+
+def _seems_untouched(state: State) -> bool:
+    """Guess ``load.all_clear``, since a live state is measured before its load has joined it."""
+    return state.mode == Mode.CORRECTED and not (state.load.touched or state.load.cause)
 
 
 class ArmMeasure:
@@ -50,12 +56,12 @@ class ArmMeasure:
             for state in () if trusted else states:
                 self._check(state)
             for _, run in groupby(states, lambda state: state.state[self._payload].tobytes()):
-                vectors, inputs, positions = map(
-                    np.array, zip(*((s.state, s.inputs, s.positions) for s in run), strict=True)
-                )
+                rows = ((s.state, s.inputs, s.positions, _seems_untouched(s)) for s in run)
+                vectors, inputs, positions, untouched = map(np.array, zip(*rows, strict=True))
                 energy = self._energy(vectors[0])
-                free, compliance = energy.free_energy(vectors, inputs), energy.compliance(positions)
-                measures += map(Measure, [energy] * len(free), free.tolist(), compliance)
+                free = energy.free_energy(vectors, inputs, untouched)
+                parts = free.tolist(), energy.compliance(positions), untouched.tolist()
+                measures += map(Measure, [energy] * len(free), *parts)
         except Unusable:
             return [None] * len(states)
         return measures
@@ -79,12 +85,13 @@ class ArmMeasure:
             masses = np.zeros(self._points)
             masses[(state.velocities**2).sum(axis=1).argmax()] = arm_mass
             return ArmMotion(masses, *motion, 0.0, None, math.inf, math.inf)
-        if measure is None:
+        untouched = state.load.all_clear
+        if measure is None or (self._model.system.has_friction and measure.untouched != untouched):
             energy = self._energy(state.state)
-            free = float(energy.free_energy(state.state, state.inputs))
+            free = float(energy.free_energy(state.state, state.inputs, untouched))
             compliance = energy.compliance(state.positions)
         else:
-            energy, free, compliance = measure
+            energy, free, compliance, _ = measure
         if math.isnan(free):
             text = "the model finds no rest from this state, so the stored energy is not known"
             raise Unusable(Reason.INVALID_INPUT, text)

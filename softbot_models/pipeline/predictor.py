@@ -80,7 +80,7 @@ class Predictor:
         return misnamed(self.model, self._settings.frame_id, self._settings.capture_frame)
 
     def rehearse(self) -> None:
-        """Correct a spare run at rest, so that the first markers need not wait for compiled code."""
+        """Correct a spare run, so that the first markers find the compiled code loaded."""
         model, inputs = self._loaded, self._loaded.input_range[0]
         stream = CorrectedStream(model, 0, inputs)
         for step in range(1, 3) if model.errors else ():

@@ -16,7 +16,7 @@ from softbot_models.pipeline.goal_keeper import GoalKeeper, out_of_reach
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.interlock import Hold, Interlock
 from softbot_models.pipeline.state import State
-from softbot_models.pipeline.status import Status
+from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.tip_goal import Goal
 
 _JITTER = 0.3  # of a period, by which a state may come early and still get its command
@@ -175,7 +175,10 @@ class Supervisor:
         # It stays if the solve raises anything unforeseen, so that the timer then holds.
         self._failure = Hold(Level.ERROR, "failed solve", "the solve failed")
         scale, energy = status.forces.speed_scale, self.interlock.energy_limit.joules
-        inputs = self.controller.command(state.stamp, state.state, state.inputs, scale, energy)
+        loaded = status.reason == Reason.PAYLOAD  # under any other load it holds
+        inputs = self.controller.command(
+            state.stamp, state.state, state.inputs, scale, energy, loaded
+        )
         if not np.isfinite(inputs).all():
             raise ControlError("its result is not finite")
         self._failure = None

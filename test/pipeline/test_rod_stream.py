@@ -16,6 +16,7 @@ from rod_support import (
 from support import SECOND, STEP
 
 from softbot_models.backbone import save_model
+from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.planner import Planner, PlannerSettings
@@ -92,11 +93,34 @@ def test_negative_pulls_are_in_range_and_slack_tendons_store_nothing():
         assert state.in_range and status.level == Level.OK and status.forces.free_energy < 1e-9
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", RUBBING)
+def test_estimated_forces_store_energy_unless_markers_show_that_nothing_acts(kind):
+    model, held = tuned_model(kind), inputs_of(kind)[100]
+    state = Predictor(model).push(0, held)._replace(mode=Mode.CORRECTED)
+    forces = state.state[model.readout.layout.forces]
+    forces[:] = 3 * np.sqrt(model.errors.process_noise.diagonal()[-len(forces) :])
+    state = state._replace(state=model.system.settle(state.state, held[None])[0])
+    loads = Load(True), Load(True, True, Cause.TOUCH), Load(True, False, Cause.UNKNOWN), NO_MARKERS
+
+    def energies(measure):
+        return [
+            Monitor(model).judge(0, state._replace(load=load), 0, measure)[-1].forces.free_energy
+            for load in loads
+        ]
+
+    clear, *others = energies(None)
+    assert clear < 1e-9 < 1e-6 < others[0] == others[1] == others[2]
+    # A live monitor measures a backlog of states before their loads have joined them.
+    (early,) = Monitor(model).measure([state], trusted=False)
+    assert energies(early) == pytest.approx([clear, *others])
+
+
 def test_without_a_sticking_rest_the_frictionless_one_bounds_the_energy(monkeypatch):
     model, pulls = plain_model("motor with friction"), inputs_of("motor with friction")
     held = model.system.settle(model.system.rest(pulls[:1])[0], pulls[::20])[-1], pulls[::20][-1]
     stuck = model.energy.free_energy(*held)
-    monkeypatch.setattr(model.energy, "_sticking", lambda states, _: np.nan * states)
+    monkeypatch.setattr(model.energy, "_sticking", lambda states, *_: np.nan * states)
     assert stuck < model.energy.free_energy(*held) < np.inf
 
 

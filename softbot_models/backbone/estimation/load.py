@@ -39,5 +39,10 @@ class Load(NamedTuple):
     disagreement: float = math.nan  # m RMS, of the markers from where the model would put them
     message: str = "there are no markers, so a touch would not be seen"
 
+    @property
+    def all_clear(self) -> bool:
+        """Whether markers watch the arm, and show nothing that the model lacks."""
+        return self.watched and not (self.touched or self.cause)
+
 
 NO_MARKERS = Load()
