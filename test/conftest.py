@@ -15,7 +15,7 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import SHARED, smooth_tensions
+from support import SHARED, brief_training, smooth_tensions
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.identification import fit_model
@@ -102,7 +102,8 @@ def data_model(model, fitted_once):
     inputs = smooth_tensions(times, seed=2, count=4)
     markers = model.with_even_markers(3).predict(times, inputs[:, :3]) + np.array([1.0, 2.0, 3.0])
     markers += np.random.default_rng(0).normal(0, 1e-4, markers.shape)
-    return load_model(fitted_once("data", [Episode.from_rows(times, inputs, markers)]))
+    with brief_training():
+        return load_model(fitted_once("data", [Episode.from_rows(times, inputs, markers)]))
 
 
 @pytest.fixture(scope="session")

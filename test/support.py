@@ -2,10 +2,12 @@
 
 import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from softbot_models.backbone.evaluation import corrected_states
+from softbot_models.backbone.identification.data_only import ridge_net
 from softbot_models.recordings import read_recording
 from softbot_models.rod import Arm, Marker, Section, Tendon
 
@@ -66,6 +68,11 @@ def loads_seen(model, episode):
     """Return what the corrected stream says of outside loads after each step, and its states."""
     loads = []
     return loads, corrected_states(model, episode, lambda stream: loads.append(stream.load))[2]
+
+
+def brief_training():
+    """Return a context in which a fit from data alone is quick, and less accurate."""
+    return mock.patch.object(ridge_net, "_ITERATIONS", 80)
 
 
 def spans_of(flags):

@@ -111,6 +111,8 @@ class Absent:
 sys.meta_path.insert(0, Absent())
 sys.path[:] = {sys.path!r}
 from softbot_models.cli.main import main
+from support import brief_training
+brief_training().start()
 commands = [
     "excite -o a.csv --duration 8 --amplitude 10 --rate-limit 10",
     "simulate a.csv -o b.csv --markers 2",

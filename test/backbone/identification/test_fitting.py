@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import free_run_error, smooth_tensions, spring_at
+from support import brief_training, free_run_error, smooth_tensions, spring_at
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.evaluation import evaluate
@@ -56,7 +56,7 @@ def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
 def test_the_learnt_term_finds_a_spring_that_the_description_lacks(arm):
     rod = Rod(arm, load=spring_at(Rod(arm), 0.25, np.array([0.0, 6.0, 0.0]), 0.05))
     places, rng = arm.even_arc_lengths(5), np.random.default_rng(0)
-    train, test = (excitation(arm, seconds, seed=seconds) for seconds in (15, 6))
+    train, test = (excitation(arm, seconds, seed=seconds) for seconds in (8, 6))
     train, test = (e.with_markers(simulate(rod, e.times, e.inputs, places)) for e in (train, test))
     train = train.with_markers(train.markers + rng.normal(0, 2e-4, train.markers.shape))
     errors = [free_run_error(fit_model([train], arm, learn=learn), test) for learn in (True, False)]
@@ -97,6 +97,7 @@ def test_a_fit_from_data_alone_beats_the_static_baseline(model, data_model):
 @pytest.mark.filterwarnings("ignore:the held-out error")
 @pytest.mark.parametrize("method", ["filter-bank", "linear", "bilinear"])
 @pytest.mark.slow
+@brief_training()
 def test_a_fit_repeats_exactly_for_a_seed(model, tmp_path, method):
     times = np.arange(700) / 50
     inputs = smooth_tensions(times, seed=4) / 2
@@ -115,6 +116,7 @@ def test_glitches_are_hidden_and_good_samples_kept(run):
 
 
 @pytest.mark.slow
+@brief_training()
 def test_data_that_shows_nothing_is_refused_with_what_to_record(softbot, run, tmp_path):
     noise = np.random.default_rng(0).normal(0, 2e-4, run.markers.shape)
     unrelated = 0.05 * np.sin(7.3 * run.times**1.5)[:, None, None] * np.ones(run.markers.shape[1:])
