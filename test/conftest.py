@@ -11,6 +11,9 @@ os.environ["ROS_DOMAIN_ID"] = str(
     + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 )
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ.setdefault(
+    "FASTDDS_DEFAULT_PROFILES_FILE", os.path.join(os.path.dirname(__file__), "quick_discovery.xml")
+)
 
 import numpy as np
 import pytest

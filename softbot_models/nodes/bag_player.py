@@ -12,7 +12,7 @@ from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, TENSIONS, TF
 from softbot_models.recordings.topics import inputs_to_play
 
-_DELAY = 3.0  # s for the nodes to start and to find the player
+_DELAY = 6.0  # s for the nodes to start and to find the player, each of which can take 3 s
 
 
 def rosbag2_command(

@@ -34,7 +34,9 @@ _TYPES = {
     TF_STATIC: TFMessage,
 }
 _PATIENCE = 8.0  # s to wait for subscribers
-_DISCOVERY = 1.0  # s more, for the others to find us and each other
+# s more, for the others to find us and each other. Two nodes that miss each other's first
+# announcements meet at the next, which Fast DDS sends after 3 s.
+_DISCOVERY = 3.5
 _TICK = 0.01  # s on the wall clock, at most, between clock messages and between a ramp's steps
 _LOOK_AHEAD = 2000  # samples in which the topics are looked for before the start
 _RAMP_TIME = 2.0  # s; `ros2 launch` allows five

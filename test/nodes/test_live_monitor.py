@@ -112,7 +112,7 @@ def test_a_plate_or_a_twist_in_another_frame_is_not_taken_for_the_bases(graph):
     pair.becomes(Reason.NONE, sending(twists, TwistStamped(), ""))
 
 
-def test_the_player_waits_for_a_reader_of_the_clock_and_keeps_each_frame(graph, tmp_path):
+def test_the_player_waits_for_the_clocks_reader_and_a_late_one_and_keeps_each_frame(graph, tmp_path):
     messages = [
         ("/tendon_tensions", SECOND, bags.tensions(SECOND, PULL)),
         ("/plate_pose", SECOND, bags.plate(SECOND, 2, "world")),
@@ -122,12 +122,13 @@ def test_the_player_waits_for_a_reader_of_the_clock_and_keeps_each_frame(graph, 
         ],
     ]
     poses = graph.listen(PoseStamped, "plate_pose")
-    twists = graph.listen(TwistStamped, "carrier_twist")
     graph.softbot("play", bags.record(tmp_path / "bag", messages))
     graph.until(lambda: graph.node.count_publishers(f"{graph.namespace}/plate_pose"))
-    graph.spin(2.0)  # longer than the player's pause for discovery
+    graph.spin(4.0)  # longer than the player's pause for discovery
     assert not poses
     ticks = graph.listen(Clock, "/clock")
+    graph.spin(1.5)  # DDS may find one node well after another
+    twists = graph.listen(TwistStamped, "carrier_twist")
     graph.until(lambda: poses and ticks and len(twists) == 2)
     assert (ticks[0].clock.sec, ticks[0].clock.nanosec) == (1, 0)
     assert [each.header.frame_id for each in poses + twists] == ["world", "odom", ""]
