@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.interpolate import PPoly
 
 from softbot_models.common import Array
 
@@ -19,6 +18,8 @@ class TimedPath:
     """
 
     def __init__(self, times: Array, points: Array) -> None:
+        from scipy.interpolate import PPoly  # brings scipy.optimize, as the controller's QP does
+
         if len(times) == 1:
             times, points = times + np.array([0, 1e-6]), np.tile(points, (2, 1))
         self.start, self.end = float(times[0]), float(times[-1])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
@@ -25,6 +24,9 @@ class QuadraticProgramme:
     """
 
     def __init__(self, hessian: Array, rows: Array) -> None:
+        from scipy.optimize import nnls  # 14 MB, which the other nodes do not need
+
+        self._nnls = nnls
         try:
             self._whiten = solve_triangular(
                 np.linalg.cholesky(hessian), np.eye(len(hessian)), lower=True
@@ -57,13 +59,12 @@ class QuadraticProgramme:
             chosen = chosen | (excess > _SLACK)
         raise ControlError("the search for inputs within the limits does not converge")
 
-    @staticmethod
-    def _least_distance(rows: Array, room: Array) -> tuple[Array, Array]:
+    def _least_distance(self, rows: Array, room: Array) -> tuple[Array, Array]:
         """Return the least z with rows z <= room, and which rows bind (Lawson and Hanson)."""
         matrix, unit = -np.vstack([rows.T, room]), np.zeros(rows.shape[1] + 1)
         unit[-1] = 1.0
         try:
-            weights = nnls(matrix, unit, maxiter=30 * len(room))[0]
+            weights = self._nnls(matrix, unit, maxiter=30 * len(room))[0]
         except (RuntimeError, np.linalg.LinAlgError):
             raise ControlError("the search for inputs within the limits does not end") from None
         residual = matrix.dot(weights) - unit

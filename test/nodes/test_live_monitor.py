@@ -112,7 +112,9 @@ def test_a_plate_or_a_twist_in_another_frame_is_not_taken_for_the_bases(graph):
     pair.becomes(Reason.NONE, sending(twists, TwistStamped(), ""))
 
 
-def test_the_player_waits_for_the_clocks_reader_and_a_late_one_and_keeps_each_frame(graph, tmp_path):
+def test_the_player_waits_for_the_clocks_reader_and_a_late_one_and_keeps_each_frame(
+    graph, tmp_path
+):
     messages = [
         ("/tendon_tensions", SECOND, bags.tensions(SECOND, PULL)),
         ("/plate_pose", SECOND, bags.plate(SECOND, 2, "world")),

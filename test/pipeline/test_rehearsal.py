@@ -13,6 +13,7 @@ PROGRAM = """
 import sys
 from numba.core import event
 from softbot_models.backbone import load_model
+from softbot_models.pipeline import parameters  # as every node does
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.recordings import read_recording
@@ -25,17 +26,19 @@ with event.install_recorder("numba:compiler_lock") as loads:
         stamp = 10**9 + row * 10**7
         predictor.observe(stamp, markers.ravel().tolist())
         monitor.judge(stamp, state := predictor.push(stamp, inputs.tolist()), stamp)
-print(len(loads.buffer), state.mode.name, state.reset_count)
+print(len(loads.buffer), state.mode.name, state.reset_count, "scipy.optimize" in sys.modules)
 """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["split", "rod"])
-def test_a_running_predictor_and_monitor_load_no_compiled_code(kind, model, run, tmp_path):
+def test_a_running_predictor_and_monitor_load_no_compiled_code_and_no_optimiser(
+    kind, model, run, tmp_path
+):
     if kind == "rod":
         model, run = tuned_model("motor with friction"), run_of("motor with friction")
     save_model(model, saved := tmp_path / "arm.npz")
     write_csv([run], recorded := tmp_path / "run.csv")
     command = [sys.executable, "-c", PROGRAM, saved, recorded]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.split() == ["0", "CORRECTED", "0"], done.stderr
+    assert done.stdout.split() == ["0", "CORRECTED", "0", "False"], done.stderr
