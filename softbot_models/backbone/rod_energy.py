@@ -59,7 +59,7 @@ class RodEnergy(ArmEnergy):
         tendons would stick. With friction it is min(E0, LOOSENING (E1 + kinetic energy)), so an arm
         that friction holds still has none. Both rests are without the state's outside forces,
         since whatever pushes the arm may let go. But those of an untouched arm are the error of the
-        model's friction and the markers' noise, so they stay in the second rest.
+        model's friction and the markers' noise, so its E1 is the lesser of that with and without.
         """
         rod = self._dynamics.rod
         rows = inputs.reshape(-1, rod.tendon_count)
@@ -70,10 +70,13 @@ class RodEnergy(ArmEnergy):
             kinetic = rod.kinetic_energy(now)
             slow = LOOSENING * kinetic < free  # elsewhere E0 is the lesser, whatever E1 is
             if slow.any():
-                kept = (slow & untouched)[slow, None]
-                forces = self._dynamics.unknown_force(states[slow]) * kept if kept.any() else None
-                stuck = self._above(self._sticking, now[slow], rows[slow], forces)
+                stuck = self._above(self._sticking, now[slow], rows[slow])
                 # Where no sticking rest is found, E0 is still a bound.
+                free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
+            slow &= untouched & states[:, self._dynamics.layout.forces].any(axis=1)
+            if slow.any():
+                forces = self._dynamics.unknown_force(states[slow])
+                stuck = self._above(self._sticking, now[slow], rows[slow], forces)
                 free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
 
