@@ -12,7 +12,7 @@ from softbot_models.control.plant import Plant
 
 _CRUISE = 0.36  # of the limit's energy, for which the pace is set; 60 % of its force
 _CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of its force
-_MOST_RESERVED = 0.3  # of it, for the noise that markers put into the bound of an arm with friction
+_MOST_RESERVED = 0.4  # of it, for the noise that markers put into the bound of an arm with friction
 _RETREATS = (0.9, 0.3)  # of the share of a change that a linear arm could take, tried in turn
 _LEAST_PACE = 0.02
 _UNCHECKED = 3  # periods in a row, at most

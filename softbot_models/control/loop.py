@@ -57,7 +57,7 @@ class Loop:
         self.plan, self.last = last[None], last
         self._probing: Iterator[Array] | None = None
         self._runs: list[Array] = []
-        self._age = 0
+        self._age, self._early = 0, early
         self._entry = period * np.minimum(_ENTRY * plant.spans, self.limits.rate / 2)
         self._running = 0.0  # s
         self._integral, self._most_integral = np.zeros(3), _MOST_INTEGRAL * size
@@ -108,7 +108,8 @@ class Loop:
         command = np.minimum(np.maximum(better[0], last - changes[0]), last + changes[0])
         if self.guard and energy_limit < math.inf:
             change, row = command - last, (drive.response + self.horizon) // 2
-            effect = partial(self._effect, states[1], free, change)
+            # A command that acts early is half absorbed by the next state, which hides its jolt.
+            effect = partial(self._effect, states[0 if self._early else 1], free, change)
             share = self.guard.share(change, effect, (states[row], acting[row]), energy_limit)
             if share < 1:
                 command, better = last + share * change, last + share * (better - last)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from control_support import PERIOD, ClosedLoop, rms
-from rod_support import arm_of, tuned_model
+from rod_support import arm_of, inputs_of, plain_model, tuned_model
 from support import ROOT
 
 from softbot_models.backbone import load_model, planning
@@ -127,6 +127,14 @@ def test_it_keeps_the_bound_under_a_low_limit_with_friction():
     loop.run(0.5)
     tips = loop.random_moves(4, lambda: loop.rest_tip(rng.uniform(1, 20, 3))[0]).tips
     assert {status.level for status in statuses} == {Level.OK} and np.ptp(tips, axis=0).max() > 0.2
+
+
+def test_the_jolt_of_a_motors_step_counts_against_a_low_limit():
+    loop = ClosedLoop(arm_of("motor"), plain_model("motor"), 0.001, noise=None)
+    statuses = loop.watch(force_limit=15)
+    tips = reach(loop, loop.rest_tip(inputs_of("motor")[100])[0])[0].tips
+    assert max(status.forces.bound_force for status in statuses) < 0.71 * 15
+    assert np.ptp(tips, axis=0).max() > 0.06
 
 
 def test_it_obeys_a_speed_scale_and_brakes_when_told_to_stop(closed):
