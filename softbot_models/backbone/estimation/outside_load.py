@@ -20,6 +20,7 @@ WARM_UP = 0.3  # s in which the filter finds the arm's motion and the markers' n
 _STIRRED = (2.0, 1.7)  # process noise (a factor) that shows a start in motion, and s it lingers
 _RELEASE = 0.7  # of the limit, under which a touch ends
 _HOLD = 0.15  # s for which it must stay under that
+_PAYLOAD_HOLD = 0.5  # s, the same for a payload: a fast move can hide a light one for a while
 _AFTERMATH = 0.7  # s for which the filter stays agile after a touch
 _NOISIER = 3.0  # factor of the sudden threshold meanwhile
 _LEFT_OVER = 0.1  # of a touch, that the filter may still show when it has ended
@@ -122,9 +123,10 @@ class LoadWatcher:
             stirred = index + round(_STIRRED[1] / self._step) * (
                 belief.tuning.process > _STIRRED[0]
             )
+        hold = _PAYLOAD_HOLD if watch.load.cause == Cause.PAYLOAD else _HOLD
         if excess > (_RELEASE if loud is not None else 1 if watch.rising else _CERTAIN):
             loud = index
-        elif loud is not None and (index - loud) * self._step > _HOLD:
+        elif loud is not None and (index - loud) * self._step > hold:
             loud = None
         if loud == index and belief.accepted == index:
             load, evidence = self._explained(scale, state, belief, watch.evidence, elapsed)

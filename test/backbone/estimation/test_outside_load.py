@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rod_support import SHAPES, arm_of, inputs_of, tuned_model
-from support import loads_seen, push_scores, smooth_tensions, spans_of, with_faults
+from support import STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
-from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.estimation.load import Cause
+from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.backbone.identification import fit_model
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, read_recording
@@ -16,6 +17,7 @@ from softbot_models.rod import Rod, Simulator, Wrench, simulate
 
 TIMES, PLACES = np.arange(350) / 100, np.linspace(0.1, 0.5, 5)
 TENSIONS = smooth_tensions(TIMES, seed=4)
+HELD = np.full(3, 2.0)
 
 
 def seen(markers, inputs=TENSIONS):
@@ -135,3 +137,19 @@ def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
     scores, invented = push_scores(model, shared / "lab_arm")
     assert len(scores) >= 13 and not invented
     assert np.all(np.median(scores, axis=0) <= (0.0601, 0.1, 0.015))
+
+
+def test_a_weighed_payload_outlasts_a_jolt_that_raises_the_thresholds_above_it(five):
+    port, stream = five.system.force_port(five.readout, five.errors), CorrectedStream(five, 0, HELD)
+    laden, watcher = five.with_payload(0.01), LoadWatcher(five, port)
+    markers = laden.markers(laden.system.rest(HELD[None])[0])
+    for step in range(1, 300):
+        stream.observe(step * STEP, markers)
+        stream.push(step * STEP, HELD)
+    (belief, watch, _), causes = stream.estimate, []
+    assert watch.load.payload == pytest.approx(0.01, abs=1e-3)
+    for step in range(300, 400):
+        now = belief._replace(offered=step, accepted=step)
+        watch = watcher.update(watch._replace(jolt=1e3), now, stream.state)
+        causes.append(watch.load.cause)
+    assert set(causes[:45]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
