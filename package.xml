@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>softbot_models</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Backbone prediction, beam deflection and impact monitoring for tendon-driven soft arms.</description>
   <maintainer email="maintainers@softbot-models.invalid">softbot_models maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -20,7 +20,8 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
-  <exec_depend>python3-numba</exec_depend>
+  <!-- Ubuntu 24.04 has no such package. docs/install.md takes numba from pip there. -->
+  <exec_depend condition="$ROS_DISTRO == humble">python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
@@ -33,6 +34,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>trajectory_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- What the launch files start, and the commands that the manual shows. -->
