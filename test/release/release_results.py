@@ -1,4 +1,4 @@
-"""What the files of release 0.1.0 compute, asked through the public surface alone.
+"""What the files of commit 5045f90 compute, asked through the public surface alone.
 
 test/formats/results_1.npz holds the release's own answers to these functions. It is never rebuilt.
 """
@@ -22,6 +22,21 @@ TIMES = np.cumsum(np.tile([0.01, 0.007, 0.013, 0.02], 20))  # on and off the mod
 STAMPS = [round(time * 1e9) for time in TIMES]
 TENSIONS = 14 + 10 * np.sin(TIMES[:, None] * [5.0, 3.0, 7.0] + [0.0, 2.0, 4.0])
 FORCES = ("bound_force", "series_force", "kinetic_energy", "free_energy", "tip_speed")
+
+
+def compare_with(released):
+    """Return a function that holds results against a group of a release's own."""
+
+    def compare(group, found, atol, rtol=0.0):
+        wanted = {k.split("/")[-1]: v for k, v in released.items() if k.startswith(f"{group}/")}
+        assert wanted
+        for key, value in wanted.items():
+            assert np.shape(found[key]) == value.shape, key
+            np.testing.assert_allclose(
+                np.asarray(found[key], float), value, rtol, atol, err_msg=key
+            )
+
+    return compare
 
 
 def free_run(model):

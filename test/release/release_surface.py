@@ -1,6 +1,7 @@
 """Describes the public surface as plain data.
 
-test/formats/surface_1.json holds release 0.1.0's description. It is never rebuilt.
+test/formats/surface_1.json holds that of commit 5045f90, and surface_2.json that of d9c9cd6.
+Neither is ever rebuilt.
 """
 
 import dataclasses
@@ -69,7 +70,10 @@ def flags(command):
 
 
 def interfaces(root):
-    """Return the RIHS01 hash of each message and service, and its constants and defaults."""
+    """Return the RIHS01 hash of each interface, and its constants and defaults.
+
+    An action is described by its goal, result and feedback, from which ROS derives the rest.
+    """
     store, texts = get_typestore(Stores.ROS2_JAZZY), {}
 
     def register(name, text):
@@ -99,6 +103,12 @@ def interfaces(root):
         held = [(p, (Nodetype.SEQUENCE, (parts[p], 1))) for p in ("request", "response")]
         store.fielddefs[f"{name}_Event"] = ([], [info, *held])
         store.fielddefs[name] = ([], [(f"{p}_message", kind) for p, kind in parts.items()])
+    for path in root.glob("action/*.action"):
+        parts = re.sub(r" *#.*", "", path.read_text()).split("---")
+        for part, text in zip(("Goal", "Result", "Feedback"), parts, strict=True):
+            name = f"softbot_models/action/{path.stem}_{part}"
+            texts[name] = text
+            register(name, text)
     return {
         name: {
             "hash": store.hash_rihs01(name),

@@ -1,11 +1,11 @@
-"""Files that release 0.1.0 saved keep their ids and their results."""
+"""Files that commit 5045f90 saved keep their ids and their results."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import release_results as results
-from release_results import FORMATS, MODELS
+from release_results import FORMATS, MODELS, compare_with
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.files import shipped
@@ -13,14 +13,7 @@ from softbot_models.rod import Tendon, load_arm, save_arm
 
 with np.load(FORMATS / "results_1.npz") as stored:
     RELEASED = dict(stored)
-
-
-def compare(group, found, atol, rtol=0.0):
-    wanted = {key.split("/")[-1]: v for key, v in RELEASED.items() if key.startswith(f"{group}/")}
-    assert wanted
-    for key, value in wanted.items():
-        assert np.shape(found[key]) == value.shape, key
-        np.testing.assert_allclose(np.asarray(found[key], float), value, rtol, atol, err_msg=key)
+compare = compare_with(RELEASED)
 
 
 @pytest.mark.parametrize("name", MODELS)
