@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,15 @@ from softbot_models.pipeline.controller_settings import ControllerSettings
 from softbot_models.pipeline.energy_limit import EnergyLimit
 from softbot_models.pipeline.health import Tally
 from softbot_models.pipeline.pace import Pace
-from softbot_models.pipeline.state import State
+from softbot_models.pipeline.sight import LEAST_PAUSE, Sight
+from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason, Status
 
 STATES, STATUSES = "backbone_state", "contact_status"
 _AFTER_RESTART = 500_000_000  # ns in which markers can correct the rest that a restart assumes
+# m that the tip may be sent on unseen. A hand may be stopping it, and the arm springs that far when
+# the hand lets go.
+_BLIND_TRAVEL = 0.02
 # A payload is a known load. Without the plate's pose the bound holds for any plate. An arm outside
 # the model's range could never return to it if the inputs were held.
 _HARMLESS = (
@@ -53,6 +58,19 @@ class Interlock:
         self._judged_by = 0  # the stamp that the monitor must have reached
         self._interruption = ""
         self._pace = Pace(model)
+        self._sight = Sight.USUAL  # by the latest verdict
+        self._needs_markers = False  # kept here too, since predictor and monitor may both restart
+        self._last_seen: deque[State] = deque(maxlen=1000)  # from about the last markers on
+        self._strayed = False  # whether the tip has gone too far since then
+
+    @property
+    def watched(self) -> bool:
+        """Whether recent markers back ``state``. Also true if none ever did, or they are off."""
+        if self._sight in (Sight.OVERDUE, Sight.LOST):
+            return False
+        if self.status and self.status.reason == Reason.NO_LOAD:
+            return False
+        return not (self._needs_markers and self.state and self.state.mode != Mode.CORRECTED)
 
     def add_state(self, state: State) -> None:
         """Take a state from the predictor."""
@@ -67,6 +85,7 @@ class Interlock:
         previous, self.state, self._invalid = self.state, state, ""
         timeout = self._pace.patience(self.settings.timeout)
         self._pace.update(state.stamp)
+        self._follow_markers(state)
         if previous is None:
             return
         step = state.stamp - previous.stamp
@@ -83,6 +102,9 @@ class Interlock:
         """Take a status from the monitor."""
         self.status, self._heard_at[STATUSES] = status, time.monotonic()
         self.energy_limit.update(status.forces)
+        if status.level != Level.STALE:
+            self._sight = Sight.of(status.message)
+            self._needs_markers &= self._sight is not Sight.OFF
 
     def state_problem(self, now: int) -> Hold | None:
         """Return why ``state`` is not the arm's present one, or None if it is."""
@@ -104,9 +126,28 @@ class Interlock:
             return Hold(max(status.level, Level.WARN), status.reason.name, text)
         if status.stamp < self._judged_by:
             return Hold(Level.WARN, "interrupted", self._interruption)
+        if self._sight is Sight.OVERDUE:
+            if self._strayed:
+                text = (
+                    f"{Sight.OVERDUE.value}, and the tip has gone {1e3 * _BLIND_TRAVEL:g} mm unseen"
+                )
+                return Hold(Level.WARN, "unseen", text)
+        elif not self.watched:
+            return Hold(Level.WARN, Reason.MARKERS.name, Sight.LOST.value)
         if not 0 < (scale := status.forces.speed_scale) <= 1:
             return Hold(Level.WARN, "speed scale", f"the monitor's speed scale is {scale:g}")
         return None
+
+    def _follow_markers(self, state: State) -> None:
+        self._needs_markers |= state.mode == Mode.CORRECTED and self._sight is not Sight.OFF
+        seen, tip = self._last_seen, self._model.readout.tip
+        if self._sight is Sight.OVERDUE and seen:
+            self._strayed |= math.dist(tip(state.state), tip(seen[0].state)) > _BLIND_TRAVEL
+            return
+        self._strayed = False
+        seen.append(state)
+        while not 0 <= state.stamp - seen[0].stamp <= LEAST_PAUSE:
+            seen.popleft()
 
     def _unheard(self, topic: str) -> bool:
         return time.monotonic() - self._heard_at[topic] > self._pace.patience(
