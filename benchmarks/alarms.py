@@ -8,6 +8,7 @@ from common import show
 from softbot_models.backbone import load_model
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor
 
 MODEL, RNG = load_model(), np.random.default_rng(0)
@@ -15,7 +16,11 @@ MODEL, RNG = load_model(), np.random.default_rng(0)
 
 def follow(script):
     """Return the level, the bound and the tip's speed at each row, at 100 Hz."""
-    predictor, monitor, rows = Predictor(MODEL), Monitor(MODEL), []
+    predictor, monitor, rows = (
+        Predictor(MODEL),
+        Monitor(MODEL, MonitorSettings(start_at_rest=True)),
+        [],
+    )
     for index, tensions in enumerate(script.tolist(), start=1):
         state = predictor.push(index * 10**7, tensions)
         status = monitor.judge(state.stamp, state, state.stamp)[-1]

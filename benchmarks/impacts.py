@@ -142,6 +142,7 @@ def monitored(model, strike, contact):
     """Return the lowest bound before the contact, and the series estimate at the last sample."""
     script, plate, normal = strike.script, strike.plate, np.array(strike.plate.normal)
     settings = MonitorSettings(
+        start_at_rest=True,
         latch_stiffness=plate.stiffness,
         carrier_mass=plate.carrier_mass,
         drive_force=strike.drive_force,

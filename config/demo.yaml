@@ -12,3 +12,4 @@
   ros__parameters:
     latch_stiffness: 400000.0  # N/m
     force_limit: 100.0         # N
+    start_at_rest: true        # as the simulated arm does

@@ -53,7 +53,7 @@ def nodes(context: LaunchContext) -> list:
     parameters = {k: v for k, v in parameters.items() if v != "[]" or predictor.get(k)}
     return [
         launching.node(context, NODES[0], True, **parameters),
-        launching.node(context, NODES[1], True),
+        launching.node(context, NODES[1], True, start_at_rest=monitor.get("start_at_rest", True)),
         player,
     ]
 

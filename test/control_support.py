@@ -89,7 +89,7 @@ class ClosedLoop:
 
     def watch(self, **settings):
         """Put a monitor in the loop, and return the list that gets its statuses."""
-        monitor, statuses = Monitor(self.model, MonitorSettings(**settings)), []
+        monitor, statuses = Monitor(self.model, MonitorSettings(start_at_rest=True, **settings)), []
         limit = monitor.settings.force_limit**2 / 2 / monitor.settings.latch_stiffness
 
         def decide(state):

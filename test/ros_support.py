@@ -76,6 +76,8 @@ class Graph(contextlib.AbstractContextManager):
         return process
 
     def start(self, name, below="", **parameters):
+        if name == "contact_monitor":
+            parameters.setdefault("start_at_rest", True)
         file = self.folder / f"parameters_{len(self.processes)}.yaml"
         file.write_text(
             yaml.safe_dump({"/**": {"ros__parameters": {"use_sim_time": False, **parameters}}})

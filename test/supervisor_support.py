@@ -16,7 +16,7 @@ class Rig:
     def __init__(self, model, simulator=(), monitor=(), **settings):
         self.arm = SimulatedArm(model.arm, SimulatorSettings(**dict(simulator)))
         self.predictor = Predictor(model, PredictorSettings())
-        self.monitor = Monitor(model, MonitorSettings(**dict(monitor)))
+        self.monitor = Monitor(model, MonitorSettings(**{"start_at_rest": True, **dict(monitor)}))
         self.supervisor = Supervisor(model, ControllerSettings(watchdog=3600, **settings))
         self.now, self.tip, self.statuses = SECOND, None, []
 

@@ -45,7 +45,7 @@ class Monitor:
     def __init__(self, model: BackboneModel, settings: MonitorSettings | None = None) -> None:
         self.model, self.settings = model, settings or MonitorSettings()
         self.surroundings = Surroundings()
-        self.restarts = Restarts(model)
+        self.restarts = Restarts(model, self.settings.start_at_rest)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
         self.plate: Plate | None = None  # in the base frame, as of the last verdict
         self._arm = ArmMeasure(model)

@@ -49,6 +49,9 @@ class MonitorSettings(declare.Settings):
     )
     release_time: float = real(0.2, "Seconds for which the force must stay that low.", most=3600)
     hold_error: bool = flag(False, "Hold an ERROR until `~/reset`.")
+    start_at_rest: bool = flag(
+        False, "The arm is known to rest when the predictor first starts.", fixed=True
+    )
     timeout: float = real(0.5, "Seconds by which an input may be old or ahead.", above=0, most=3600)
     watchdog: float = real(1.0, "Seconds on the wall clock without any input.", above=0, most=3600)
     merge_window: float = declare.merge_window()

@@ -41,7 +41,7 @@ class Output(NamedTuple):
 
 
 class Replay:
-    """The two nodes, with the parameters of each by name."""
+    """The two nodes, with the parameters of each by name. ``start_at_rest`` defaults to true."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Replay:
         monitor: Mapping[str, Any] | None = None,
     ) -> None:
         self.predictor = Predictor(model, PredictorSettings().changed(predictor or {}))
-        self.monitor = Monitor(model, MonitorSettings().changed(monitor or {}))
+        self.monitor = Monitor(model, MonitorSettings(start_at_rest=True).changed(monitor or {}))
         self.tip_error = TipError(model, self.predictor.settings.marker_scale)
         self._clock = 0  # of the last state
         settings = self.predictor.settings

@@ -28,6 +28,7 @@ _MOVING = 1e-4  # (m/s)^2, summed over the points
 _TWO_CLOCKS = "two publishers of tensions may have clocks that differ, or a clock keeps being set"
 _SLOW_INPUT = "the tensions may pause for longer than max_gap, or be stamped in another unit"
 _TWO_PREDICTORS = "two predictors may be publishing backbone_state, or one keeps being restarted"
+_FIRST_START = "or started for the first time, and start_at_rest is not set"
 _SWING_CUT = "the tensions paused in mid-swing, and the next were taken for a pose at rest"
 
 
@@ -67,12 +68,13 @@ class _Pinning:
 class Restarts:
     """Sees restarts in a stream of states, also where some states are lost.
 
-    The predictor always restarts from rest. That is taken as true at its first start, on request,
-    and when simulated time is rewound. After any other restart the arm may have been moving.
+    The predictor always restarts from rest. That is taken as true on request, when simulated time
+    is rewound, and with ``start_at_rest`` at its first start. After any other start the arm may
+    have been moving.
     """
 
-    def __init__(self, model: BackboneModel) -> None:
-        self._model = model
+    def __init__(self, model: BackboneModel, start_at_rest: bool) -> None:
+        self._model, self._start_at_rest = model, start_at_rest
         self.count = 0  # of the restarts that were not from a known rest
         self._settling = round(model.settling_time * 1e9)
         self._previous: State | None = None
@@ -170,9 +172,10 @@ class Restarts:
         self, state: State, previous: State | None, step: int, hole: bool
     ) -> _Restart | None:
         if previous is None:
-            if not state.reset_count or state.mode == Mode.FREE_RUNNING:
+            if state.mode == Mode.FREE_RUNNING or (self._start_at_rest and not state.reset_count):
                 return None
-            return _Restart("before the monitor heard it", _SLOW_INPUT)
+            what = "before the monitor heard it" if state.reset_count else _FIRST_START
+            return _Restart(what, _SLOW_INPUT)
         if state.reset_count > previous.reset_count:
             if step < 0:
                 return _Restart(f"its stamps jumped back by {-step / 1e9:.3g} s", _TWO_CLOCKS)

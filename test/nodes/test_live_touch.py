@@ -19,6 +19,7 @@ from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad, Push
 from softbot_models.nodes import conversions
 from softbot_models.nodes.drawing import drawing
 from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.pipeline.state import Mode
 from softbot_models.pipeline.status import Reason
@@ -101,7 +102,11 @@ def test_a_push_on_the_simulator_is_found_drawn_and_judged_as_offline(graph, mod
     assert drawings[-1].markers[1].action == Marker.ADD
 
     judged = {header_stamp(status): status for status in statuses if status.level != Level.STALE}
-    predictor, monitor, offline = Predictor(model), Monitor(model), {}
+    predictor, monitor, offline = (
+        Predictor(model),
+        Monitor(model, MonitorSettings(start_at_rest=True)),
+        {},
+    )
     for seen in markers:
         stamp = header_stamp(seen)
         predictor.observe(stamp, marker_values(seen))

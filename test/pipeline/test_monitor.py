@@ -21,7 +21,10 @@ class Rig:
     """A predictor and a monitor at 100 Hz, on a clock that agrees with the stamps."""
 
     def __init__(self, model, **settings):
-        self.predictor, self.monitor = Predictor(model), Monitor(model, MonitorSettings(**settings))
+        self.predictor, self.monitor = (
+            Predictor(model),
+            Monitor(model, MonitorSettings(start_at_rest=True, **settings)),
+        )
         self.stamp = SECOND
 
     def step(self, tensions=(0, 0, 0), twist=None, plate=None, **changes):
@@ -180,7 +183,8 @@ def test_an_invalid_state_is_stale_and_the_next_valid_one_recovers(model, change
 
 
 def test_absent_old_and_future_input_is_stale(model):
-    monitor, state = Monitor(model), Predictor(model).push(9 * SECOND, [0, 0, 0])
+    monitor = Monitor(model, MonitorSettings(start_at_rest=True))
+    state = Predictor(model).push(9 * SECOND, [0, 0, 0])
     assert monitor.status.reason == Reason.NO_INPUT
     reasons = [monitor.judge(state.stamp, state, now * SECOND)[-1].reason for now in (11, 7, 9)]
     assert reasons == [Reason.OLD_INPUT, Reason.FUTURE_INPUT, Reason.NONE]

@@ -32,7 +32,7 @@ class Bench:
     def __init__(self, model, predictor=None, **settings):
         self.model, self.stamp = model, 10 * SECOND
         self.predictor = Predictor(model, PredictorSettings(**predictor or {}))
-        self.monitor = Monitor(model, MonitorSettings(**settings))
+        self.monitor = Monitor(model, MonitorSettings(start_at_rest=True, **settings))
 
     def step(self, advance=STEP, tensions=PULL, lost=False, rewound=False):
         self.stamp += advance

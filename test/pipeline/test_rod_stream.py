@@ -19,6 +19,7 @@ from softbot_models.backbone import save_model
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor import Monitor
+from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.planner import Planner, PlannerSettings
 from softbot_models.pipeline.predictor import Predictor
 from softbot_models.pipeline.replay import Replay
@@ -62,7 +63,7 @@ def test_markers_correct_a_payload_that_the_model_lacks(kind, settled):
 @pytest.mark.parametrize("kind", RUBBING)
 def test_settled_poses_keep_their_history_and_raise_no_alarm(kind):
     model, poses = plain_model(kind, True), poses_of(kind)
-    predictor, monitor = Predictor(model), Monitor(model)
+    predictor, monitor = Predictor(model), Monitor(model, MonitorSettings(start_at_rest=True))
     for time, inputs, markers in zip(poses.times, poses.inputs, poses.markers, strict=True):
         state = predictor.push(stamp := round(time * SECOND), inputs)
         assert model.markers(state.state) == pytest.approx(markers, abs=1e-6)
@@ -73,7 +74,11 @@ def test_settled_poses_keep_their_history_and_raise_no_alarm(kind):
 
 def test_the_bound_counts_the_stretch_of_tendons_whose_motors_hold():
     model = plain_model("motor")
-    taut, predictor, monitor = np.full(6, 0.001), Predictor(model), Monitor(model)
+    taut, predictor, monitor = (
+        np.full(6, 0.001),
+        Predictor(model),
+        Monitor(model, MonitorSettings(start_at_rest=True)),
+    )
     assert monitor.judge(0, predictor.push(0, taut), 0)[-1].forces.free_energy < 1e-9
     pulls = taut + np.array([0.0004, -0.0002, -0.0002, 0, 0, 0])
     free = monitor.judge(STEP, predictor.push(STEP, pulls), STEP)[-1].forces.free_energy
@@ -86,7 +91,7 @@ def test_the_bound_counts_the_stretch_of_tendons_whose_motors_hold():
 
 def test_negative_pulls_are_in_range_and_slack_tendons_store_nothing():
     model = plain_model("motor with friction")
-    predictor, monitor = Predictor(model), Monitor(model)
+    predictor, monitor = Predictor(model), Monitor(model, MonitorSettings(start_at_rest=True))
     for row, pull in enumerate([-0.004, -0.007, -0.005]):
         state = predictor.push(row * STEP, [pull] * 6)
         (status,) = monitor.judge(row * STEP, state, row * STEP)
@@ -127,7 +132,7 @@ def test_without_a_sticking_rest_the_frictionless_one_bounds_the_energy(monkeypa
 @pytest.mark.parametrize("kind", RUBBING)
 def test_absurd_inputs_and_states_are_never_ok_and_the_stream_recovers(kind):
     model, calm = plain_model(kind), inputs_of(kind)[0]
-    predictor, monitor = Predictor(model), Monitor(model)
+    predictor, monitor = Predictor(model), Monitor(model, MonitorSettings(start_at_rest=True))
     absurd = np.eye(len(calm))[0] * 90 * model.input_range[1]
     for row, inputs in enumerate([calm, absurd, absurd]):
         state = predictor.push(row * STEP, inputs)

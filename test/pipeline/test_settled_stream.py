@@ -60,7 +60,7 @@ def test_a_run_equals_a_stream_where_poses_and_motion_alternate(settled):
 
 
 def test_each_pose_is_published_at_rest_without_a_restart_or_an_alarm(settled):
-    predictor, monitor = Predictor(settled), Monitor(settled)
+    predictor, monitor = Predictor(settled), Monitor(settled, MonitorSettings(start_at_rest=True))
     planner = Planner(settled, PlannerSettings())
     for stamp, inputs in zip(STAMPS, INPUTS, strict=True):
         state = predictor.push(stamp, inputs)
@@ -84,7 +84,7 @@ def test_a_long_gap_or_a_max_gap_that_was_set_still_restarts(settled):
 
 def test_a_stream_or_a_carrier_keeps_the_short_timeouts(settled):
     assert Monitor(settled, MonitorSettings(carrier_mass=1)).timeout == 0.5
-    predictor, monitor = Predictor(settled), Monitor(settled)
+    predictor, monitor = Predictor(settled), Monitor(settled, MonitorSettings(start_at_rest=True))
     for index in range(220):
         stamp = SECOND + index * STEP
         monitor.judge(stamp, predictor.push(stamp, INPUTS[int(index > 200)]), stamp)

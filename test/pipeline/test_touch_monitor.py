@@ -34,7 +34,7 @@ def states_of(model, loads, step=STEP, **changes):
 
 
 def verdicts(model, states, **settings):
-    monitor = Monitor(model, MonitorSettings(**settings))
+    monitor = Monitor(model, MonitorSettings(start_at_rest=True, **settings))
     return [monitor.judge(state.stamp, state, state.stamp)[-1] for state in states]
 
 

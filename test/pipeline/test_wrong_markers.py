@@ -54,7 +54,11 @@ def samples(run, fault="", first=0, noise=1e-4):
 
 def live(model, messages):
     """Return the states, the monitor's statuses and the predictor's diagnostics."""
-    predictor, monitor, outputs = Predictor(model), Monitor(model, MonitorSettings()), []
+    predictor, monitor, outputs = (
+        Predictor(model),
+        Monitor(model, MonitorSettings(start_at_rest=True)),
+        [],
+    )
     for topic, stamp, now, values, *_ in messages:
         if topic == MARKERS:
             predictor.observe(stamp, values)
