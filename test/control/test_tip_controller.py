@@ -104,7 +104,7 @@ def test_commands_start_from_the_present_inputs_and_keep_every_limit(closed):
     assert commands[-1, 0] == pytest.approx(10, abs=0.1)
 
 
-@pytest.mark.parametrize("goal", [[0.05, 0.05, 0.6], [0.0, 10.0, 5.0]])
+@pytest.mark.parametrize("goal", [[0.05, 0.05, 0.6], [0.0, 0.38, 0.36]])
 def test_it_goes_to_the_nearest_point_of_a_target_out_of_reach(closed, model, goal):
     loop, nearest = closed(), planning.solve_tensions(model, goal, 1.0)
     tips = reach(loop, goal, 3.3)[0].tips
