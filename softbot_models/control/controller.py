@@ -24,6 +24,7 @@ from softbot_models.control.progress import IDLE, Progress, Scorer
 from softbot_models.control.reach import Reach
 from softbot_models.control.reference import Reference
 from softbot_models.control.target import Target, checked_target
+from softbot_models.control.workspace import Workspace
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
@@ -32,6 +33,7 @@ _EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
 _CALM = 0.003  # of the arm's size
+_FASTEST_PATH = 1.2  # m/s, unless max_speed is greater
 _RAMP = 0.2  # s, at least, in which the reference speeds up
 
 
@@ -73,6 +75,7 @@ class TipController:
         response = plant.step_response(rest, middle, round(1 / self.period) + 1)
         swing = np.linalg.norm(response[-1, :3] * plant.spans)
         self._size = model.readout.length or float(swing) + 1e-3
+        self._workspace = Workspace(model, middle)
         self.options = options or ControlOptions()
         self._intervals: deque[int] = deque(maxlen=_INTERVALS)
         self.reset()
@@ -104,19 +107,28 @@ class TipController:
         return self._learnt[0] * self._learnt[1].mean if self._learnt else 0.0
 
     def go_to(self, position: Array, direction: Array | None = None) -> None:
-        """Go to a position (3,), and with ``hold_direction`` point along a direction (3,)."""
+        """Go to a position (3,), and with ``hold_direction`` point along a direction (3,).
+
+        A position far out of reach raises an InputError, and the last target stays.
+        """
         directions = None if direction is None else array("direction", direction, (3,))[None]
         self.follow(np.zeros(1), array("position", position, (3,))[None], directions)
 
     def follow(self, times: Array, positions: Array, directions: Array | None = None) -> None:
         """Follow a timed path. Its clock starts now, and waits at the first point for the tip.
 
+        A path that goes far out of reach, or is far too fast, raises an InputError, and the last
+        target stays.
+
         Args:
             times: (points,) in s, rising from 0 or later.
             positions: (points, 3).
             directions: (points, 3) of the tip's tangent, for ``hold_direction``.
         """
-        self._target, self._is_new = checked_target(times, positions, directions), True
+        target = checked_target(times, positions, directions)
+        self._workspace.check(target)
+        target.check_speed(max(_FASTEST_PATH, self._options.max_speed))
+        self._target, self._is_new = target, True
         self.progress = self.progress._replace(finished=False, path_time=0.0, out_of_reach=0.0)
 
     def stop(self) -> None:

@@ -13,6 +13,7 @@ from softbot_models.values import array
 MAX_POINTS = 1_000_000
 _FARTHEST = 1e4  # m
 _LATEST = 1e6  # s
+_WINDOW = 0.01  # s, over which a speed is taken, so that close poses may jitter
 
 
 class Target(NamedTuple):
@@ -36,6 +37,21 @@ class Target(NamedTuple):
     def has_directions(self) -> bool:
         """Whether directions are given."""
         return bool(self.directions.size)
+
+    def travel(self) -> Array:
+        """Return the way (points,) in m from the first point to each, along straight lines."""
+        return np.append(0.0, np.linalg.norm(np.diff(self.positions, axis=0), axis=1).cumsum())
+
+    def check_speed(self, limit: float) -> None:
+        """Raise an InputError if the path is anywhere faster than a limit in m/s."""
+        times, travel = self.times, self.travel()
+        speeds = (np.interp(times + _WINDOW, times, travel) - travel) / _WINDOW
+        if speeds[worst := int(speeds.argmax())] > limit:
+            raise InputError(
+                f"the path is too fast: {speeds[worst]:.3g} m/s after pose {worst + 1}, where"
+                f" {limit:g} m/s is allowed. Are its times in seconds? A greater max_speed allows"
+                " more"
+            )
 
     def path(self, lever: float) -> TimedPath:
         """Return the path of the positions, and of the directions times a lever (m) unless 0."""

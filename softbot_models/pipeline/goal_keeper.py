@@ -38,12 +38,12 @@ class GoalKeeper:
 
     def add(self, goal: Goal, now: int) -> None:
         """Follow a goal as soon as its frame is known, or refuse it. ``now`` is in ns."""
-        goal.stamp = goal.stamp or now
         try:
             goal.check()
         except InputError as error:
             self.refuse(goal, error)
             return
+        goal.stamp = goal.stamp or now
         self._waiting.append(goal)
         self._try(goal)
         if len(self._waiting) > _MAX_WAITING:
@@ -120,7 +120,7 @@ class GoalKeeper:
         if self.base is None or is_base(goal.frame_id, self.base):
             return np.eye(4)
         if doubt := misnamed(self._model, self.base, self.settings.capture_frame):
-            raise InputError(doubt)
+            raise InputError(f"it is in '{goal.frame_id[:80]}', and {doubt}")
         return self.transforms.lookup(self.base, goal.frame_id, goal.stamp)
 
     def _numbers(self, goal: Goal | None) -> tuple[float, ...]:

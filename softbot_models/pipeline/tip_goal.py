@@ -48,6 +48,8 @@ class Goal:
         if len(bad := np.flatnonzero(~(np.abs(poses) < 1e9).all(axis=1))):
             name = f"pose {bad[0] + 1}" if len(poses) > 1 else "its pose"
             raise InputError(f"{name} is not finite, or absurdly large")
+        if len(poses) == 1 and not (self.frame_id or self.stamp or poses[0, :3].any()):
+            raise InputError("it is empty: it has no position, no frame and no stamp")
         number("its tolerance", self.tolerance, least=0)
 
     def placed(self, matrix: Array) -> tuple[Array, Array | None]:
