@@ -22,9 +22,7 @@ def drawing(state: State, body: Sequence[Marker] = (), width: float = _LINE_WIDT
     The line is at most ``width`` (m) wide.
     """
     markers = _line(state, min(width, _LINE_WIDTH)), _arrow(state), *body
-    return MarkerArray(
-        markers=[conversions.stamped(m, state.stamp, state.frame_id) for m in markers]
-    )
+    return _in_frame(markers, state.stamp, state.frame_id)
 
 
 def plate_drawing(plate: Plate | None, side: float, stamp: int, frame_id: str) -> MarkerArray:
@@ -42,13 +40,20 @@ def plate_drawing(plate: Plate | None, side: float, stamp: int, frame_id: str) -
         square.points = [conversions.point(row) for row in corners.tolist()]
         square.scale.x = square.scale.y = square.scale.z = 1.0
         paint(square, 0.3, 0.8, 0.5, 0.5)
-    return MarkerArray(markers=[conversions.stamped(square, stamp, frame_id)])
+    return _in_frame([square], stamp, frame_id)
 
 
 def paint(marker: Marker, red: float, green: float, blue: float, opacity: float = 1.0) -> Marker:
     """Give a marker a colour, in shares from 0 to 1, and return it."""
     marker.color.r, marker.color.g, marker.color.b, marker.color.a = red, green, blue, opacity
     return marker
+
+
+def _in_frame(markers: Sequence[Marker], stamp: int, frame_id: str) -> MarkerArray:
+    """Lock markers to their frame, since RViz hides any other that is newer than its transforms."""
+    for marker in markers:
+        conversions.stamped(marker, stamp, frame_id).frame_locked = True
+    return MarkerArray(markers=list(markers))
 
 
 def _line(state: State, width: float) -> Marker:
