@@ -16,9 +16,16 @@ if TYPE_CHECKING:
 else:
     Array = np.ndarray  # numpy 1.21 cannot subscript it
 
+# What Ubuntu 24.04 lacks. numba fails to import beside the older `coverage` that it has.
+_FROM_PIP = "numba 'coverage>=7.6.1' 'rosbags>=0.11,<0.12' zstandard"
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause and is fit to show to a user."""
+
+
+class MissingNumba(ImportError):
+    """Says what to install. It is no ``InputError``, which a search would take for a bad try."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
@@ -29,13 +36,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} '{name}'.{hint} Known: {', '.join(names)}")
 
 
-def require(module: str, purpose: str) -> ModuleType:
-    """Import a library that only some commands need, or say what to install."""
+def require(module: str, purpose: str, error: type[Exception] = InputError) -> ModuleType:
+    """Import a library that rosdep may not have installed, or raise ``error`` with what to do."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
+    except (ImportError, AttributeError) as cause:  # the latter beside too old a dependency
         package = module.partition(".")[0]
-        wanted = "'rosbags>=0.11,<0.12' zstandard" if package == "rosbags" else package
+        wanted = _FROM_PIP if package in ("numba", "rosbags") else package
         advice = f"Run: {sys.executable} -m pip install {wanted}"
         if sys.prefix == sys.base_prefix:  # pip may refuse to install into the system's Python
             advice = (
@@ -45,4 +52,9 @@ def require(module: str, purpose: str) -> ModuleType:
                 "  colcon build --packages-select softbot_models"
                 " --cmake-args -DPython3_EXECUTABLE=$HOME/softbot_venv/bin/python3"
             )
-        raise InputError(f"{purpose} needs {package} ({error}). {advice}") from None
+        raise error(f"{purpose} needs {package} ({cause}). {advice}") from None
+
+
+def require_numba() -> ModuleType:
+    """Import numba, or raise ``MissingNumba`` with what to install."""
+    return require("numba", "computing the arm's motion", MissingNumba)

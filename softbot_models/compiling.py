@@ -1,9 +1,11 @@
-"""Compiling inner loops with numba, and keeping the result between runs."""
+"""Compiling inner loops with numba, and keeping the result between runs.
+
+Without numba the package still imports, and the first call of a loop says what to install.
+"""
 
 from __future__ import annotations
 
 import hashlib
-import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -11,9 +13,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba.core import event
+from softbot_models import common  # not its names, which would put it into each loop's digest
 
-numba: Any = importlib.import_module("numba")  # its stubs lack the options that are used here
+try:
+    numba: Any = common.require_numba()
+except common.MissingNumba:
+    numba = None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # NaN and infinity keep their meaning. Kernels allocate nothing, so they count no references.
@@ -29,6 +34,8 @@ _PACKAGE = __name__.partition(".")[0]
 
 def inner(function: _Function) -> _Function:
     """Compile a function that only other compiled functions call."""
+    if numba is None:
+        return function
     return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
@@ -38,6 +45,8 @@ def compiled(function: _Function) -> _Function:
     numba notices a change only in the function's own file, so the folder's name is a digest of
     every module that the function can call into.
     """
+    if numba is None:
+        return cast(_Function, lambda *_: common.require_numba())
     configured = numba.config.CACHE_DIR
     home = configured or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     numba.config.CACHE_DIR = os.path.join(home, _PACKAGE, _digest(function.__module__))
@@ -57,7 +66,7 @@ def bound(
     Working out the types of a kernel's tables takes numba longer than a model's step takes. This
     skips it, so the other arguments must have exactly the types and memory order of the examples.
     """
-    types = tuple(map(numba.typeof, fixed + examples))
+    types = tuple(map(common.require_numba().typeof, fixed + examples))
     return partial(cast(Any, kernel).compile(types), *fixed)
 
 
@@ -70,22 +79,23 @@ def _digest(name: str) -> str:
     return hashlib.sha256(source + "".join(map(_digest, ours)).encode()).hexdigest()[:16]
 
 
-class _Notice(event.Listener):
-    """Explains the pause, once."""
+if numba is not None:
 
-    said = False
+    class _Notice(numba.core.event.Listener):
+        """Explains the pause, once."""
 
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith(_PACKAGE):
-            self.said = True
-            print(
-                f"{_PACKAGE}: compiling inner loops. This takes up to a minute, and only once.",
-                file=sys.stderr,
-                flush=True,
-            )
+        said = False
 
-    def on_end(self, ended: Any) -> None:
-        pass
+        def on_start(self, started: Any) -> None:
+            if not self.said and started.data["dispatcher"].__module__.startswith(_PACKAGE):
+                self.said = True
+                print(
+                    f"{_PACKAGE}: compiling inner loops. This takes up to a minute, and only once.",
+                    file=sys.stderr,
+                    flush=True,
+                )
 
+        def on_end(self, ended: Any) -> None:
+            pass
 
-event.register("numba:compile", _Notice())
+    numba.core.event.register("numba:compile", _Notice())

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import reprlib
 import shutil
-import tempfile
+import signal
+import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,8 @@ from pathlib import Path
 from softbot_models.common import InputError
 
 PathLike = str | os.PathLike[str]
+
+_unfinished: set[Path] = set()  # the scratch folders of the writes under way
 
 
 def shipped(relative: str) -> Path:
@@ -48,17 +52,54 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"cannot write {path}: it exists and is not a regular file")
 
 
+def same_file(first: PathLike, second: PathLike) -> bool:
+    """Return whether two paths lead to one file, by any spelling or link. It need not exist."""
+    try:
+        return os.path.samefile(first, second)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that becomes ``path`` only if the block ends without an error."""
     check_writable(path)
-    target = Path(path).resolve()
-    scratch = Path(tempfile.mkdtemp(prefix=".softbot-", dir=target.parent))
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".softbot-{uuid.uuid4().hex}")
+    with _cleaning_up_on_signals():
+        try:
+            _unfinished.add(scratch)
+            scratch.mkdir()
+            yield scratch / target.name
+            os.replace(scratch / target.name, target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            _unfinished.discard(scratch)
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Catch the signals that would end Python with no ``finally``. A program's own handlers stay.
+
+    Python lets only the main thread set a handler.
+    """
+    main = threading.current_thread() is threading.main_thread()
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in fatal if main else ():
+        signal.signal(number, _clean_up_and_end)
     try:
-        yield scratch / target.name
-        os.replace(scratch / target.name, target)
+        yield
     finally:
+        for number in fatal if main else ():
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _clean_up_and_end(number: int, _: object) -> None:
+    for scratch in list(_unfinished):
         shutil.rmtree(scratch, ignore_errors=True)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives its own signal
 
 
 def read_text(path: PathLike, max_bytes: int) -> str:

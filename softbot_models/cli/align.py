@@ -26,7 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.marker_file, options.model])
     model = load_model(options.model)
     arguments.warn_if_not_settled(model.settled, options)
     episodes = read_recording(options.recording, arguments.read_options(options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -9,9 +10,16 @@ from dataclasses import fields
 from pathlib import Path
 
 from softbot_models.common import InputError
-from softbot_models.files import PathLike, check_writable
+from softbot_models.files import PathLike, check_writable, same_file, shipped
 from softbot_models.recordings import Episode, ReadOptions, TensionMap, read_recording
+from softbot_models.recordings.bag_files import is_bag
 from softbot_models.recordings.options import METRES, NANOSECONDS
+
+# The options of all commands that name files, and the shipped files that stand in for two of them.
+_OUTPUTS = ("output", "calibrated_arm", "report", "plot")
+_RECORDINGS = ("recording", "marker_file", "expect")
+_INPUTS = (*_RECORDINGS, "arm", "model", "params", "state", "msg_path")
+_DEFAULTS = {"arm": "config/reference_arm.yaml", "model": "resource/reference_arm.npz"}
 
 
 def add_recording(parser: ArgumentParser, several: bool = False) -> None:
@@ -124,11 +132,40 @@ def add_arm(parser: ArgumentParser) -> None:
     )
 
 
-def check_output(output: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+def check_outputs(options: Namespace) -> None:
+    """Refuse any command's output that cannot be written, or is an input or another output."""
+
+    def given(names: Iterable[str]) -> list[PathLike]:
+        values = [getattr(options, name, None) for name in names]
+        return [path for v in values for path in (v if isinstance(v, list) else [v]) if path]
+
+    outputs, inputs = given(_OUTPUTS), given(_INPUTS)
+    inputs += [shipped(file) for name, file in _DEFAULTS.items() if not getattr(options, name, 1)]
+    for place in map(Path, given(["msg_path"])):
+        inputs += [*place.glob("*.msg"), *place.glob("*/*.msg")]
+    folders = [folder for path in given(_RECORDINGS) if (folder := _bag_folder(Path(path)))]
+    inputs += [file for folder in folders for file in folder.iterdir()]
+    for index, output in enumerate(outputs):
+        check_output(output, inputs)
+        for other in outputs[:index]:
+            if same_file(output, other):
+                raise InputError(f"the outputs {other} and {output} are the same file")
+        for folder in folders:
+            if same_file(os.path.dirname(os.path.realpath(output)), folder):
+                raise InputError(f"the output {output} would lie inside the input bag {folder}")
+
+
+def check_output(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Refuse an output that cannot be written, or that would replace one of the inputs."""
     check_writable(output)
-    target = Path(output).resolve()
     for source in filter(None, inputs):
-        place = Path(source).resolve()
-        if place == target or (place == target.parent and target.exists()):
+        if same_file(output, source):
             raise InputError(f"the output {output} would replace the input {source}")
+
+
+def _bag_folder(path: Path) -> Path | None:
+    """Return the folder of the bag that a recording is, or is one file of."""
+    if path.is_dir():
+        return path
+    folder = Path(os.path.realpath(path)).parent
+    return folder if (folder / "metadata.yaml").is_file() and is_bag(path) else None

@@ -31,7 +31,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.marker_file])
     path, reading = Path(options.recording), arguments.read_options(options)
     episodes = read_recording(path, reading)
     if not options.settled:

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from softbot_models.backbone import load_model
-from softbot_models.cli import arguments, demo_control
+from softbot_models.cli import demo_control
 from softbot_models.cli.demo_picture import draw
+from softbot_models.common import require_numba
 from softbot_models.contact.alarm import Level
 from softbot_models.control.controller import shortest_period
 from softbot_models.files import shipped
@@ -65,7 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     stop = Stop()
     duration = number("--duration", options.duration, least=0.5, most=600)
-    arguments.check_output(options.output, [options.arm])
+    require_numba()
     with tempfile.TemporaryDirectory(prefix="softbot_demo_") as folder:
         show = _run_controller if options.control else _run
         return show(demo_scene(options.arm, Path(folder)), duration, options.output, stop)

@@ -28,9 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    if options.report:
-        inputs = [*options.recording, options.marker_file, options.model]
-        arguments.check_output(options.report, inputs)
     model, episodes = load_model(options.model), arguments.read_all(options)
     arguments.warn_if_not_settled(model.settled, options)
     if options.settled:

@@ -49,8 +49,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
-    for path in filter(None, (options.output, options.calibrated_arm)):
-        arguments.check_output(path, [*options.recording, options.marker_file, options.arm])
     drawing = load_arm(options.arm) if options.arm else None
     episodes = arguments.read_all(options)
     with Progress() as progress:

@@ -34,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Return 0 if all is fine, 1 if a check failed, and 2 for bad input."""
     # Threads only slow these small products down, and would make a fit depend on the machine.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from softbot_models.common import InputError
+    from softbot_models.cli.arguments import check_outputs
+    from softbot_models.common import InputError, MissingNumba
 
     words = list(sys.argv[1:] if arguments is None else arguments)
     cut = words.index("--ros-args") if "--ros-args" in words else len(words)
@@ -58,13 +59,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"{prefix}: warning: {text}", file=sys.stderr
         )
         try:
+            check_outputs(options)
             status = int(command.run(options) or 0)
             sys.stdout.flush()
             return status
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        except (InputError, OSError) as error:
+        except (InputError, MissingNumba, OSError) as error:
             print(f"{prefix}: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:

@@ -29,7 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.marker_file, options.model])
     model = load_model(options.model)
     if options.markers is not None:
         model = model.with_even_markers(

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.model import MAX_STEPS
 from softbot_models.cli import arguments
 from softbot_models.cli.output import Progress
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv_header import MAX_MARKERS
-from softbot_models.rod import Arm, load_arm, simulate
+from softbot_models.rod import Arm, Rod, load_arm, simulate
+from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
 
 
@@ -48,13 +50,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments.check_output(options.output, [options.recording, options.marker_file, options.arm])
     arm = load_arm(options.arm)
     capture = _capture(arm, options)
     episodes = read_recording(options.recording, arguments.read_options(options, markers=False))
     if (found := episodes[0].inputs.shape[1]) != len(arm.tendons):
         raise InputError(
             f"{options.recording} has {found} inputs, and the arm {len(arm.tendons)} tendons"
+        )
+    longest, limit = max(e.duration for e in episodes), MAX_STEPS * Integrator(Rod(arm)).max_step
+    if longest > limit:
+        raise InputError(
+            f"{options.recording}: a run of {longest:g} s is over the limit of {limit:.0f} s for"
+            " this arm; if the time is not in seconds, give --time-unit"
         )
     total, done = sum(len(episode.times) for episode in episodes), count(1)
     with Progress() as progress:

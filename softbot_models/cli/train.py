@@ -20,7 +20,7 @@ from softbot_models.values import integer
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", choices=list(_BUILDERS))
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FOLDER")
+    parser.add_argument("-o", "--output", required=True, type=Path, dest="folder")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
     parser.add_argument("--epochs", type=int, default=mlp.EPOCHS, metavar="N", help="of deform-mlp")
 
@@ -28,21 +28,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     integer("--seed", options.seed, most=2**32)
     integer("--epochs", options.epochs, least=1)
-    options.output.mkdir(parents=True, exist_ok=True)
+    options.folder.mkdir(parents=True, exist_ok=True)
     _BUILDERS[options.model](options)
-    print(f"wrote {options.model} to {options.output}")
+    print(f"wrote {options.model} to {options.folder}")
 
 
 def _reference_arm(options: Namespace) -> None:
     with output.Progress() as progress:
         model = fit_reference_model(options.seed, progress)
-    save_model(model, options.output / "reference_arm.npz")
+    save_model(model, options.folder / "reference_arm.npz")
     print(f"held-out tip error: {1e3 * model.held_out_error:.2f} mm RMS")
 
 
 def _elastica(options: Namespace) -> None:
     shapes, patches = fit_table()
-    with atomic_write(options.output / "elastica.npz") as scratch:
+    with atomic_write(options.folder / "elastica.npz") as scratch:
         np.savez_compressed(scratch, shapes=shapes, patches=patches)
 
 
@@ -56,7 +56,7 @@ def _deform_mlp(options: Namespace) -> None:
             options.epochs,
             lambda: progress("training", next(done) / options.epochs),
         )
-    mlp.export(trained, options.output, options.seed)
+    mlp.export(trained, options.folder, options.seed)
     rows = [
         ["split", "model", "R^2", "published", "curve error", "published", "tip error", "published"]
     ]
@@ -69,7 +69,7 @@ def _deform_mlp(options: Namespace) -> None:
         ", ".join(f"{len(beams.loads)} configurations for {name}" for name, beams in splits.items())
     )
     print(output.table(rows))
-    _draw(trained, splits, options.output / "deform_mlp.png")
+    _draw(trained, splits, options.folder / "deform_mlp.png")
 
 
 def _draw(trained: mlp.Trained, splits: dict[str, mlp.Beams], path: Path) -> None:

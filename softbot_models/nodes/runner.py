@@ -71,14 +71,15 @@ def main(name: str, arguments: Sequence[str] | None = None) -> int:
     """Run the node of this name until it is told to stop, and return the exit status."""
     stop = Stop()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # threads only slow small products down
-    from softbot_models.common import InputError
+    from softbot_models.common import InputError, MissingNumba, require_numba
     from softbot_models.nodes.arguments import expand_parameter_files
 
     try:
+        require_numba()  # now, since a node outlives an error in a callback
         with ros(expand_parameter_files(sys.argv if arguments is None else arguments, name)):
             module = importlib.import_module(f"softbot_models.nodes.{name}")
             getattr(module, name.title().replace("_", ""))().run(stop)
-    except InputError as error:
+    except (InputError, MissingNumba) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2
     return 0
