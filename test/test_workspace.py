@@ -13,6 +13,8 @@ from support import ROOT
 
 from softbot_models.common import InputError, require
 
+FROM_PIP = "numba 'coverage>=7.6.1' 'rosbags>=0.11,<0.12' zstandard"
+
 
 def test_package_xml_brings_what_the_launch_files_and_the_manual_use():
     files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("launch/*.py")]
@@ -23,6 +25,18 @@ def test_package_xml_brings_what_the_launch_files_and_the_manual_use():
     listed = {entry.text for entry in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
     assert used - {"softbot_models"} <= listed
     assert {"rosbag2_storage_mcap", "rosbag2_transport"} <= listed
+
+
+def test_rosdep_is_asked_for_numba_only_where_apt_has_it():
+    entries = ElementTree.parse(ROOT / "package.xml").iter("exec_depend")
+    conditions = [entry.get("condition") for entry in entries if entry.text == "python3-numba"]
+    assert conditions == ["$ROS_DISTRO == humble"]
+
+
+def test_the_version_is_one_and_heads_the_changelog():
+    version = ElementTree.parse(ROOT / "package.xml").findtext("version")
+    assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == version
 
 
 def advice_without_rosbags(monkeypatch, prefix):
@@ -43,7 +57,7 @@ def test_the_systems_python_is_told_the_manuals_way_to_bag_support(monkeypatch):
 
 def test_a_virtual_environment_is_told_to_use_its_own_pip(monkeypatch):
     advice = advice_without_rosbags(monkeypatch, "/lab")
-    assert advice.endswith("/lab/bin/python3 -m pip install 'rosbags>=0.11,<0.12' zstandard")
+    assert advice.endswith(f"/lab/bin/python3 -m pip install {FROM_PIP}")
 
 
 @pytest.mark.ros
