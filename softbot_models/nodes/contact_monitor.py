@@ -198,7 +198,9 @@ class ContactMonitor(Shell[MonitorSettings]):
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> None:
         released = self._monitor.reset()
-        response.message = "the held error is released" if released else "no error was held"
+        response.message = (
+            "the held error or touch is released" if released else "no error was held"
+        )
 
 
 def _evaluate(request: EvaluateImpact.Request, response: EvaluateImpact.Response) -> None:

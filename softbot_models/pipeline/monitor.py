@@ -71,9 +71,9 @@ class Monitor:
         return self._patience(self.settings.watchdog)
 
     def reset(self) -> bool:
-        """Release a held error, and return whether there was one."""
+        """Release a held error, and a touch or fault that stands. Return whether there was any."""
         held, self._held = self._held, False
-        return held
+        return self._touch.dismiss() or held
 
     def measure(self, states: Sequence[State], trusted: bool = True) -> list[Measure | None]:
         """Do the costly part of ``judge`` for many states at once.
@@ -98,8 +98,9 @@ class Monitor:
         Without a state it is the verdict on the carrier alone. ``rewound`` says that simulated
         time has just jumped back, so that a state which does so too starts from rest.
         """
-        if state is not None and state.model_id == self.model.id:
-            self.restarts.update(state, rewound, self.settings.timeout)
+        ours = state is not None and state.model_id == self.model.id
+        if state and ours and self.restarts.update(state, rewound, self.settings.timeout):
+            self._touch.forget()
         frame = state.frame_id if state else ""
         statuses = []
         try:
@@ -107,7 +108,7 @@ class Monitor:
             statuses += self.expire(stamp)
             if self._last is not None and stamp < self._last - MAX_LATE:
                 self._alarm.clear()
-                self._touch.clear()
+                self._touch.jump_back(rewound)
             self._last, self._expired = stamp, False
             self._pace.update(stamp)
             self.status = self._verdict(stamp, frame, state, measure)
@@ -210,7 +211,7 @@ class Monitor:
             settings.release_time,
         )
         reason = (Reason.NONE, Reason.NEAR_LIMIT, Reason.OVER_LIMIT)[level]
-        finding = self._touch.update(stamp, state.load, settings) if state else None
+        finding = self._touch.update(state, settings) if state else None
         error = force >= forces.force_limit or bool(finding and finding.level == Level.ERROR)
         self._held = settings.hold_error and (self._held or error)
         restarted = self.restarts.unknown_motion if state else ""
@@ -235,6 +236,8 @@ class Monitor:
         missing = self._missing(state, twist)
         left_out = f"the bound leaves out {', '.join(missing)}" if missing else ""
         message = "; ".join(filter(None, (*texts, restarted, misplaced, left_out)))
+        if state:
+            message = self._touch.sight.added_to(message)
         return Status(stamp, frame, level, reason, message, forces)
 
     def _missing(self, state: State | None, twist: Array | None) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.load import Cause
+from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.interfaces import Shape
 from softbot_models.backbone.lag import stream_at_stamp
 from softbot_models.common import InputError
@@ -19,6 +19,7 @@ from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.input_clock import InputClock
 from softbot_models.pipeline.marker_frames import MarkerFrames
 from softbot_models.pipeline.marker_intake import MarkerIntake
+from softbot_models.pipeline.marker_loss import MarkerLoss
 from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
 from softbot_models.pipeline.predictor_settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
@@ -35,7 +36,7 @@ class Predictor:
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
         self.model, self._settings = model, settings or PredictorSettings()
         self._loaded = model.with_payload(self._settings.payload or model.payload)
-        self._intake = MarkerIntake(model)
+        self._intake, self._loss = MarkerIntake(model), MarkerLoss()
         self.transforms = TransformBuffer()
         self.marker_frames = MarkerFrames(model, self.transforms)
         self.tensions = Tally("tension messages")
@@ -88,13 +89,10 @@ class Predictor:
             stream.observe(stamp + round(model.capture.lag * 1e9), model.markers(stream.state))
             model.readout.shape(stream.push(stamp, inputs))
 
-    def reset(self, why: str = "it was asked to") -> None:
-        """Start again from rest at the next tensions."""
-        if self._stream is not None:
-            self._stream = None
-            self._intake.restart()
-            self._resets += 1
-            self._why_reset = why
+    def reset(self) -> None:
+        """Start again from rest at the next tensions, without a touch or fault that stands."""
+        self._loss.dismiss()
+        self._restart("it was asked to")
 
     def stamp_of(self, stamp: int, now: int) -> int:
         """Return the stamp that live tensions count at, or raise if time stands still."""
@@ -169,7 +167,7 @@ class Predictor:
             inputs,
             state,
             stream.covariance(corrected),
-            self._intake.reported(stream.load, settings.marker_timeout),
+            self._load(stream),
         )
         self._intake.history.append(self.latest)
         return self.latest
@@ -222,6 +220,20 @@ class Predictor:
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
+    def _restart(self, why: str) -> None:
+        if self._stream is not None:
+            self._stream = None
+            self._intake.restart()
+            self._loss.restart()
+            self._resets += 1
+            self._why_reset = why
+
+    def _load(self, stream: CorrectedStream) -> Load:
+        if not self._settings.use_markers:
+            return self._loss.turned_off()
+        timeout = self._settings.marker_timeout
+        return self._loss.reported(self._intake.reported(stream.load, timeout), stream, timeout)
+
     def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
         """Return a stream that has run the recent tensions again, without any markers."""
         first, noise = self._intake.history[0], self._settings.marker_noise
@@ -240,9 +252,10 @@ class Predictor:
             if -MAX_LATE <= ahead < 0:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
             if ahead < 0:
-                self.reset(f"time jumped back by {-ahead / 1e9:g} s")
+                self._restart(f"time jumped back by {-ahead / 1e9:g} s")
+                self._loss = MarkerLoss()  # if this is no rewind, the monitor still remembers
             elif ahead > self.max_gap * 1e9:
-                self.reset(f"of a gap of {ahead / 1e9:g} s")
+                self._restart(f"of a gap of {ahead / 1e9:g} s")
         return self._stream
 
 

@@ -113,10 +113,11 @@ class Restarts:
         """Take the run with this count for one that ``~/reset`` began, before or after it has."""
         self._requested.add(reset_count)
 
-    def update(self, state: State, rewound: bool, timeout: float) -> None:
+    def update(self, state: State, rewound: bool, timeout: float) -> bool:
         """Take the next state. ``rewound`` says that simulated time has just jumped back.
 
         ``timeout`` is the time (s) that may pass between states while their rate is not known.
+        Returns whether the state starts from a known rest, on request or after a rewind.
         """
         previous, self._previous = self._previous, state
         step = state.stamp - previous.stamp if previous else 0
@@ -138,7 +139,7 @@ class Restarts:
         if not 0 <= state.stamp - (self._swing_cut_at or 0) < self._settling:
             self._swing_cut_at = None
         count = state.reset_count
-        if count in self._requested or (rewound and step < -MAX_LATE):
+        if at_rest := count in self._requested or (rewound and step < -MAX_LATE):
             self._pinning = self._swing_cut_at = None
             self._row.clear()
         elif restart:
@@ -151,6 +152,7 @@ class Restarts:
             self._requested = {later for later in self._requested if later > count}
         if self._pinning and (self._faded(state) or self._pinning.update(state)):
             self._pinning = None
+        return at_rest
 
     def _jumped_to_rest(self, state: State, previous: State) -> bool:
         """Return whether a moving arm is suddenly at the model's rest, which no swing does."""

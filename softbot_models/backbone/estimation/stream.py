@@ -34,6 +34,7 @@ class Estimate(NamedTuple):
     belief: Belief
     watch: Watch
     anchor: Array | None = None  # the state near which an arm with friction has stayed since
+    outer: int | None = None  # the last step that used a marker on the arm's outer half
 
 
 class CorrectedStream(Stream):
@@ -125,6 +126,21 @@ class CorrectedStream(Stream):
             return 0.0 if self._pose else math.inf
         return self._since(self.estimate.belief.accepted)
 
+    @property
+    def watched_at(self) -> int | None:
+        """The time (ns) of the last markers that were used and could show a touch at the tip.
+
+        Those on the arm's inner half hardly move under one, so they do not count.
+        """
+        if self.estimate is None or self.estimate.outer is None:
+            return self._origin if self._pose else None
+        return self._origin + self.estimate.outer * self._period
+
+    @property
+    def at_pose(self) -> bool:
+        """Whether the state is a pose at rest that markers have corrected."""
+        return self._pose is not None
+
     def covariance(self, corrected: bool) -> Array:
         """Return the covariance (m^2) of the tip's error, for a corrected state or a free run.
 
@@ -189,7 +205,7 @@ class CorrectedStream(Stream):
             port = model.system.force_port(model.readout, model.errors)
             self._parts = KalmanFilter(model, model.errors, self._noise), LoadWatcher(model, port)
         kalman, watcher = self._parts
-        belief, watch, _ = estimate or Estimate(kalman.start(step.index), Watch())
+        belief, watch, _, outer = estimate or Estimate(kalman.start(step.index), Watch())
         unseen = (step.index - (belief.accepted or belief.started)) * model.time_step
         if unseen > _BLIND:
             belief = kalman.fade_forces(belief, self._on_grid, 1)
@@ -201,7 +217,10 @@ class CorrectedStream(Stream):
             self._on_grid, belief = kalman.update(belief, step, self._on_grid, sighting)
             if unseen > _BLIND and belief.accepted == step.index:  # it must warm up again
                 belief = belief._replace(started=step.index)
-            self.estimate = Estimate(belief, watcher.update(watch, belief, self._on_grid), anchor)
+            if belief.accepted == step.index and _reaches_outer_half(model, sighting, belief):
+                outer = step.index
+            watch = watcher.update(watch, belief, self._on_grid)
+            self.estimate = Estimate(belief, watch, anchor, outer)
             if step.index > self._counted:
                 refused = bool(belief.fault) and belief.accepted != step.index
                 self.glitches += len(belief.dropped) + refused
@@ -210,7 +229,18 @@ class CorrectedStream(Stream):
             self.estimate = None
         else:
             belief = kalman.predict(belief, step, self._on_grid)._replace(streak=0)
-            self.estimate = Estimate(belief, watch, anchor)
+            self.estimate = Estimate(belief, watch, anchor, outer)
+
+
+def _reaches_outer_half(model: BackboneModel, sighting: Sighting, belief: Belief) -> bool:
+    """Return whether a marker was used that is at least half as far along the arm as the last."""
+    if belief.streak:  # all were
+        return True
+    used, places = np.isfinite(sighting.markers[::3]), model.capture.arc_lengths
+    used[list(belief.dropped)] = False
+    if not len(places):
+        places = np.arange(1.0, len(used) + 1)
+    return bool((2 * places[used] >= places[-1]).any())
 
 
 def _checked_markers(markers: Array, count: int) -> Array:
