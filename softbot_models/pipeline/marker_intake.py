@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.load import Cause, Load
+from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline.frozen_markers import FrozenMarkers
 from softbot_models.pipeline.health import Tally
@@ -40,6 +40,7 @@ class MarkerIntake:
     def restart(self) -> None:
         """Forget all but the count of markers, as the stream starts anew."""
         self.history.clear()
+        self.before_repeats = NO_MARKERS  # the load as of the last message in which all were new
         self._clock = MarkerClock(self._model.capture.lag)
         self._frozen = FrozenMarkers(self.history)
         self._fault = ""
@@ -108,6 +109,8 @@ class MarkerIntake:
                 self._report(_frozen_text(frozen, len(markers)))
             if np.isnan(markers[:, 0]).all():
                 return
+        elif self.history:
+            self.before_repeats = self.history[-1].load
         stream.observe(stamp, markers)
 
     def _recount(self, count: int, markers: Array | None, state: Array) -> None:

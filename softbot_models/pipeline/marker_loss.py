@@ -33,9 +33,9 @@ class MarkerLoss:
         self._heard: int | None = None  # the stamp at which they came, or of the stream's start
         self._back_since: int | None = None  # the first markers' time, after a loss
 
-    def dismiss(self) -> None:
-        """Drop a touch or fault that stands."""
-        self._standing = None
+    def revert(self, load: Load) -> None:
+        """Let only this load's touch or fault stand, if it has one."""
+        self._standing = load if load.touched else None
 
     def turned_off(self) -> Load:
         """Return the load of a state for which markers are not wanted."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.load import Cause, Load
+from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.interfaces import Shape
 from softbot_models.backbone.lag import stream_at_stamp
 from softbot_models.common import InputError
@@ -91,7 +91,7 @@ class Predictor:
 
     def reset(self) -> None:
         """Start again from rest at the next tensions, without a touch or fault that stands."""
-        self._loss.dismiss()
+        self._loss.revert(NO_MARKERS)
         self._restart("it was asked to")
 
     def stamp_of(self, stamp: int, now: int) -> int:
@@ -144,6 +144,7 @@ class Predictor:
             return None
         if self._intake.was_misled():
             stream = self._without_markers(stream)
+            self._loss.revert(self._intake.before_repeats)
         self._stream, self._stamp = stream, stamp
         if model.settled:
             self._pace.update(stamp)

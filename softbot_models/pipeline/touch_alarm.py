@@ -73,8 +73,11 @@ class TouchAlarm:
             self._standing = load
         elif self._watched:
             self._standing = None
-        elif self._standing or load.touched:
-            load = self._standing or NO_MARKERS
+        elif self._standing:
+            fault = f"; {load.message}" if load.cause else ""
+            load = self._standing._replace(message=self._standing.message + fault)
+        elif load.touched:
+            load = NO_MARKERS
         finding = self._finding(state.stamp, load, settings)
         # A payload lets a controller go on, so it must not hide the loss.
         harmless = not finding or (finding.level, finding.reason) == (Level.WARN, Reason.PAYLOAD)

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from support import SECOND, STEP
 
+from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.controller_settings import ControllerSettings
 from softbot_models.pipeline.monitor import Monitor
 from softbot_models.pipeline.monitor_settings import MonitorSettings
 from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.sight import Sight
 from softbot_models.pipeline.simulated_arm import SimulatedArm, SimulatorSettings
 from softbot_models.pipeline.status import Reason
 from softbot_models.pipeline.supervisor import Supervisor
@@ -243,6 +245,15 @@ def test_a_snapped_tendon_stays_an_error_until_a_reset(model, nodes):
     assert loop.monitor.reset() and loop.run(0.1) == {FINE}
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_kind_of_loss_clears_a_snapped_tendon(model, loss):
+    loop = Loop(model)
+    loop.snap()
+    loop.cameras = LOSSES[loss]()
+    assert {level for level, _ in loop.run(2)} == {Level.ERROR}
+    assert loop.predictor.latest.load.touched and not loop.predictor.latest.load.watched
+
+
 @pytest.mark.parametrize("node", ["predictor", "monitor"])
 def test_a_reset_clears_the_fault_but_not_the_loss(model, node):
     loop = Loop(model)
@@ -252,6 +263,17 @@ def test_a_reset_clears_the_fault_but_not_the_loss(model, node):
     if node == "predictor":
         loop.monitor.restarts.requested(loop.predictor.reset_count)
     assert loop.run(0.3) == {LOST}
+
+
+def test_a_payload_that_stands_does_not_hide_the_loss(model):
+    monitor, rest = (
+        Monitor(model, MonitorSettings(start_at_rest=True)),
+        Predictor(model).push(0, [0] * 3),
+    )
+    weight = np.array([0, 0, 0.1])
+    load = Load(False, True, Cause.PAYLOAD, force=weight, payload=0.01, message=Sight.LOST.value)
+    (status,) = monitor.judge(0, rest._replace(load=load), 0)
+    assert (status.level, status.reason) == LOST
 
 
 def test_markers_clear_a_touch_that_stood(model):
