@@ -1,17 +1,20 @@
 """Targets far out of reach and paths far too fast are refused, and near misses are not."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
-from rod_support import plain_model
+from rod_support import capture_of, plain_model
 from supervisor_support import Rig
 from support import ROOT
 
 from softbot_models.backbone import load_model
+from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.common import InputError
 from softbot_models.control import ControlOptions, TipController
 from softbot_models.pipeline.tip_goal import Goal
+from softbot_models.rod import load_arm
 
 NEAR, BENT = np.array([-0.02, 0.02, 0.4985]), np.array([-0.031, 0.08, 0.4902])
 MODELS = {
@@ -20,6 +23,7 @@ MODELS = {
     "rod": lambda: plain_model("tension with friction"),
     "motors": lambda: plain_model("motor with friction"),
     "settled": lambda: plain_model("motor", True),
+    "play": lambda: load_model(ROOT / "test/formats/model_2_play.npz"),
     "old, from data": lambda: load_model(ROOT / "test/formats/model_1_filter_bank.npz"),
 }
 
@@ -57,6 +61,17 @@ def test_every_kind_of_model_refuses_a_pose_in_another_unit_or_at_the_origin(con
         controller.go_to(path[1])
     with pytest.raises(InputError, match="pose 2 is far out of reach"):
         controller.follow([0, 1e4, 2e4], path)
+
+
+@pytest.mark.slow
+def test_the_farthest_curls_of_two_sections_are_not_refused():
+    arm = load_arm(ROOT / "config/two_sections.yaml")
+    model = rod_model(arm, capture_of(arm), arm.input_range, 1e-6 * np.eye(3), {}, 0.01, 3)
+    controller, corners = TipController(model), np.array(list(product(*arm.input_range.T)))
+    tips = model.readout.tip(model.system.rest(corners))
+    assert tips[:, 2].min() < 0.2 * arm.length
+    for tip in tips:
+        controller.go_to(tip)
 
 
 def test_a_path_that_cuts_through_where_the_tip_cannot_go_is_refused():
