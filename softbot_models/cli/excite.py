@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import ArgumentParser, Namespace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.cli import arguments
 from softbot_models.cli.output import input_unit
+from softbot_models.pipeline.script_pace import ALLOWED_BOUND, MONITOR, paced_script, peak_bound
 from softbot_models.recordings import write_csv
 from softbot_models.rod import load_arm
 
@@ -23,15 +25,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--amplitude",
         type=float,
         metavar="N|M",
-        help="span above it in N (default: 80 %% of the rest); for motors, the greatest pull from"
-        " there in m (default: 90 %% of pull_range)",
+        help="span above it in N (default: up to 80 %% of the rest); for motors, the greatest pull from"
+        " there in m (default: up to 90 %% of pull_range)",
     )
     add(
         "--rate-limit",
         type=float,
         metavar="RATE",
-        help="in N/s (default: twice the limit); for motors in m/s (default: the narrowest"
-        " pull_range each second)",
+        help="in N/s, or m/s for motors (default: as fast as keeps the simulated arm well under"
+        " the default monitor's limit)",
     )
     add("--seed", type=int, default=0, metavar="N")
 
@@ -39,14 +41,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     arguments.check_output(options.output, [options.arm])
     arm = load_arm(options.arm)
-    script = excitation(
-        arm,
-        options.duration,
-        options.pretension,
-        options.amplitude,
-        options.rate_limit,
-        options.seed,
-    )
+    asked = arm, options.duration, options.pretension, options.amplitude
+    if options.rate_limit is None:
+        script, bound = paced_script(*asked, options.seed)
+    else:
+        script = excitation(*asked, options.rate_limit, options.seed)
+        bound = peak_bound(arm, script)
     write_csv([script], options.output)
     fastest = np.abs(np.diff(script.inputs, axis=0) / np.diff(script.times)[:, None]).max()
     kind = f"pulls from {script.inputs.min():.3g}" if arm.motor_driven else "tensions of up"
@@ -54,3 +54,11 @@ def run(options: Namespace) -> None:
         f"wrote {script.duration:g} s to {options.output}: {kind} to {script.inputs.max():.3g} "
         f"{input_unit(arm)}, changing by up to {fastest:.3g} {input_unit(arm)}/s"
     )
+    print(
+        f"simulated, the default monitor's bound reaches {bound:.0f} N of {MONITOR.force_limit:g} N"
+    )
+    if bound > ALLOWED_BOUND:
+        warnings.warn(
+            "this script may raise the monitor's alarm; leave out --rate-limit for a slower one",
+            stacklevel=1,
+        )

@@ -22,6 +22,7 @@ def excitation(
     amplitude: float | None = None,
     rate_limit: float | None = None,
     seed: int = 0,
+    share: float = 1.0,
 ) -> Episode:
     """Return smooth, random moves of the tendons, from inputs of zero and back to them.
 
@@ -32,23 +33,22 @@ def excitation(
             and what ``PullLevels`` aims at for motors.
         amplitude: How far above the pretension a tension goes (N), or how far to either side of
             it a pull (m).
-        rate_limit: Of each input, in N/s or m/s.
+        rate_limit: Of each input, in N/s or m/s; by default ``full_rate``.
         seed: Of the random moves.
+        share: Of the default amplitude, from 0 to 1. A given ``amplitude`` is taken whole.
     """
-    if not arm.tendons:
-        raise InputError("the arm has no tendons")
+    full = full_rate(arm)
     weakest = float(arm.max_tensions.min())
     duration = number("duration", duration, least=1, most=7200)
     floor = number("pretension", 0.03 * weakest if pretension is None else pretension, least=0)
     amplitude = None if amplitude is None else number("amplitude", amplitude, above=0)
-    usual = float(np.ptp(arm.input_range, axis=0).min()) * (1 if arm.motor_driven else 2)
-    rate = number("rate_limit", usual if rate_limit is None else rate_limit, above=0)
+    rate = number("rate_limit", full if rate_limit is None else rate_limit, above=0)
     rng = np.random.default_rng(integer("seed", seed))
     times = np.arange(round(duration * RATE) + 1) / RATE
     if arm.motor_driven:
-        levels = PullLevels(arm, floor, amplitude)
+        levels = PullLevels(arm, floor, amplitude, share)
         return Episode.from_rows(times, _pulls(times, levels, rate, rng))
-    spans = 0.8 * (arm.max_tensions - floor)
+    spans = share * 0.8 * (arm.max_tensions - floor)
     if amplitude is not None:
         spans[:] = amplitude
     if floor >= weakest or np.any(floor + spans > arm.max_tensions):
@@ -58,6 +58,13 @@ def excitation(
     ramp = _ramp_time(duration, floor, rate, "N/s")
     columns = [_tendon(times, ramp, floor, span, rate, rng) for span in spans]
     return Episode.from_rows(times, np.column_stack(columns))
+
+
+def full_rate(arm: Arm) -> float:
+    """Return twice the narrowest range of tension a second (N/s), or once that of pull (m/s)."""
+    if not arm.tendons:
+        raise InputError("the arm has no tendons")
+    return float(np.ptp(arm.input_range, axis=0).min()) * (1 if arm.motor_driven else 2)
 
 
 def _ramp_time(duration: float, height: float, rate: float, unit: str) -> float:

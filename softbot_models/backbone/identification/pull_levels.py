@@ -25,13 +25,16 @@ class PullLevels:
         arm: An arm with a motor drive.
         pretension: The least tension in N, were the arm weightless.
         amplitude: The greatest pull (m) to either side of ``taut``; None for most of the range.
+        share: Of that part of the range, from 0 to 1, where no amplitude is given.
 
     Attributes:
         idle: (tendons,) in m: zero, or the nearest pulls that are in range.
         taut: (tendons,) in m: the pulls that give the pretension.
     """
 
-    def __init__(self, arm: Arm, pretension: float, amplitude: float | None) -> None:
+    def __init__(
+        self, arm: Arm, pretension: float, amplitude: float | None, share: float = 1.0
+    ) -> None:
         self._limits = _OF_TENSION * arm.max_tensions
         if pretension >= self._limits.min():
             raise InputError(
@@ -66,7 +69,7 @@ class PullLevels:
                 f"holding the arm up takes {tensions.max():.3g} N, which leaves no room below"
                 " max_tension; check gravity and the masses"
             )
-        self._room = _OF_RANGE * room if amplitude is None else np.minimum(room, amplitude)
+        self._room = share * _OF_RANGE * room if amplitude is None else np.minimum(room, amplitude)
         # A tendon that pulls alone may use all of its own room.
         own = np.diag(self._compliance)
         self._spans = np.minimum(
