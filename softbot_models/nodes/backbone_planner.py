@@ -33,7 +33,7 @@ class BackbonePlanner(BackgroundShell[PlannerSettings]):
     def __init__(self) -> None:
         super().__init__("backbone_planner", PlannerSettings())
         self._model = load_model(self.settings.model)
-        self._planner = Planner(self._model, self.settings)
+        self._planner = Planner(self._model, self.settings, self.get_namespace())
         self._states = self.follow(
             BackboneState,
             "backbone_state",

@@ -36,6 +36,7 @@ class BackbonePredictor(Shell[PredictorSettings]):
         super().__init__("backbone_predictor", PredictorSettings())
         model = load_model(self.settings.model)
         self._predictor = Predictor(model, self.settings)
+        self._predictor.marker_frames.namespace = self.get_namespace()
         self._predictor.rehearse()
         self._message = BackboneState(arc_lengths=conversions.doubles(model.readout.arc_lengths))
         self._load, self._loads = ExternalLoad(), self.publisher(ExternalLoad, LOADS)

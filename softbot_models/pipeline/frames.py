@@ -8,6 +8,7 @@ import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
+from softbot_models.pipeline.own_frames import CAPTURE
 from softbot_models.pipeline.poses import matrix_of, pose_of
 from softbot_models.pipeline.transforms import TransformBuffer, frame_name
 
@@ -20,19 +21,44 @@ def is_base(frame_id: str, base: str) -> bool:
     return not frame_id or frame_id == base or frame_name(frame_id) == frame_name(base)
 
 
-def misnamed(model: BackboneModel, frame_id: str, capture_frame: str) -> str:
-    """Return a warning if a model from data alone may publish under another frame's name.
+def shapes_frame(model: BackboneModel, frame_id: str, capture_frame: str, prefix: str) -> str:
+    """Return the name of the frame that a model's positions are in.
 
-    Its positions are in the capture frame, whatever ``frame_id`` calls it. ``capture_frame`` is
-    that frame's true name, or empty.
+    With an arm that is the base frame. A model from data alone has none, and stays in the capture
+    frame of its fit. Unless a parameter names that, it gets a name that no other frame has.
+
+    Args:
+        model: Any fitted model.
+        frame_id: The parameter. The name of a base, as its default is, names no capture frame.
+        capture_frame: The parameter; may be empty.
+        prefix: Of the predictor's own frames.
     """
-    wrong = not is_base(capture_frame, frame_id) if capture_frame else frame_id == "base_link"
-    if model.arm or not wrong:
+    if model.arm:
+        return frame_id
+    return capture_frame or (prefix + CAPTURE if "base" in frame_id.lower() else frame_id)
+
+
+def misnamed(model: BackboneModel, frame_id: str, capture_frame: str) -> str:
+    """Return why TF cannot be trusted to place the states of a model from data alone, or "".
+
+    Args:
+        model: Any fitted model.
+        frame_id: The states' frame.
+        capture_frame: The parameter of the node that asks; may be empty.
+    """
+    if model.arm:
         return ""
-    return (
-        "the model was fitted from data alone, so its positions are in the capture frame, which"
-        f" frame_id calls '{frame_id[:80]}'; set frame_id and capture_frame to its true name"
-    )
+    if frame_id.endswith(CAPTURE):
+        return (
+            "the model was fitted from data alone, so its positions are in the capture frame, whose"
+            " name is not known; give it as the predictor's capture_frame"
+        )
+    if not is_base(capture_frame, frame_id):
+        return (
+            f"the model was fitted from data alone, and its states are in '{frame_id[:80]}', but"
+            f" this node's capture_frame is '{capture_frame[:80]}'"
+        )
+    return ""
 
 
 def twist_in_base(

@@ -8,12 +8,13 @@ import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
-from softbot_models.pipeline.frames import is_base, misnamed
-from softbot_models.pipeline.own_frames import CAPTURE
+from softbot_models.pipeline.frames import is_base, shapes_frame
+from softbot_models.pipeline.own_frames import CAPTURE, frame_prefix
 from softbot_models.pipeline.predictor_settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.transforms import TransformBuffer, UnknownFrame
 from softbot_models.recordings.markers import hide_unseen
+from softbot_models.recordings.samples import BASE_FRAME
 
 _CLEARLY_NEARER = 0.5  # of the other reading's distance from the predicted markers
 _LEAST_GAIN = 0.005  # m
@@ -31,11 +32,21 @@ class MarkerFrames:
 
     def __init__(self, model: BackboneModel, transforms: TransformBuffer) -> None:
         self.note = ""  # what was done with the last markers, if their frame left a choice
+        self.namespace = ""  # the node's, with which the names of its own frames start
         self._model, self._transforms = model, transforms
         self._fitted_in_base = np.array_equal(model.capture.capture_from_base, np.eye(4))
         self._pair = ("", "")  # the markers' frame and the base's, for which the next two hold
         self._through_base: bool | None = None  # None until the two are connected
         self._compared = False
+        self._disputed = ""  # a frame_id that the last markers showed not to be the capture frame
+
+    def states_frame(self, settings: PredictorSettings) -> str:
+        """Return the name of the frame that the states are in."""
+        if self._model.arm:
+            return settings.frame_id
+        named = BASE_FRAME if settings.frame_id == self._disputed else settings.frame_id
+        prefix = frame_prefix(settings.tf_prefix, self.namespace)
+        return shapes_frame(self._model, named, settings.capture_frame, prefix)
 
     def awaits(self, stamp: int, frame_id: str, settings: PredictorSettings) -> bool:
         """Return whether markers should wait for a transform that is on its way."""
@@ -63,7 +74,7 @@ class MarkerFrames:
             settings: The predictor's.
             latest: Its last state, if there is one.
         """
-        self.note = ""
+        self.note = self._disputed = ""
         if self._as_recorded(frame_id, settings):
             return values
         if not settings.capture_frame:
@@ -72,6 +83,8 @@ class MarkerFrames:
                 self.note = (
                     f"markers in '{frame_id[:80]}' are taken to be in the capture frame of the fit"
                 )
+                if frame_id != BASE_FRAME:  # which is also what a file's markers are sent as
+                    self._disputed = settings.frame_id
                 return values
         moved = self._moved(stamp, values, frame_id, settings)
         target = self._target(settings)
@@ -110,8 +123,8 @@ class MarkerFrames:
         if self._through_base is None:
             if self._transforms.route(settings.frame_id, frame_id) is None:
                 return
-            in_doubt = misnamed(self._model, settings.frame_id, "")
-            self._through_base = self._fitted_in_base and not in_doubt
+            named = self.states_frame(settings) == settings.frame_id
+            self._through_base = self._fitted_in_base and named
         if latest is None or (self._compared and latest.mode == Mode.CORRECTED):
             return
         try:

@@ -13,6 +13,8 @@ from softbot_models.backbone import BackboneModel, planning
 from softbot_models.backbone.described_rod import check_has_arm
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline import settings as declare
+from softbot_models.pipeline.frames import shapes_frame
+from softbot_models.pipeline.own_frames import frame_prefix
 from softbot_models.pipeline.pace import Pace
 from softbot_models.pipeline.state import State
 from softbot_models.rod import Wrench
@@ -42,8 +44,11 @@ class Start(NamedTuple):
 class Planner:
     """Keeps the latest state, and refuses it when it is old or of another model."""
 
-    def __init__(self, model: BackboneModel, settings: PlannerSettings) -> None:
+    def __init__(
+        self, model: BackboneModel, settings: PlannerSettings, namespace: str = ""
+    ) -> None:
         self.model, self.settings = model, settings
+        self._prefix = frame_prefix("", namespace)
         self.latest: State | None = None
         self._heard_at, self._pace = 0.0, Pace(model)
 
@@ -109,8 +114,10 @@ class Planner:
 
     @property
     def frame_id(self) -> str:
-        """The frame of the answers."""
-        return self.latest.frame_id if self.latest else self.settings.frame_id
+        """The frame of the answers. Another model's states say nothing of it."""
+        if self.latest and self.latest.model_id == self.model.id:
+            return self.latest.frame_id
+        return shapes_frame(self.model, self.settings.frame_id, "", self._prefix)
 
     def wrenches(
         self, loads: Sequence[Sequence[Sequence[float]]], places: Sequence[float]

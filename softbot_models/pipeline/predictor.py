@@ -77,8 +77,8 @@ class Predictor:
 
     @property
     def frame_warning(self) -> str:
-        """Why the states' ``frame_id`` may be wrong, if it may."""
-        return misnamed(self.model, self._settings.frame_id, self._settings.capture_frame)
+        """Why TF cannot place the states' frame, if it cannot."""
+        return misnamed(self.model, self.marker_frames.states_frame(self._settings), "")
 
     def rehearse(self) -> None:
         """Correct a spare run, so that the first markers find the compiled code loaded."""
@@ -157,7 +157,7 @@ class Predictor:
         self._heard_at = time.monotonic()
         self.latest = State(
             stamp,
-            settings.frame_id,
+            self.marker_frames.states_frame(settings),
             model.id,
             self._resets,
             _CORRECTED if corrected else mode,

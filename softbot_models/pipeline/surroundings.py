@@ -63,7 +63,7 @@ class Surroundings:
         self._twists, self._poses = _Samples(), _Samples()
         self._moved_at: int | None = None
         self.transforms = TransformBuffer()
-        self.base_in_doubt = ""  # why the base frame's name may be another frame's, if it may
+        self.base_in_doubt = ""  # why TF cannot place the states' frame, if it cannot
         self._standing: tuple[_Message, StandingPose] | None = None
 
     def add(self, topic: str, stamp: int, values: Sequence[float], frame_id: str = "") -> None:
@@ -174,6 +174,6 @@ class Surroundings:
     def _misplaced(self, topic: str, sample: _Message, base: str, why: Exception) -> UnknownFrame:
         tally = self.transforms.tally
         return UnknownFrame(
-            f"{topic} is in the frame '{sample.frame_id[:80]}', not in the base frame"
+            f"{topic} is in the frame '{sample.frame_id[:80]}', not in the arm's frame"
             f" '{base[:80]}', and {why}" + f"; {tally.sentence()}" * bool(tally.refused)
         )
