@@ -25,8 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--amplitude",
         type=float,
         metavar="N|M",
-        help="span above it in N (default: up to 80 %% of the rest); for motors, the greatest pull from"
-        " there in m (default: up to 90 %% of pull_range)",
+        help="span above it in N (default: up to 80 %% of the rest); for motors, the greatest"
+        " pull from there in m (default: up to 90 %% of pull_range)",
     )
     add(
         "--rate-limit",
