@@ -9,9 +9,8 @@ import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
+from softbot_models.control.gate.limits import DriveLimits
 from softbot_models.values import instance, number, vector
-
-_RANGES_A_SECOND = 4.0  # the default limit of an input's rate
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class ControlOptions:
         tolerance: In m, the distance from a target at which it counts as reached.
         horizon: In s, over which a plan looks ahead; 0 to choose from the arm's response.
         move_weight: Factor of the cost of changing an input. More gives a calmer, slower loop.
+        max_following_error: For the gate: by how much a reading may differ from its command at
+            rest, beyond 8 % of that command; 0 for 3 % of the input's range.
     """
 
     min_inputs: tuple[float, ...] = ()
@@ -43,13 +44,14 @@ class ControlOptions:
     tolerance: float = 0.002
     horizon: float = 0.0
     move_weight: float = 1.0
+    max_following_error: float = 0.0
 
     def __post_init__(self) -> None:
         instance("hold_direction", self.hold_direction, bool)
         values = vars(self)
         for name in ("min_inputs", "max_inputs"):
             values[name] = vector(name, values[name])
-        for name in ("max_input_rate", "pretension"):
+        for name in ("max_input_rate", "pretension", "max_following_error"):
             values[name] = number(name, values[name], least=0)
         for name, most in (("drive_lag", 1), ("drive_delay", 1), ("horizon", 3)):
             values[name] = number(name, values[name], least=0, most=most)
@@ -65,24 +67,43 @@ class Limits(NamedTuple):
     rate: Array  # per s
 
 
-def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
-    """Return the options' limits within the model's range, or raise an InputError."""
+def drive_limits(input_range: Array, options: ControlOptions, span: Array) -> DriveLimits:
+    """Return the options' limits within a range, or raise an InputError.
+
+    Args:
+        input_range: (2, inputs), the least and the greatest inputs of a model or an arm.
+        options: Which may narrow it.
+        span: (inputs,), the width from which the defaults of rate and following error come.
+    """
     given = []
-    for name, own in zip(("min_inputs", "max_inputs"), model.input_range, strict=True):
+    for name, own in zip(("min_inputs", "max_inputs"), input_range, strict=True):
         values = np.array(getattr(options, name) or own)
         if len(values) not in (1, len(own)):
             raise InputError(f"{name} needs one value or {len(own)}, got {len(values)}")
         given.append(values)
-    low = np.maximum(given[0], model.input_range[0])
-    high = np.minimum(given[1], model.input_range[1])
+    low, high = np.maximum(given[0], input_range[0]), np.minimum(given[1], input_range[1])
+    if np.any(low > high):
+        raise InputError(
+            "no inputs lie above min_inputs, below max_inputs, and in the range of"
+            f" {input_range[0].tolist()} to {input_range[1].tolist()}"
+        )
+    rate, error = options.max_input_rate, options.max_following_error
+    return DriveLimits(low, high, rate, span, error, options.drive_lag, options.drive_delay)
+
+
+def gate_limits(model: BackboneModel, options: ControlOptions) -> DriveLimits:
+    """Return the limits that no command for this model may break, or raise an InputError."""
+    return drive_limits(model.input_range, options, np.ptp(model.input_limits(), axis=0))
+
+
+def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
+    """Return the limits of a plan, which also keeps the pretension, or raise an InputError."""
+    limits = gate_limits(model, options)
+    low = limits.low
     if model.arm and options.pretension >= model.arm.max_tensions.min():
         raise InputError(f"a pretension of {options.pretension:g} N is not under max_tension")
     if model.arm and not model.arm.motor_driven:
         low = np.maximum(low, options.pretension)
-    if np.any(low > high):
-        raise InputError(
-            "no inputs lie above min_inputs and the pretension, below max_inputs, and in the"
-            f" model's range of {model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
-        )
-    spans = np.ptp(model.input_limits(), axis=0)
-    return Limits(low, high, 0 * spans + (options.max_input_rate or _RANGES_A_SECOND * spans))
+    if np.any(low > limits.high):
+        raise InputError(f"no inputs lie above the pretension, and below {limits.high.tolist()}")
+    return Limits(low, limits.high, limits.rate)
