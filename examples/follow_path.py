@@ -4,6 +4,7 @@
 Twenty times a second it asks `solve_tensions` for the tensions of a point ahead on the path, and
 `predict_trajectory` which of several ramps to them keeps the tip nearest the path. A faster timer
 plays the chosen ramp. Both calls are asynchronous, so the monitor is heard in the meantime.
+Every command passes a CommandGate, which keeps it within the drive's limits.
 """
 
 import contextlib
@@ -18,6 +19,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
 
+from softbot_models.common import InputError
+from softbot_models.control import CommandGate, DriveLimits
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.srv import PredictTrajectory, SolveTensions
 
@@ -30,6 +33,7 @@ SILENCE = 0.3  # s without a status or a plan, which means stop
 # The reference arm's tip can reach this circle: its centre sags by 32 mm, so the circle is tilted.
 CENTRE, RADIUS, TILT = np.array([-0.0310, 0.0, 0.4902]), 0.08, 0.0775
 APPROACH = 0.15  # m of path in which the tip spirals out from its rest to the circle
+LIMITS = DriveLimits(low=np.zeros(3), high=np.full(3, 35.0))  # N
 REST = np.array([-0.032, 0.0, 0.4988])
 
 
@@ -51,6 +55,8 @@ class FollowPath(Node):
         self.predictor = self.create_client(PredictTrajectory, "predict_trajectory")
         self.create_subscription(ContactStatus, "contact_status", self.on_status, 1)
         self.create_subscription(BackboneState, "backbone_state", self.on_state, 1)
+        self.create_subscription(TendonTensions, "tension_commands", self.on_command, 100)
+        self.gate = CommandGate(LIMITS)
         self.create_timer(STEP, self.act)
         self.create_timer(0.05, self.plan)
         self.tensions = None  # the last command
@@ -61,17 +67,29 @@ class FollowPath(Node):
         self.acted_at = self.seconds()
 
     def seconds(self) -> float:
-        return self.get_clock().now().nanoseconds / 1e9
+        return self.stamp() / 1e9
+
+    def stamp(self) -> int:
+        return self.get_clock().now().nanoseconds
+
+    def on_command(self, message: TendonTensions) -> None:
+        self.gate.overhear(self.stamp(), message.tensions)
 
     def on_state(self, state: BackboneState) -> None:
-        if self.tensions is None:
-            self.tensions = np.array(state.inputs)
+        self.gate.read(self.stamp(), state.inputs)
+        if self.tensions is None and self.allowed > 0:
+            try:
+                self.tensions = self.gate.start(self.stamp())
+            except InputError as error:
+                self.get_logger().warning(f"cannot start: {error}", throttle_duration_sec=2.0)
 
     def on_status(self, status: ContactStatus) -> None:
         # The scale is the safe speed over the present one, so 1 leaves room to speed up.
         self.allowed = (
             self.top_speed if status.speed_scale >= 1 else status.speed_scale * self.speed
         )
+        if status.level != ContactStatus.OK and status.reason != ContactStatus.REASON_NEAR_LIMIT:
+            self.allowed = 0.0
         self.status_at = self.seconds()
 
     def act(self) -> None:
@@ -80,11 +98,20 @@ class FollowPath(Node):
         if self.rates is None:
             return
         silent = now - min(self.status_at, self.planned_at) > SILENCE
-        self.speed = 0.0 if silent else min(self.speed + ACCELERATION * elapsed, self.allowed)
+        if self.gate.fault:
+            self.get_logger().error(f"stopped: {self.gate.fault}", throttle_duration_sec=2.0)
+        stop = silent or self.gate.waiting or self.gate.fault
+        self.speed = 0.0 if stop else min(self.speed + ACCELERATION * elapsed, self.allowed)
         # Tensions advance with the path. So a stop holds them, and never releases them.
         self.distance += self.speed * elapsed
-        self.tensions = np.maximum(self.tensions + self.rates * self.speed * elapsed, 0.0)
-        command, target = TendonTensions(tensions=self.tensions.tolist()), PointStamped()
+        sent = self.gate.command(self.stamp(), self.tensions + self.rates * self.speed * elapsed)
+        if sent is None:
+            return
+        self.tensions = sent
+        command, target = (
+            TendonTensions(tensions=self.gate.mapping.to_message(sent)),
+            PointStamped(),
+        )
         command.header.stamp = target.header.stamp = self.get_clock().now().to_msg()
         target.header.frame_id = "base_link"
         target.point.x, target.point.y, target.point.z = path(np.array(self.distance)).tolist()

@@ -1,27 +1,41 @@
 """A controller on the simulated arm: the example on its circle, or tip_controller on any arm."""
 
+from dataclasses import asdict
+
 from launch import LaunchContext, LaunchDescription
 from launch.actions import OpaqueFunction
 
 from softbot_models.common import InputError
 from softbot_models.nodes import launching
+from softbot_models.pipeline.command_settings import CommandSettings
+
+# These beat a parameter file that names a real drive. "null" is an empty list.
+SIMULATED_DRIVE = {name: value or "null" for name, value in asdict(CommandSettings()).items()}
 
 
 def nodes(context: LaunchContext) -> list:
     given, enable = context.launch_configurations, launching.is_true(context, "enable")
     given["tip_controller"] = given["tip_controller"] or str(bool(given["arm"] or enable))
-    arm = ""
+    arm, private = "", launching.TO_SIMULATOR
     if launching.is_true(context, "tip_controller"):
         arm = launching.simulated_scene(context).arm
-        controller = launching.node(context, "tip_controller", enable_at_start=enable)
+        controller = launching.node(
+            context, "tip_controller", remappings=private, enable_at_start=enable, **SIMULATED_DRIVE
+        )
     elif given["arm"]:
         raise InputError("the example knows only the reference arm; use tip_controller:=true")
     else:
         speed = {"speed": float(given["speed"])}
-        controller = launching.process(context, "follow_path.py", parameters=[speed])
-    names = ["backbone_predictor", "backbone_planner", "contact_monitor"]
-    simulator = launching.node(context, "arm_simulator", arm=arm)
-    return [simulator, *(launching.node(context, name) for name in names), controller]
+        controller = launching.process(
+            context, "follow_path.py", parameters=[speed], remappings=private
+        )
+    return [
+        launching.node(context, "arm_simulator", remappings=private, arm=arm),
+        launching.node(context, "backbone_predictor"),
+        launching.node(context, "backbone_planner"),
+        launching.node(context, "contact_monitor", start_at_rest=True),
+        controller,
+    ]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -15,10 +15,17 @@ from softbot_models.pipeline.predictor_settings import PredictorSettings
 
 def nodes(context: LaunchContext) -> list:
     scene = launching.simulated_scene(context, launching.existing(context, "script"))
-    names = ["backbone_predictor", "deflection_server", "contact_monitor"]
-    actions = [launching.node(context, "arm_simulator", arm=scene.arm)]
-    actions += [launching.node(context, name) for name in names]
-    actions.append(launching.player(context, [scene.script, "--commands", "--loop"]))
+    private = launching.TO_SIMULATOR
+    # The script is there to raise an alarm, so its player does not hear the monitor.
+    unwatched = [*private, ("contact_status", "softbot_play/contact_status")]
+    script = [scene.script, "--commands", "--loop", "--input-topic", "none"]
+    actions = [
+        launching.node(context, "arm_simulator", remappings=private, arm=scene.arm),
+        launching.node(context, "backbone_predictor"),
+        launching.node(context, "deflection_server"),
+        launching.node(context, "contact_monitor", start_at_rest=True),
+        launching.player(context, script, remappings=unwatched),
+    ]
     if launching.is_true(context, "rviz"):
         namespace = context.launch_configurations["namespace"]
         view = ["-d", str(shipped("config/demo.rviz")), "-f", fixed_frame(context)]

@@ -12,7 +12,12 @@ from support import ROOT
 from softbot_models.cli.main import COMMANDS
 from softbot_models.pipeline.parameters import NODE_SETTINGS, read_parameters
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def rows(page, heading, first_column):

@@ -67,7 +67,7 @@ def digest(header: dict[str, Any], arrays: dict[str, Array]) -> str:
 
 def saved_id(header: dict[str, Any], arrays: dict[str, Array]) -> str:
     """Return a file's id. It comes from the file alone, so no change to the code can alter it."""
-    if "id" not in header and header["format_version"] == 1:  # as release 0.1.0 computed it
+    if "id" not in header and header["format_version"] == 1:  # as the first release computed it
         step = [arrays[name] for name in ("operator", "projection", "input_range")]
         return _sha256(repr((float(header["time_step"]), header["arm"])), step)
     found = digest(header, arrays)

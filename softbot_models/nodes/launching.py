@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from softbot_models.pipeline.demo_scene import DemoScene
 
 _USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner", "tip_controller")
+#: Commands for the simulator take a topic of their own, so that no real drive hears them.
+TO_SIMULATOR = [("tension_commands", "arm_simulator/commands")]
 
 
 def common_arguments(params_file: Path | str = "") -> list[DeclareLaunchArgument]:
@@ -69,7 +71,13 @@ def simulated_scene(context: Any, script: str = "") -> DemoScene:
     return scene
 
 
-def node(context: Any, name: str, simulated_time: bool | None = None, **given: object) -> Node:
+def node(
+    context: Any,
+    name: str,
+    simulated_time: bool | None = None,
+    remappings: Sequence[tuple[str, str]] = (),
+    **given: object,
+) -> Node:
     """Return one of our nodes, with the launch arguments applied over the parameter file.
 
     A file that the node would refuse stops the whole launch here, before anything has started.
@@ -86,12 +94,12 @@ def node(context: Any, name: str, simulated_time: bool | None = None, **given: o
     if name in _USE_MODEL and (model := existing(context, "model")):
         overrides["model"] = model
     parameters = [each for each in (file, overrides) if each]
-    return process(context, name, name=name, parameters=parameters)
+    return process(context, name, name=name, parameters=parameters, remappings=list(remappings))
 
 
-def player(context: Any, arguments: Sequence[str]) -> Node:
+def player(context: Any, arguments: Sequence[str], **options: Any) -> Node:
     """Return `softbot play` with these arguments."""
-    return process(context, "softbot", arguments=["play", *arguments])
+    return process(context, "softbot", arguments=["play", *arguments], **options)
 
 
 def process(context: Any, executable: str, **options: Any) -> Node:

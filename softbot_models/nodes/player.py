@@ -1,28 +1,24 @@
-"""Publishes a recording: as it was, with /clock, or as commands for an arm."""
+"""Publishes a recording as it was, with /clock."""
 
 from __future__ import annotations
 
-import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, TwistStamped
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
 
-from softbot_models.common import Array
 from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.follower import QUEUE_DEPTH
 from softbot_models.nodes.transform_listener import LATCHED
 from softbot_models.pipeline.own_frames import is_own_frame
-from softbot_models.recordings import Episode
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TF, TF_STATIC, TWIST, Sample
 
 _TYPES = {
@@ -33,13 +29,12 @@ _TYPES = {
     TF: TFMessage,
     TF_STATIC: TFMessage,
 }
-_PATIENCE = 8.0  # s to wait for subscribers
+PATIENCE = 8.0  # s to wait for subscribers
 # s more, for the others to find us and each other. Two nodes that miss each other's first
 # announcements meet at the next, which Fast DDS sends after 3 s.
-_DISCOVERY = 3.5
-_TICK = 0.01  # s on the wall clock, at most, between clock messages and between a ramp's steps
+DISCOVERY = 3.5
+_TICK = 0.01  # s on the wall clock, at most, between clock messages
 _LOOK_AHEAD = 2000  # samples in which the topics are looked for before the start
-_RAMP_TIME = 2.0  # s; `ros2 launch` allows five
 
 
 class Player(Node):
@@ -58,7 +53,7 @@ class Player(Node):
         clock = self.create_publisher(Clock, "/clock", 10)
         for sample in first:
             self._outlet(sample.topic, _TYPES[sample.topic])
-        self._wait_for_readers(TENSIONS, clock)
+        self._wait_for_readers(clock)
         samples, now, due = chain(first, samples), None, time.monotonic()
 
         def show(stamp: int) -> None:
@@ -83,31 +78,6 @@ class Player(Node):
             samples, due = read(), due + _TICK
         self._flush()
 
-    def command(self, episodes: Sequence[Episode]) -> None:
-        """Send the inputs in real time. If that is cut short, ramp them down to zero."""
-        outlet = self._outlet("tension_commands", TendonTensions)
-        self._wait_for_readers("tension_commands")
-        held, finished = np.zeros(episodes[0].inputs.shape[1]), False
-
-        def send(tensions: Array) -> None:
-            outlet.publish(
-                conversions.tensions_message(self.get_clock().now().nanoseconds, tensions)
-            )
-
-        try:
-            for due, tensions in self._schedule(episodes):
-                if not self._sleep_until(due):
-                    break
-                send(held := tensions)
-            else:
-                finished = True
-        finally:
-            if not finished and held.any():
-                for phase in np.linspace(0, math.pi, round(_RAMP_TIME / _TICK) + 1)[1:]:
-                    time.sleep(_TICK)
-                    send(held * (1 + math.cos(phase)) / 2)
-            self._flush()
-
     def _send(self, sample: Sample) -> None:
         outlet = self._outlet(sample.topic, _TYPES[sample.topic])
         if sample.topic not in (TF, TF_STATIC):
@@ -120,38 +90,27 @@ class Player(Node):
                 transforms = list(self._static.values())
             outlet.publish(TFMessage(transforms=transforms))
 
-    def _schedule(self, episodes: Sequence[Episode]) -> Iterator[tuple[float, Array]]:
-        start = time.monotonic()
-        while True:
-            for episode in episodes:
-                offsets = (episode.times - episode.times[0]) / self._rate
-                yield from zip(start + offsets, episode.inputs, strict=True)
-                start += offsets[-1] + _TICK
-            if not self._loop:
-                return
-
     def _outlet(self, topic: str, message_type: type) -> Any:
         if topic not in self._outlets:
             profile = LATCHED if topic == TF_STATIC else QUEUE_DEPTH
             self._outlets[topic] = self.create_publisher(message_type, topic, profile)
         return self._outlets[topic]
 
-    def _wait_for_readers(self, topic: str, clock: Any = None) -> None:
-        """Wait for a reader of any input, and for the readers of ``clock`` if one is given."""
-        deadline = time.monotonic() + _PATIENCE
+    def _wait_for_readers(self, clock: Any) -> None:
+        """Wait for a reader of any input, and for the readers of ``clock``."""
+        deadline = time.monotonic() + PATIENCE
         outlets = [each for name, each in self._outlets.items() if name not in (TF, TF_STATIC)]
         if not self._wait(lambda: any(o.get_subscription_count() for o in outlets), deadline):
-            self._warn_unheard(topic)
+            self._warn_unheard(TENSIONS)
             return
         own = int(self.get_parameter("use_sim_time").value)  # then this node reads /clock too
-        if clock and not self._wait(lambda: clock.get_subscription_count() > own, deadline):
+        if not self._wait(lambda: clock.get_subscription_count() > own, deadline):
             self._warn_unheard("/clock", "; start the nodes with use_sim_time:=true")
-        self._sleep_until(time.monotonic() + _DISCOVERY)
-        if clock:  # a reader can be in the graph before it is connected
-            self._wait(
-                lambda: clock.get_subscription_count() >= self.count_subscribers(clock.topic_name),
-                deadline + _DISCOVERY,
-            )
+        self._sleep_until(time.monotonic() + DISCOVERY)
+        self._wait(  # a reader can be in the graph before it is connected
+            lambda: clock.get_subscription_count() >= self.count_subscribers(clock.topic_name),
+            deadline + DISCOVERY,
+        )
 
     def _wait(self, condition: Callable[[], bool], deadline: float) -> bool:
         """Return whether the condition came true before the deadline or a stop."""

@@ -6,17 +6,20 @@ from geometry_msgs.msg import PoseStamped
 from std_srvs.srv import SetBool
 
 from softbot_models.backbone import load_model
+from softbot_models.backbone.estimation.load import NO_MARKERS
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Level
 from softbot_models.contact.forces import Forces
-from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
+from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
 from softbot_models.nodes import conversions
+from softbot_models.nodes.command_outlet import CommandOutlet
 from softbot_models.nodes.path_server import PathServer
 from softbot_models.nodes.shell import Shell
 from softbot_models.nodes.transform_listener import TransformListener
 from softbot_models.pipeline.controller_settings import ControllerSettings
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.interlock import STATES, STATUSES
+from softbot_models.pipeline.load_stream import LOADS
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.pipeline.supervisor import Supervisor
 from softbot_models.pipeline.tip_goal import Goal
@@ -31,7 +34,9 @@ class TipController(Shell[ControllerSettings]):
     def __init__(self) -> None:
         super().__init__("tip_controller", ControllerSettings())
         self._supervisor = Supervisor(load_model(self.settings.model), self.settings)
-        self._commands = self.publisher(TendonTensions, "tension_commands", 10)
+        self._commands = CommandOutlet(self, self.settings, self.guarded(self._supervisor.overhear))
+        self._load_stamp, self._load = 0, NO_MARKERS
+        self.follow(ExternalLoad, LOADS, self._on_load, depth=1)
         # Only the newest of each counts. Of two that wait, the older subscription's comes first.
         self._inputs = {
             STATUSES: self.follow(ContactStatus, STATUSES, self._on_status, depth=1),
@@ -63,8 +68,14 @@ class TipController(Shell[ControllerSettings]):
         self._supervisor.enable(False)
         return self._paths.busy
 
+    def _on_load(self, message: ExternalLoad) -> None:
+        self._load_stamp, self._load = header_stamp(message), conversions.read_load(message)
+
     def _on_state(self, message: BackboneState) -> None:
-        self._send(self._supervisor.on_state(conversions.read_state(message), self.now()))
+        state = conversions.read_state(message)
+        if abs(state.stamp - self._load_stamp) <= self.settings.timeout * 1e9:
+            state = state._replace(load=self._load)
+        self._send(self._supervisor.on_state(state, self.now()))
 
     def _on_status(self, message: ContactStatus) -> None:
         """A level or a reason that this release lacks becomes one that means hold."""
@@ -92,4 +103,4 @@ class TipController(Shell[ControllerSettings]):
 
     def _send(self, inputs: Array | None) -> None:
         if inputs is not None:
-            self._commands.publish(conversions.tensions_message(self.now(), inputs))
+            self._commands.send(inputs, self._supervisor.controller.period)

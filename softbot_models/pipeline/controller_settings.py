@@ -6,11 +6,12 @@ from dataclasses import dataclass, fields
 
 from softbot_models.control import ControlOptions
 from softbot_models.pipeline import settings as declare
+from softbot_models.pipeline.command_settings import CommandSettings
 from softbot_models.pipeline.settings import flag, listed, real
 
 
 @dataclass(frozen=True)
-class ControllerSettings(declare.Settings):
+class ControllerSettings(CommandSettings):
     """Each field of ``ControlOptions``, and what the node adds to them."""
 
     model: str = declare.model_path()
@@ -19,6 +20,9 @@ class ControllerSettings(declare.Settings):
     min_inputs: tuple[float, ...] = listed("N or m: one, or one each; empty for the model's least.")
     max_inputs: tuple[float, ...] = listed("The same for the greatest inputs.")
     max_input_rate: float = real(0.0, "N/s or m/s of each input; 0 for four times its range.")
+    max_following_error: float = real(
+        0.0, "N or m from a command to its reading, beyond 8 % of it; 0 for 3 % of its range."
+    )
     pretension: float = real(1.0, "N that each tendon keeps.")
     drive_lag: float = real(0.0, "Seconds: the drive's first-order time constant.", most=1)
     drive_delay: float = real(0.0, "Seconds of its dead time, beyond one control period.", most=1)

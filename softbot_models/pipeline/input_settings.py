@@ -13,7 +13,7 @@ from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, TENSIONS
 
 _FLAG = re.compile(r"--(tension|tendon|marker|receive)-(\w+)")
-_TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+TOPIC_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class InputSettings(declare.Settings):
                 raise InputError(f"{name} has an entry twice: {list(entries)}")
             object.__setattr__(self, name, entries)
         for topic in (*self.tension_topics, *self.marker_topics):
-            if not _TOPIC.fullmatch(topic):
+            if not TOPIC_NAME.fullmatch(topic):
                 raise InputError(f"'{topic}' in tension_topics or marker_topics is no topic's name")
 
     @cached_property

@@ -14,6 +14,7 @@ if not shutil.which("ros2"):
     pytest.skip("the ros2 command is not installed", allow_module_level=True)
 
 from geometry_msgs.msg import PointStamped
+from std_msgs.msg import Float64MultiArray
 
 from softbot_models.backbone import save_model
 from softbot_models.files import shipped
@@ -89,19 +90,21 @@ def test_the_main_launch_takes_a_model_and_parameters(graph, data_model, tmp_pat
 )
 def test_the_demo_and_the_replay_raise_and_clear_an_alarm(graph, name, arguments, number):
     statuses = graph.listen(ContactStatus, "contact_status")
+    real_drive = graph.listen(TendonTensions, "tension_commands")
     process = launch(graph, name, limit_file(graph), *arguments)
     for level in (ContactStatus.ERROR, ContactStatus.OK):
         graph.until(lambda wanted=level: statuses and statuses[-1].level == wanted)
-    assert statuses[-1].force_limit == 90
+    assert statuses[-1].force_limit == 90 and not real_drive
     end(graph, process, number)
 
 
 def test_the_controller_launch_moves_the_arm(graph):
     targets = graph.listen(PointStamped, "target")
     statuses = graph.listen(ContactStatus, "contact_status")
+    real_drive = graph.listen(TendonTensions, "tension_commands")
     process = launch(graph, "controller.launch.py", limit_file(graph))
     graph.until(lambda: statuses and targets and targets[-1].point.y > 0.03)
-    assert statuses[-1].force_limit == 90
+    assert statuses[-1].force_limit == 90 and not real_drive
     end(graph, process, signal.SIGINT)
 
 
@@ -114,12 +117,15 @@ def test_the_controller_launch_moves_the_arm(graph):
     ],
 )
 def test_a_launch_enables_the_tip_controller_only_on_request(graph, name, arguments, enabled):
-    commands = graph.listen(TendonTensions, "tension_commands")
-    patient = "tip_controller: {ros__parameters: {timeout: 3600}}"  # for a busy machine
+    commands = graph.listen(TendonTensions, "arm_simulator/commands")
+    real_drive = graph.listen(Float64MultiArray, "drive")
+    drive = "command_topic: drive, command_type: Float64MultiArray, command_offset: [1.0]"
+    patient = f"tip_controller: {{ros__parameters: {{timeout: 3600, {drive}}}}}"  # a busy machine
     process = launch(graph, name, limit_file(graph, more=patient), *arguments)
     graph.until(lambda: graph.health("tip_controller")[1] and (commands or not enabled))
     assert graph.health("tip_controller")[1].startswith("disabled") != enabled
     assert {len(each.tensions) for each in commands} == ({6} if enabled else set())
+    assert not real_drive and all(max(each.tensions) < 0.1 for each in commands)
     end(graph, process, signal.SIGINT)
 
 

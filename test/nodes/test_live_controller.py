@@ -16,8 +16,10 @@ from action_msgs.msg import GoalStatus
 from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, Vector3
 from ros_support import PATIENCE, PathClient, clock_message, start_the_controller
 from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Float64MultiArray
 from support import SECOND, STEP
 from tf2_msgs.msg import TFMessage
+from trajectory_msgs.msg import JointTrajectory
 
 from softbot_models.msg import BackboneState, ContactStatus, Push, TendonTensions
 from softbot_models.nodes import conversions
@@ -34,7 +36,7 @@ PARAMETERS = {"use_sim_time": True, "merge_window": 0, "watchdog": 3600, "max_in
 class Loop:
     """Each step of the clock waits for the nodes, however slow they are."""
 
-    def __init__(self, graph):
+    def __init__(self, graph, **parameters):
         self.graph, self.now = graph, SECOND
         self.markers = graph.listen(PoseArray, "markers")
         self.states = graph.listen(BackboneState, "backbone_state")
@@ -42,7 +44,7 @@ class Loop:
         self.commands = graph.listen(TendonTensions, "tension_commands")
         self.clock = graph.node.create_publisher(Clock, "/clock", 10)
         self.awaited = []
-        self.processes = start_the_controller(graph, self.step, **PARAMETERS)
+        self.processes = start_the_controller(graph, self.step, **PARAMETERS, **parameters)
         self.client = PathClient(graph)
         self.awaited = [self.markers, self.states, self.statuses]
 
@@ -208,6 +210,37 @@ def test_the_action_gives_feedback_and_a_result_and_can_be_cancelled_or_replaced
     loop.processes["tip_controller"].send_signal(signal.SIGINT)
     graph.until(ended.done)
     assert "shut down" in ended.result().result.message
+
+
+@pytest.mark.parametrize("kind", [Float64MultiArray, JointTrajectory], ids=lambda k: k.__name__)
+def test_it_reaches_a_target_through_a_drives_own_message_and_yields_to_others(graph, kind):
+    """The test is the drive: it takes the message as ros2_control's controllers would."""
+    mapping = {"command_order": ["c", "a", "b"], "command_scale": [2, -2, 4], "command_offset": 9}
+    names = {"command_topic": "drive/commands", "command_joints": ["a", "b", "c"]}
+    loop = Loop(graph, command_type=kind.__name__, **names, **mapping)
+    to_arm, heard = graph.publisher(TendonTensions, "tension_commands"), []
+
+    def drive(message):
+        heard.append(message)
+        if kind is JointTrajectory:
+            (point,) = message.points
+            assert message.joint_names == ["a", "b", "c"] and not header_stamp(message)
+            assert point.time_from_start.nanosec == 2 * STEP and not point.velocities
+        a, b, c = np.array(point.positions if kind is JointTrajectory else message.data) - 9
+        to_arm.publish(conversions.tensions_message(loop.now, [c / 2, -a / 2, b / 4]))
+
+    graph.node.create_subscription(kind, "drive/commands", drive, 10)
+    other = graph.publisher(kind, "drive/commands")
+    loop.enable()
+    ended = loop.client.send(LEFT)
+    loop.until(ended.done)
+    assert ended.result().result.success and np.linalg.norm(loop.tip - LEFT) < 2e-3
+    loop.awaited.pop()
+    graph.until(loop.says("another publisher"), lambda: other.publish(heard[0]))
+    graph.spin(0.1)
+    count = len(heard)
+    loop.run(10)
+    assert len(heard) == count
 
 
 @pytest.mark.parametrize("arm", [(), ("--arm", "two_sections")], ids=["reference", "motors"])

@@ -56,10 +56,12 @@ def test_it_sends_nothing_until_enabled_and_forgets_earlier_targets(model):
 def test_it_never_starts_from_old_inputs_and_does_not_follow_measured_ones_down(rig):
     rig.supervisor.enable(False)
     rig.run(40, state=lambda _: None)
+    with pytest.raises(InputError, match=r"backbone_state is 0\.4 s old"):
+        rig.supervisor.enable(True)
+    assert not len(rig.run(3, state=lambda s: s._replace(inputs=0.9 * s.inputs)))
     rig.supervisor.enable(True)
-    assert not len(rig.run(3, state=lambda _: None)) and "present inputs" in rig.health.message
     commands = rig.run(10, state=lambda s: s._replace(inputs=0.9 * s.inputs))
-    assert commands == pytest.approx(np.full((10, 3), 3.6))
+    assert commands.tolist() == [START] * 10
 
 
 @pytest.mark.parametrize(
