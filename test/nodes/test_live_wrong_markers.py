@@ -12,9 +12,10 @@ from softbot_models.backbone.stream import Stream
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import markers_message, tensions_message
+from softbot_models.pipeline.sight import Sight
 
 
-def test_a_frozen_body_and_a_clock_ahead_are_reported_while_they_last(graph, model):
+def test_a_frozen_body_a_clock_ahead_and_a_loss_are_reported_while_they_last(graph, model):
     graph.start("backbone_predictor", max_gap=60.0)
     graph.start("contact_monitor")
     statuses = graph.listen(ContactStatus, "contact_status")
@@ -42,6 +43,11 @@ def test_a_frozen_body_and_a_clock_ahead_are_reported_while_they_last(graph, mod
     graph.until(all_right, send)
     graph.until(lambda: reported("s ahead of the tensions"), lambda: send(lead=8 * SECOND // 10))
     graph.until(all_right, send)
+    unseen = graph.feed(tensions, [5, 5, 5])
+    graph.until(lambda: reported(Sight.LOST.value), unseen)
+    assert graph.set("backbone_predictor", "use_markers", False).successful
+    graph.until(lambda: Sight.of(statuses[-1].message) is Sight.OFF, unseen)
+    graph.until(lambda: statuses[-1].level == Level.OK, unseen)
     assert graph.set("backbone_predictor", "payload", 0.01).successful
 
 

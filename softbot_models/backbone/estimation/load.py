@@ -19,7 +19,7 @@ class Cause(IntEnum):
     TOUCH = 2
     PAYLOAD = 3
     TENDON = 4
-    MARKERS = 5  # they are wrong, or fit no shape of the arm
+    MARKERS = 5  # they are wrong or lost, or fit no shape of the arm
 
 
 class Load(NamedTuple):
