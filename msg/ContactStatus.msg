@@ -13,7 +13,7 @@ uint8 REASON_OVER_LIMIT=2      # the force reached the limit
 uint8 REASON_HELD=3            # an earlier ERROR is held until ~/reset
 uint8 REASON_OUT_OF_RANGE=4    # the model is outside its range
 uint8 REASON_PAST_PLATE=5      # the predicted shape passes through the plate
-uint8 REASON_RESTARTED=6       # the predictor restarted, so the forces may lack the arm's motion
+uint8 REASON_RESTARTED=6       # the predictor started anew, so the forces may lack the arm's motion
 uint8 REASON_PLATE_FRAME=7     # a transform for the plate's pose is missing, so the plate may be anywhere
 uint8 REASON_NO_INPUT=10       # nothing has arrived yet
 uint8 REASON_OLD_INPUT=11      # the latest input is too old on the node's clock
@@ -28,7 +28,7 @@ uint8 REASON_CARRIER_FRAME=19  # a transform for the carrier's twist is missing
 uint8 REASON_TOUCH=20          # the markers show a force from outside
 uint8 REASON_PAYLOAD=21        # the markers show a mass at the tip that the predictor was not told of
 uint8 REASON_TENDON_FAULT=22   # a tendon does not pull as its input says
-uint8 REASON_MARKERS=23        # the markers are wrong, so a touch would not be seen
+uint8 REASON_MARKERS=23        # the markers are wrong or lost, so a touch would not be seen
 uint8 REASON_UNEXPLAINED=24    # markers and model disagree, and nothing explains it
 uint8 REASON_NO_LOAD=25        # the state's external_load is missing, so a touch may go unreported
 
