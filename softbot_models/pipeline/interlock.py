@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.controller_settings import ControllerSettings
@@ -25,6 +26,7 @@ _AFTER_RESTART = 500_000_000  # ns in which markers can correct the rest that a 
 # m that the tip may be sent on unseen. A hand may be stopping it, and the arm springs that far when
 # the hand lets go.
 _BLIND_TRAVEL = 0.02
+_HEAVIER = 1.25  # times a payload's weight, from which its force is that of something holding on
 # A payload is a known load. Without the plate's pose the bound holds for any plate. An arm outside
 # the model's range could never return to it if the inputs were held.
 _HARMLESS = (
@@ -62,6 +64,8 @@ class Interlock:
         self._needs_markers = False  # kept here too, since predictor and monitor may both restart
         self._last_seen: deque[State] = deque(maxlen=1000)  # from about the last markers on
         self._strayed = False  # whether the tip has gone too far since then
+        self._payload = 0.0  # kg, as the present load was first weighed
+        self._restrained = False
 
     @property
     def watched(self) -> bool:
@@ -86,6 +90,7 @@ class Interlock:
         timeout = self._pace.patience(self.settings.timeout)
         self._pace.update(state.stamp)
         self._follow_markers(state)
+        self._follow_payload(state.load)
         if previous is None:
             return
         step = state.stamp - previous.stamp
@@ -124,6 +129,9 @@ class Interlock:
         if status.level > Level.WARN or status.reason not in _HARMLESS:
             text = f"the monitor says {status.level.name}: {status.message or status.reason.name}"
             return Hold(max(status.level, Level.WARN), status.reason.name, text)
+        if self._restrained:
+            text = "the load has grown as the arm pulled; let go of it, or set the right `payload`"
+            return Hold(Level.WARN, "restrained", text)
         if status.stamp < self._judged_by:
             return Hold(Level.WARN, "interrupted", self._interruption)
         if self._sight is Sight.OVERDUE:
@@ -148,6 +156,15 @@ class Interlock:
         seen.append(state)
         while not 0 <= state.stamp - seen[0].stamp <= LEAST_PAUSE:
             seen.popleft()
+
+    def _follow_payload(self, load: Load) -> None:
+        """A hand that holds the tip down passes for a payload, but its force grows."""
+        if load.all_clear or self._sight is Sight.OFF:
+            self._payload, self._restrained = 0.0, False
+        elif load.cause == Cause.PAYLOAD and (arm := self._model.arm):
+            self._payload = self._payload or load.payload
+            excess = load.force - _HEAVIER * self._payload * np.array(arm.gravity)
+            self._restrained |= bool(excess.dot(arm.gravity) > 0)
 
     def _unheard(self, topic: str) -> bool:
         return time.monotonic() - self._heard_at[topic] > self._pace.patience(

@@ -301,3 +301,22 @@ def test_predictor_and_monitor_restart_together_in_mid_swing(model):
     loop.tips = loop.tips[-2:]
     loop.run(0.1)
     assert loop.run(1) <= {FINE} and loop.top_speed < SAFE_SPEED
+
+
+def test_a_hand_that_passes_for_a_payload_is_not_pulled_against(model):
+    loop = Loop(model)
+    loop.go([0.06, 0, 0.495])
+    loop.run(0.25)
+    loop.grip = loop.tips[-1]
+    assert (Level.WARN, Reason.PAYLOAD) in loop.run(3)
+    loop.grip = None
+    loop.run(2.5)
+    assert loop.top_speed < SAFE_SPEED and loop.outcomes[0].success
+
+
+def test_a_payload_that_markers_have_weighed_is_carried_to_the_target(model):
+    loop = Loop(model)
+    loop.arm.push([-0.1, 0, 0], model.arm.length, 60)
+    loop.run(3)
+    loop.go([0.03, 0.06, 0.495])
+    assert loop.run(1.8) == {(Level.WARN, Reason.PAYLOAD)} and loop.outcomes[0].success
