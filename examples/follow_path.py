@@ -60,6 +60,7 @@ class FollowPath(Node):
         self.create_timer(STEP, self.act)
         self.create_timer(0.05, self.plan)
         self.tensions = None  # the last command
+        self.frame_id = ""  # of the states
         self.rates = None  # N per metre of path, from the last plan
         self.distance = self.speed = 0.0
         self.allowed = 0.0  # m/s
@@ -76,6 +77,7 @@ class FollowPath(Node):
         self.gate.overhear(self.stamp(), message.tensions)
 
     def on_state(self, state: BackboneState) -> None:
+        self.frame_id = state.header.frame_id
         self.gate.read(self.stamp(), state.inputs)
         if self.tensions is None and self.allowed > 0:
             try:
@@ -113,7 +115,7 @@ class FollowPath(Node):
             PointStamped(),
         )
         command.header.stamp = target.header.stamp = self.get_clock().now().to_msg()
-        target.header.frame_id = "base_link"
+        target.header.frame_id = self.frame_id
         target.point.x, target.point.y, target.point.z = path(np.array(self.distance)).tolist()
         self.commands.publish(command)
         self.targets.publish(target)

@@ -41,7 +41,7 @@ class ControllerSettings(CommandSettings):
     )
     watchdog: float = real(1.0, "Seconds on the wall clock without either.", above=0, most=3600)
     capture_frame: str = declare.text(
-        "", "As the predictor's; needed if a model from data alone was fitted in `base_link`."
+        "", "If set, a model from data alone takes transforms only for states in this frame."
     )
 
     @property

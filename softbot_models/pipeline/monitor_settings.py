@@ -60,7 +60,7 @@ class MonitorSettings(declare.Settings):
         0.05, "The same in m RMS of the markers, for a model that knows no forces.", least=1e-6
     )
     capture_frame: str = text(
-        "", "As the predictor's; needed if a model from data alone was fitted in `base_link`."
+        "", "If set, a model from data alone takes transforms only for states in this frame."
     )
 
     def __post_init__(self) -> None:
