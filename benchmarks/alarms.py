@@ -7,9 +7,9 @@ from common import show
 
 from softbot_models.backbone import load_model
 from softbot_models.contact.alarm import Level
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor
 
 MODEL, RNG = load_model(), np.random.default_rng(0)
 

@@ -12,7 +12,7 @@ from ros_support import Graph, PathClient, start_the_controller
 
 from softbot_models.action import FollowTipPath
 from softbot_models.msg import TendonTensions
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 from softbot_models.rod import load_arm, simulate
 
 # The reference arm's tip can reach this circle: its centre sags by 32 mm, so the circle is tilted.

@@ -17,7 +17,7 @@ from softbot_models.backbone.evaluation import evaluate
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.stability import rough_inputs
 from softbot_models.files import shipped
-from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
 

@@ -17,12 +17,12 @@ from support import MOTOR_ARM
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.files import shipped
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.recordings.samples import PLATE, TWIST
 from softbot_models.rod import Rod, Simulator, equilibrium, load_arm
 from softbot_models.rod.impact import simulate_impact

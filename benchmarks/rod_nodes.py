@@ -11,7 +11,7 @@ from ros_support import Graph
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.rod_dynamics import rod_model
+from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.msg import ContactStatus, TendonTensions
 from softbot_models.rod import load_arm
 from softbot_models.srv import Linearize, SolveTensions

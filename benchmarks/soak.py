@@ -19,7 +19,7 @@ from ros_support import Graph
 from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import markers_message, tensions_message
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 from softbot_models.srv import EvaluateImpact, PredictDeflection
 
 BAD = ([math.nan, 0, 0], [1.0], [], [1e30, 0, 0])

@@ -18,8 +18,8 @@ from common import ROOT, alternate, resident_megabytes, show
 from softbot_models.backbone import load_model
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.planning import predict_trajectory, rest_state
-from softbot_models.pipeline.parameters import NODE_SETTINGS
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
+from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.recordings import Episode
 from softbot_models.rod import load_arm
 

@@ -7,7 +7,7 @@ from launch.actions import OpaqueFunction
 
 from softbot_models.common import InputError
 from softbot_models.nodes import launching
-from softbot_models.pipeline.command_settings import CommandSettings
+from softbot_models.pipeline.parameters.command_settings import CommandSettings
 
 # These beat a parameter file that names a real drive. "null" is an empty list.
 SIMULATED_DRIVE = {name: value or "null" for name, value in asdict(CommandSettings()).items()}

@@ -8,9 +8,9 @@ from launch_ros.utilities import prefix_namespace
 from softbot_models.backbone import load_model
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
-from softbot_models.pipeline.own_frames import UPRIGHT, frame_prefix
-from softbot_models.pipeline.parameters import read_parameters
-from softbot_models.pipeline.predictor_settings import PredictorSettings
+from softbot_models.pipeline.frames.own_frames import UPRIGHT, frame_prefix
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
+from softbot_models.pipeline.predictor.settings import PredictorSettings
 
 
 def nodes(context: LaunchContext) -> list:

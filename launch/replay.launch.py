@@ -9,12 +9,16 @@ from launch_ros.utilities import prefix_namespace
 
 from softbot_models.files import shipped
 from softbot_models.nodes import launching
-from softbot_models.nodes.bag_player import rosbag2_command, rosbag2_parameters, softbot_playback
 from softbot_models.nodes.runner import PARENT_VARIABLE
-from softbot_models.pipeline.input_settings import InputSettings
-from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.nodes.support.bag_player import (
+    rosbag2_command,
+    rosbag2_parameters,
+    softbot_playback,
+)
+from softbot_models.pipeline.parameters.input_settings import InputSettings
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
 from softbot_models.recordings import ReadOptions
-from softbot_models.recordings.bag import is_bag
+from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.values import number
 
 NODES = ("backbone_predictor", "contact_monitor")

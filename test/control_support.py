@@ -9,9 +9,9 @@ from support import SECOND
 
 from softbot_models.contact.alarm import Level
 from softbot_models.control import ControlOptions, TipController
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.status import Reason
 from softbot_models.rod import Rod, Simulator, equilibrium
 from softbot_models.rod.dynamics import stages_for

@@ -25,8 +25,8 @@ from support import ROOT
 from softbot_models.action import FollowTipPath
 from softbot_models.nodes.conversions import pose, tensions_message
 from softbot_models.nodes.runner import PARENT_VARIABLE
-from softbot_models.pipeline.parameters import NODE_SETTINGS
-from softbot_models.recordings.messages import header_stamp, marker_values
+from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
+from softbot_models.recordings.messages.fields import header_stamp, marker_values
 
 PATIENCE = 120  # s after which a wait fails. No test that passes depends on it.
 ASK_AGAIN = 3  # s without a reply, after which a request is repeated

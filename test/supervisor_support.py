@@ -3,13 +3,13 @@
 import numpy as np
 from support import SECOND, STEP
 
-from softbot_models.pipeline.controller_settings import ControllerSettings
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.predictor import Predictor, PredictorSettings
-from softbot_models.pipeline.simulated_arm import SimulatedArm, SimulatorSettings
-from softbot_models.pipeline.supervisor import Supervisor
-from softbot_models.pipeline.tip_goal import Goal
+from softbot_models.pipeline.controller.settings import ControllerSettings
+from softbot_models.pipeline.controller.supervisor import Supervisor
+from softbot_models.pipeline.controller.tip_goal import Goal
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, SimulatorSettings
 
 
 class Rig:

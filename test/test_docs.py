@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 from softbot_models.cli.main import COMMANDS
-from softbot_models.pipeline.parameters import NODE_SETTINGS, read_parameters
+from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS, read_parameters
 
 PAGES = [
     ROOT / "README.md",

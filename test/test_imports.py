@@ -14,8 +14,8 @@ LAYERS = [
     {"pipeline"},
     {"control"},
     {"backbone", "contact", "deflection"},
-    {"rod", "koopman", "recordings"},
-    {"values", "compiling"},
+    {"rod", "koopman", "recordings", "actuators"},
+    {"values", "compiling", "differences", "parameters"},
     {"files"},
     {"common"},
 ]

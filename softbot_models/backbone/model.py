@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.energy import ArmEnergy
+from softbot_models.backbone.dynamics.base import Dynamics, Readout
+from softbot_models.backbone.dynamics.energy import ArmEnergy
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.error_model import ErrorModel, Thresholds
-from softbot_models.backbone.interfaces import Dynamics, Readout
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
-from softbot_models.backbone.model_contents import contents, digest
+from softbot_models.backbone.io.contents import contents, digest
 from softbot_models.backbone.sampling import (
     grid_inputs,
     interpolated_inputs,

@@ -12,7 +12,7 @@ from pathlib import Path
 from softbot_models.common import InputError
 from softbot_models.files import PathLike, check_writable, same_file, shipped
 from softbot_models.recordings import Episode, ReadOptions, TensionMap, read_recording
-from softbot_models.recordings.bag_files import is_bag
+from softbot_models.recordings.bags.files import is_bag
 from softbot_models.recordings.options import METRES, NANOSECONDS
 
 # The options of all commands that name files, and the shipped files that stand in for two of them.

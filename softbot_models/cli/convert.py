@@ -12,12 +12,12 @@ from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments
 from softbot_models.cli.convert_summary import describe
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
-from softbot_models.recordings.bag import is_bag
+from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.rows import on_common_rows
 from softbot_models.recordings.samples import MARKERS
-from softbot_models.recordings.sources import find_sources
+from softbot_models.recordings.selection.sources import find_sources
 
 _IN_NO_EPISODE = "samples of markers in no episode, as before the first input or after the last"
 

@@ -11,8 +11,8 @@ import numpy as np
 from softbot_models.cli import output
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
-from softbot_models.recordings.sources import Source
-from softbot_models.recordings.text_files import EARLIEST_DATE
+from softbot_models.recordings.csv.text import EARLIEST_DATE
+from softbot_models.recordings.selection.sources import Source
 
 _MAX_LISTED = 10
 

@@ -23,9 +23,9 @@ from softbot_models.common import require_numba
 from softbot_models.contact.alarm import Level
 from softbot_models.control.controller import shortest_period
 from softbot_models.files import shipped
-from softbot_models.nodes.processes import keep_traffic_local, running
 from softbot_models.nodes.runner import Stop, ros
-from softbot_models.pipeline.demo_scene import EXAMPLE, DemoScene, demo_push, demo_scene
+from softbot_models.nodes.support.processes import keep_traffic_local, running
+from softbot_models.pipeline.simulator.demo_scene import EXAMPLE, DemoScene, demo_push, demo_scene
 from softbot_models.recordings import read_recording
 from softbot_models.rod import load_arm
 from softbot_models.values import number
@@ -91,7 +91,7 @@ def _started(
 def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     with _started(scene, demo_control.NODES, *demo_control.ROS_ARGUMENTS) as (namespace, ended):
         from softbot_models.nodes.control_demo import ControlDemo
-        from softbot_models.nodes.leaving import leave
+        from softbot_models.nodes.support.leaving import leave
 
         model, problem = load_model(scene.model), _NOT_STARTED
         demo = ControlDemo(namespace, lambda: bool(stop or ended()), shortest_period(model))
@@ -109,7 +109,7 @@ def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop)
 def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     with _started(scene, _NODES) as (namespace, ended):
         from softbot_models.nodes.demo import Demo
-        from softbot_models.nodes.leaving import leave
+        from softbot_models.nodes.support.leaving import leave
 
         demo = Demo(namespace, lambda: bool(stop or ended()))
         problem = _perform(demo, scene, duration)

@@ -11,7 +11,7 @@ import numpy as np
 from softbot_models.cli import output
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Level
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 
 if TYPE_CHECKING:
     from softbot_models.nodes.control_demo import ControlDemo

@@ -10,7 +10,12 @@ import numpy as np
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.cli import arguments
 from softbot_models.cli.output import input_unit
-from softbot_models.pipeline.script_pace import ALLOWED_BOUND, MONITOR, paced_script, peak_bound
+from softbot_models.pipeline.simulator.script_pace import (
+    ALLOWED_BOUND,
+    MONITOR,
+    paced_script,
+    peak_bound,
+)
 from softbot_models.recordings import write_csv
 from softbot_models.rod import load_arm
 

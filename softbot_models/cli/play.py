@@ -16,10 +16,10 @@ from softbot_models.control import CommandGate, DriveLimits
 from softbot_models.control.gate.script import ScriptRun
 from softbot_models.control.options import drive_limits
 from softbot_models.nodes.runner import Stop, ros
-from softbot_models.pipeline.command_settings import CommandSettings
-from softbot_models.pipeline.controller_settings import ControllerSettings
-from softbot_models.pipeline.input_settings import InputSettings
-from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.controller.settings import ControllerSettings
+from softbot_models.pipeline.parameters.command_settings import CommandSettings
+from softbot_models.pipeline.parameters.input_settings import InputSettings
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.recordings.reading import read_samples
 from softbot_models.rod import load_arm
@@ -56,8 +56,8 @@ def run(options: Namespace) -> int:
     if given := [name for name in _FOR_COMMANDS if getattr(options, name)]:
         raise InputError(f"--{given[0].replace('_', '-')} needs --commands")
     with ros(options.ros_arguments):
-        from softbot_models.nodes.leaving import leave
         from softbot_models.nodes.player import Player
+        from softbot_models.nodes.support.leaving import leave
 
         player = Player(stop, rate, options.loop)
         player.play(lambda: read_samples(options.recording, replace(reading, transforms=True)))
@@ -68,7 +68,7 @@ def run(options: Namespace) -> int:
 def _command(options: Namespace, episodes: Sequence[Episode], rate: float, stop: Stop) -> int:
     with ros(options.ros_arguments):
         from softbot_models.nodes.commander import Commander
-        from softbot_models.nodes.leaving import leave
+        from softbot_models.nodes.support.leaving import leave
 
         node = Commander(stop)
         try:

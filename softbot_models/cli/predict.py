@@ -9,7 +9,7 @@ from softbot_models.backbone import load_model
 from softbot_models.cli import arguments
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_csv
-from softbot_models.recordings.csv_header import MAX_MARKERS
+from softbot_models.recordings.csv.header import MAX_MARKERS
 from softbot_models.values import integer
 
 

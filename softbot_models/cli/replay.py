@@ -14,21 +14,21 @@ from softbot_models.backbone import load_model
 from softbot_models.cli import arguments, output
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
-from softbot_models.pipeline.audit import MOST, NEXT_TO_NOTHING, Audit
-from softbot_models.pipeline.outputs import Expectation, shipped_model_of, write_output
-from softbot_models.pipeline.own_frames import frame_prefix
-from softbot_models.pipeline.parameters import read_parameters
-from softbot_models.pipeline.predictor import Predictor
-from softbot_models.pipeline.replay import Replay
+from softbot_models.pipeline.frames.own_frames import frame_prefix
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
+from softbot_models.pipeline.predictor.predictor import Predictor
+from softbot_models.pipeline.replay.audit import MOST, NEXT_TO_NOTHING, Audit
+from softbot_models.pipeline.replay.outputs import Expectation, shipped_model_of, write_output
+from softbot_models.pipeline.replay.replay import Replay
+from softbot_models.pipeline.replay.timeline import Timeline
+from softbot_models.pipeline.replay.touches import Touches
 from softbot_models.pipeline.status import Status
-from softbot_models.pipeline.timeline import Timeline
-from softbot_models.pipeline.touches import Touches
 from softbot_models.recordings import ReadOptions
-from softbot_models.recordings.bag import is_bag
-from softbot_models.recordings.bag_writer import new_bag
+from softbot_models.recordings.bags.bag import is_bag
+from softbot_models.recordings.bags.writer import new_bag
 from softbot_models.recordings.marker_file import without_markers
 from softbot_models.recordings.reading import read_samples
-from softbot_models.recordings.topics import survey
+from softbot_models.recordings.selection.topics import survey
 from softbot_models.values import number
 
 _CSV_TIME = "if the time is not in seconds, give --time-unit"

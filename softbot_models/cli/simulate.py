@@ -14,7 +14,7 @@ from softbot_models.cli import arguments
 from softbot_models.cli.output import Progress
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_bag, write_csv
-from softbot_models.recordings.csv_header import MAX_MARKERS
+from softbot_models.recordings.csv.header import MAX_MARKERS
 from softbot_models.rod import Arm, Rod, load_arm, simulate
 from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number

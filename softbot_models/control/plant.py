@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
-from softbot_models.backbone.arm_readout import ArmReadout
+from softbot_models.backbone.readout.arm import ArmReadout
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
 from softbot_models.rod import Arm

@@ -6,9 +6,9 @@ from geometry_msgs.msg import PoseArray
 
 from softbot_models.msg import Push, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.nodes.shell import Shell
+from softbot_models.nodes.support.shell import Shell
 from softbot_models.pipeline.health import Health
-from softbot_models.pipeline.simulated_arm import SimulatedArm, SimulatorSettings
+from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, SimulatorSettings
 from softbot_models.rod import load_arm
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from softbot_models.backbone import load_model, planning
-from softbot_models.backbone.rod_requests import IMPACT_DURATION
+from softbot_models.backbone.planning.rod_requests import IMPACT_DURATION
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState
 from softbot_models.nodes import conversions
-from softbot_models.nodes.background import BackgroundShell
 from softbot_models.nodes.conversions import doubles
+from softbot_models.nodes.support.background import BackgroundShell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.planner import Planner, PlannerSettings
 from softbot_models.srv import (

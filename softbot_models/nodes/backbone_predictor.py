@@ -13,18 +13,18 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ExternalLoad
 from softbot_models.nodes import conversions
-from softbot_models.nodes.arm_drawing import ArmDrawing
-from softbot_models.nodes.arm_inputs import ArmInputs
-from softbot_models.nodes.drawing import drawing
-from softbot_models.nodes.frame_broadcaster import FrameBroadcaster
-from softbot_models.nodes.reset_notice import ResetAnnouncer
-from softbot_models.nodes.shell import Shell
-from softbot_models.nodes.transform_listener import TransformListener
+from softbot_models.nodes.support.arm_drawing import ArmDrawing
+from softbot_models.nodes.support.arm_inputs import ArmInputs
+from softbot_models.nodes.support.drawing import drawing
+from softbot_models.nodes.support.frame_broadcaster import FrameBroadcaster
+from softbot_models.nodes.support.reset_notice import ResetAnnouncer
+from softbot_models.nodes.support.shell import Shell
+from softbot_models.nodes.support.transform_listener import TransformListener
+from softbot_models.pipeline.frames.transforms import PATIENCE
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadSchedule
-from softbot_models.pipeline.predictor import Predictor, PredictorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.state import State
-from softbot_models.pipeline.transforms import PATIENCE
 
 _DRAW_PERIOD = 1 / 30  # s
 

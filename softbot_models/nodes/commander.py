@@ -18,17 +18,17 @@ from softbot_models.common import Array, InputError
 from softbot_models.control import CommandGate
 from softbot_models.control.gate.script import TICK, ScriptRun
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad, TendonTensions
-from softbot_models.nodes.command_outlet import CommandOutlet
-from softbot_models.nodes.follower import Follower
 from softbot_models.nodes.player import DISCOVERY, PATIENCE
-from softbot_models.pipeline.command_settings import CommandSettings
-from softbot_models.pipeline.input_settings import InputSettings, as_parameters
-from softbot_models.pipeline.interlock import STATES, STATUSES
+from softbot_models.nodes.support.command_outlet import CommandOutlet
+from softbot_models.nodes.support.follower import Follower
+from softbot_models.pipeline.controller.interlock import STATES, STATUSES
 from softbot_models.pipeline.load_stream import LOADS
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.pipeline.parameters.command_settings import CommandSettings
+from softbot_models.pipeline.parameters.input_settings import InputSettings, as_parameters
+from softbot_models.recordings.messages.fields import header_stamp
+from softbot_models.recordings.messages.tension_reader import TensionReader
 from softbot_models.recordings.samples import TENSIONS
-from softbot_models.recordings.tension_reader import TensionReader
-from softbot_models.recordings.topic_choice import readable
+from softbot_models.recordings.selection.topic_choice import readable
 
 _LATE, _SILENT = 0.5, 5.0  # s without a reading, after which the script pauses and ends
 _LOOK = 0.1  # s between two looks at the graph

@@ -17,22 +17,22 @@ from softbot_models.contact import Impact
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
 from softbot_models.nodes import conversions
-from softbot_models.nodes.drawing import plate_drawing
-from softbot_models.nodes.inlet import Inlet
-from softbot_models.nodes.reset_notice import ResetListener
-from softbot_models.nodes.shell import Shell
-from softbot_models.nodes.transform_listener import TransformListener
-from softbot_models.pipeline.arm_measure import Measure
+from softbot_models.nodes.support.drawing import plate_drawing
+from softbot_models.nodes.support.inlet import Inlet
+from softbot_models.nodes.support.reset_notice import ResetListener
+from softbot_models.nodes.support.shell import Shell
+from softbot_models.nodes.support.transform_listener import TransformListener
+from softbot_models.pipeline.frames.transform_link import TOLERANCE
+from softbot_models.pipeline.frames.transforms import PATIENCE
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadInbox
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.replay_clock import ReplayClock
+from softbot_models.pipeline.monitor.arm_measure import Measure
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.replay_clock import ReplayClock
+from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
-from softbot_models.pipeline.transform_link import TOLERANCE
-from softbot_models.pipeline.transforms import PATIENCE
-from softbot_models.recordings.messages import header_stamp, pose_values, twist_values
+from softbot_models.recordings.messages.fields import header_stamp, pose_values, twist_values
 from softbot_models.recordings.samples import MAX_LATE, PLATE, TWIST
 from softbot_models.srv import EvaluateImpact
 

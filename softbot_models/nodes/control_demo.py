@@ -17,7 +17,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.demo import Watcher
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 
 _STEP = 10_000_000  # ns
 _STEP_PATIENCE = 0.5  # s on the wall clock, for a message that may have been lost

@@ -13,7 +13,7 @@ from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.common import Array
 from softbot_models.msg import BackboneState, ExternalLoad, TendonTensions
 from softbot_models.pipeline.state import State
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 
 _LOAD_NUMBERS = ("arc_length", "arc_length_deviation", "least_force", "payload", "disagreement")
 _CAUSES = {cause.value: cause for cause in Cause}

@@ -6,8 +6,8 @@ from array import array
 
 from softbot_models.deflection.cantilever import MODELS, deflect
 from softbot_models.nodes.conversions import doubles
-from softbot_models.nodes.shell import Shell
-from softbot_models.pipeline.settings import Settings
+from softbot_models.nodes.support.shell import Shell
+from softbot_models.pipeline.parameters.settings import Settings
 from softbot_models.srv import PredictDeflection
 
 

@@ -19,7 +19,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad, Push, TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.recordings import Episode
-from softbot_models.recordings.messages import header_stamp, marker_values
+from softbot_models.recordings.messages.fields import header_stamp, marker_values
 from softbot_models.rod import Wrench
 from softbot_models.srv import PredictDeflection
 

@@ -16,10 +16,10 @@ from launch_ros.utilities import prefix_namespace
 
 from softbot_models.common import InputError
 from softbot_models.nodes.runner import PARENT_VARIABLE
-from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
 
 if TYPE_CHECKING:
-    from softbot_models.pipeline.demo_scene import DemoScene
+    from softbot_models.pipeline.simulator.demo_scene import DemoScene
 
 _USE_MODEL = ("backbone_predictor", "contact_monitor", "backbone_planner", "tip_controller")
 #: Commands for the simulator take a topic of their own, so that no real drive hears them.
@@ -61,7 +61,7 @@ def existing(context: Any, name: str) -> str:
 
 def simulated_scene(context: Any, script: str = "") -> DemoScene:
     """Return the files for the launch argument ``arm``, and set ``model`` to the one for it."""
-    from softbot_models.pipeline.demo_scene import demo_scene  # it imports the whole fit
+    from softbot_models.pipeline.simulator.demo_scene import demo_scene  # it imports the whole fit
 
     folder = Path(tempfile.mkdtemp(prefix="softbot_demo_"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -72,7 +72,7 @@ def main(name: str, arguments: Sequence[str] | None = None) -> int:
     stop = Stop()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # threads only slow small products down
     from softbot_models.common import InputError, MissingNumba, require_numba
-    from softbot_models.nodes.arguments import expand_parameter_files
+    from softbot_models.nodes.support.arguments import expand_parameter_files
 
     try:
         require_numba()  # now, since a node outlives an error in a callback

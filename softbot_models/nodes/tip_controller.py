@@ -12,18 +12,18 @@ from softbot_models.contact.alarm import Level
 from softbot_models.contact.forces import Forces
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad
 from softbot_models.nodes import conversions
-from softbot_models.nodes.command_outlet import CommandOutlet
-from softbot_models.nodes.path_server import PathServer
-from softbot_models.nodes.shell import Shell
-from softbot_models.nodes.transform_listener import TransformListener
-from softbot_models.pipeline.controller_settings import ControllerSettings
+from softbot_models.nodes.support.command_outlet import CommandOutlet
+from softbot_models.nodes.support.path_server import PathServer
+from softbot_models.nodes.support.shell import Shell
+from softbot_models.nodes.support.transform_listener import TransformListener
+from softbot_models.pipeline.controller.interlock import STATES, STATUSES
+from softbot_models.pipeline.controller.settings import ControllerSettings
+from softbot_models.pipeline.controller.supervisor import Supervisor
+from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.health import Health
-from softbot_models.pipeline.interlock import STATES, STATUSES
 from softbot_models.pipeline.load_stream import LOADS
 from softbot_models.pipeline.status import Reason, Status
-from softbot_models.pipeline.supervisor import Supervisor
-from softbot_models.pipeline.tip_goal import Goal
-from softbot_models.recordings.messages import header_stamp, pose_values
+from softbot_models.recordings.messages.fields import header_stamp, pose_values
 
 _REASONS = {reason.value: reason for reason in Reason}
 

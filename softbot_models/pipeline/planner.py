@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, planning
-from softbot_models.backbone.described_rod import check_has_arm
+from softbot_models.backbone.planning.described_rod import check_has_arm
 from softbot_models.common import Array, InputError
-from softbot_models.pipeline import settings as declare
-from softbot_models.pipeline.frames import shapes_frame
-from softbot_models.pipeline.own_frames import frame_prefix
+from softbot_models.pipeline.frames.base_frame import shapes_frame
+from softbot_models.pipeline.frames.own_frames import frame_prefix
 from softbot_models.pipeline.pace import Pace
+from softbot_models.pipeline.parameters import settings as declare
 from softbot_models.pipeline.state import State
 from softbot_models.rod import Wrench
 

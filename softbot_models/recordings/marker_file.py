@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.common import InputError
-from softbot_models.recordings.bag import is_bag
+from softbot_models.recordings.bags.bag import is_bag
+from softbot_models.recordings.bags.mended_samples import mended_samples
+from softbot_models.recordings.csv.text import EARLIEST_DATE
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.exports import export_markers, reader_for
-from softbot_models.recordings.mended_samples import mended_samples
-from softbot_models.recordings.messages import TensionMap
+from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.runs import Run, Runs, check_size, csv_runs
 from softbot_models.recordings.samples import (
@@ -29,7 +30,6 @@ from softbot_models.recordings.samples import (
     last_stamp,
     marker_samples,
 )
-from softbot_models.recordings.text_files import EARLIEST_DATE
 
 _ZONE_STEP = 900 * 10**9  # ns; time zones differ by quarters of an hour
 _MAX_ZONES = 26 * 3600 * 10**9

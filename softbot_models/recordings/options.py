@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 
 from softbot_models.common import InputError, unknown
 from softbot_models.files import as_path
-from softbot_models.recordings.messages import TensionMap
+from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.values import instance, listed, number
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from softbot_models.files import PathLike, as_path
 from softbot_models.recordings import marker_file
-from softbot_models.recordings.bag import is_bag
-from softbot_models.recordings.bag_samples import bag_samples
+from softbot_models.recordings.bags.bag import is_bag
+from softbot_models.recordings.bags.samples import bag_samples
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.exports import export_episode, reader_for
 from softbot_models.recordings.options import ReadOptions

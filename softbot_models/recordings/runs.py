@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.csv_reader import read_rows
+from softbot_models.recordings.bags.mended_samples import mended_samples
+from softbot_models.recordings.csv.reader import read_rows
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.markers import hide_unseen
-from softbot_models.recordings.mended_samples import mended_samples
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from softbot_models.recordings.csv_reader import read_rows
+from softbot_models.recordings.csv.reader import read_rows
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.options import ReadOptions
 

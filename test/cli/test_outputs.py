@@ -99,7 +99,7 @@ def test_simulate_refuses_a_run_that_would_take_days(softbot, tmp_path):
 WRITING = """
 import sys, time
 from softbot_models.files import atomic_write
-from softbot_models.recordings.bag_writer import new_bag
+from softbot_models.recordings.bags.writer import new_bag
 with atomic_write("old.csv") as scratch, new_bag("bag"):
     scratch.write_text("half")
     print("writing", flush=True)

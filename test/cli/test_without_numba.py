@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import ROOT
 
-from softbot_models.pipeline.parameters import NODE_SETTINGS
+from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
 from softbot_models.recordings import write_csv
 
 SCRIPT = """

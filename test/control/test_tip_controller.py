@@ -12,7 +12,7 @@ from softbot_models.backbone import load_model, planning
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control import ControlOptions, OscillationError, TipController
-from softbot_models.pipeline.demo_scene import demo_scene
+from softbot_models.pipeline.simulator.demo_scene import demo_scene
 from softbot_models.rod import load_arm
 
 BENT = np.array([12.0, 4.0, 1.0])

@@ -11,9 +11,13 @@ import pytest
 from support import SECOND
 
 from softbot_models.common import InputError
-from softbot_models.nodes.bag_player import rosbag2_command, rosbag2_parameters, softbot_playback
 from softbot_models.nodes.runner import PARENT_VARIABLE
-from softbot_models.nodes.tethered import tethered
+from softbot_models.nodes.support.bag_player import (
+    rosbag2_command,
+    rosbag2_parameters,
+    softbot_playback,
+)
+from softbot_models.nodes.support.tethered import tethered
 from softbot_models.recordings import ReadOptions, TensionMap
 
 PULL = bags.tensions(SECOND, [1, 2, 3])

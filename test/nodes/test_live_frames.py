@@ -19,14 +19,14 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.contact.forces import Plate
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.nodes.arm_drawing import ArmDrawing
-from softbot_models.nodes.transform_listener import LATCHED
-from softbot_models.pipeline.poses import matrix_of
-from softbot_models.pipeline.predictor import Predictor
-from softbot_models.pipeline.replay import Replay
+from softbot_models.nodes.support.arm_drawing import ArmDrawing
+from softbot_models.nodes.support.transform_listener import LATCHED
+from softbot_models.pipeline.frames.poses import matrix_of
+from softbot_models.pipeline.predictor.predictor import Predictor
+from softbot_models.pipeline.replay.replay import Replay
 from softbot_models.pipeline.status import Status
 from softbot_models.recordings import ReadOptions
-from softbot_models.recordings.messages import header_stamp, pose_values, transform_values
+from softbot_models.recordings.messages.fields import header_stamp, pose_values, transform_values
 from softbot_models.recordings.reading import read_samples
 from softbot_models.rod import Arm
 

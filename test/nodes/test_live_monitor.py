@@ -17,7 +17,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.msg import ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.pipeline.status import Reason
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 
 pytestmark = [pytest.mark.ros, pytest.mark.slow]
 PULL = [5, 0, 0]

@@ -10,9 +10,9 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 from rclpy.parameter import parameter_value_to_python
 
-from softbot_models.nodes.arguments import expand_parameter_files
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.nodes.support.arguments import expand_parameter_files
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
 
 pytestmark = pytest.mark.ros
 

@@ -17,10 +17,10 @@ from support import ROOT, SECOND, STEP
 
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.pipeline.replay import Replay
+from softbot_models.pipeline.replay.replay import Replay
 from softbot_models.pipeline.state import State
 from softbot_models.recordings import read_recording
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.recordings.messages.fields import header_stamp
 from softbot_models.recordings.reading import read_samples
 
 LIVE_ONLY = (ContactStatus.REASON_NO_INPUT, ContactStatus.REASON_WATCHDOG)

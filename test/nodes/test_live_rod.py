@@ -14,9 +14,9 @@ from support import STEP
 from softbot_models.backbone import save_model
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import tensions_message
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.predictor import Predictor
-from softbot_models.recordings.messages import header_stamp
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.predictor.predictor import Predictor
+from softbot_models.recordings.messages.fields import header_stamp
 from softbot_models.srv import Linearize, PredictTrajectory, SolveTensions
 
 

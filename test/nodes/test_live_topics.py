@@ -25,7 +25,7 @@ from tf2_msgs.msg import TFMessage
 
 from softbot_models.msg import BackboneState
 from softbot_models.nodes.conversions import pose, stamped, tensions_message
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.pipeline.state import Mode
 
 NAMES, JOINTS = ["disk1", "disk2", "tip"], ["tendon_1", "tendon_2", "tendon_3"]

@@ -17,13 +17,13 @@ from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState, ContactStatus, ExternalLoad, Push
 from softbot_models.nodes import conversions
-from softbot_models.nodes.drawing import drawing
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.nodes.support.drawing import drawing
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.pipeline.state import Mode
 from softbot_models.pipeline.status import Reason
-from softbot_models.recordings.messages import header_stamp, marker_values
+from softbot_models.recordings.messages.fields import header_stamp, marker_values
 
 pytestmark = pytest.mark.ros
 SNAPPED = Load(True, True, Cause.TENDON, 1, message="check tendon 2")

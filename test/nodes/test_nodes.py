@@ -27,11 +27,11 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.pipeline.monitor import Monitor
-from softbot_models.pipeline.parameters import NODE_SETTINGS
-from softbot_models.pipeline.predictor import Predictor
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
+from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.recordings import read_recording
-from softbot_models.recordings.messages import header_stamp, marker_values
+from softbot_models.recordings.messages.fields import header_stamp, marker_values
 from softbot_models.srv import (
     EvaluateImpact,
     Linearize,

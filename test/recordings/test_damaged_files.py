@@ -12,8 +12,8 @@ from support import ROOT
 
 from softbot_models.backbone import CorrectedStream, load_model
 from softbot_models.common import InputError
-from softbot_models.pipeline.monitor_settings import MonitorSettings
-from softbot_models.pipeline.parameters import read_parameters
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.parameters.node_parameters import read_parameters
 from softbot_models.recordings import ReadOptions, read_recording
 from softbot_models.rod import load_arm
 

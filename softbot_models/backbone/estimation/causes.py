@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.force_port import RodSigns
 from softbot_models.backbone.estimation.load import Cause, Load
-from softbot_models.backbone.force_port import RodSigns
 from softbot_models.common import Array
 
 # Times in s over which evidence is kept: of the place, of the cause, and of the payload's mass.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.belief import Belief
 from softbot_models.backbone.estimation.causes import Evidence, explain
 from softbot_models.backbone.estimation.load import Cause, Load
-from softbot_models.backbone.force_port import ForcePort
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 

@@ -9,12 +9,12 @@ from typing import cast
 import numpy as np
 import scipy.linalg
 
+from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.estimation.pose import uncertain_poses
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.rod_states import RodStates
 from softbot_models.backbone.sampling import pose_rows
 from softbot_models.common import Array
 from softbot_models.recordings import Episode

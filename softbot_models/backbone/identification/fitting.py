@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrated
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
@@ -27,7 +28,6 @@ from softbot_models.backbone.identification.split.procedure import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.identification.synchronisation import Synchronisation
 from softbot_models.backbone.identification.thresholds import with_thresholds
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode

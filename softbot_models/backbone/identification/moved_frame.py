@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from softbot_models.backbone.interfaces import Dynamics
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
+from softbot_models.backbone.dynamics.base import Dynamics
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.play_dynamics import PlayDynamics
 from softbot_models.common import Array
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.column_names import OURS
+from softbot_models.recordings.csv.column_names import OURS
+from softbot_models.recordings.csv.text import MAX_TITLE_ROWS, naming, open_lines
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.exports.c3d_file import read_c3d
 from softbot_models.recordings.exports.capture import Capture, inputs_of, markers_of
@@ -22,7 +23,6 @@ from softbot_models.recordings.exports.qualisys import read_qualisys
 from softbot_models.recordings.exports.table import MAX_EXPORT_LINE, Table
 from softbot_models.recordings.exports.vicon import read_vicon
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.text_files import MAX_TITLE_ROWS, naming, open_lines
 
 Reader = Callable[[Path, ReadOptions], Capture]
 

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from softbot_models.common import InputError, require
-from softbot_models.recordings.column_names import unit_name
+from softbot_models.recordings.csv.column_names import unit_name
 from softbot_models.recordings.exports.capture import Capture, Channel, Point
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
-from softbot_models.recordings.point_names import Kind, Label, marker_label
+from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
 # Parameters that list the "points" which are a model's outputs.
 _COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings import column_names, point_names
-from softbot_models.recordings.column_names import find, listing, numbered
-from softbot_models.recordings.csv_header import MARKERS_ALONE
-from softbot_models.recordings.csv_reader import check_interval
+from softbot_models.recordings.csv import column_names
+from softbot_models.recordings.csv.column_names import find, listing, numbered
+from softbot_models.recordings.csv.header import MARKERS_ALONE
+from softbot_models.recordings.csv.reader import check_interval
 from softbot_models.recordings.markers import hide_unseen
-from softbot_models.recordings.messages import TensionMap
+from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.point_names import Kind, Label
+from softbot_models.recordings.selection import point_names
+from softbot_models.recordings.selection.point_names import Kind, Label
 
 _FORCE_PLATE = re.compile(r"(?<![a-z])[fmc][xyz]\d*$|force[ _.]?[xyz]$", re.IGNORECASE)
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings import column_names, point_names
-from softbot_models.recordings.column_names import find, listing, matches
+from softbot_models.recordings.csv import column_names
+from softbot_models.recordings.csv.column_names import find, listing, matches
+from softbot_models.recordings.csv.text import tick_of
 from softbot_models.recordings.exports.capture import Capture, Channel, Point, numbered_points
 from softbot_models.recordings.options import MAX_VALUES, NANOSECONDS, ReadOptions
-from softbot_models.recordings.point_names import Kind, Label
-from softbot_models.recordings.text_files import tick_of
+from softbot_models.recordings.selection import point_names
+from softbot_models.recordings.selection.point_names import Kind, Label
 
 
 def read_mat(path: Path, options: ReadOptions) -> Capture:

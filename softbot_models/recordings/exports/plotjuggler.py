@@ -12,11 +12,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.column_names import natural
+from softbot_models.recordings.csv.column_names import natural
 from softbot_models.recordings.exports.capture import Capture, Channel, Point
 from softbot_models.recordings.exports.table import Table, stripped
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.point_names import Kind, Label, positions, warn_of_stray_axes
+from softbot_models.recordings.selection.point_names import (
+    Kind,
+    Label,
+    positions,
+    warn_of_stray_axes,
+)
 
 _MAX_SKEW = 2.0  # s from a stamp to its receipt, beyond which it is on another clock
 _INDEX = re.compile(r"(?:\[\d+\]|\.\d+)(?=/|$)")

@@ -13,12 +13,12 @@ from itertools import chain
 import numpy as np
 
 from softbot_models.common import InputError
-from softbot_models.recordings.column_names import unit_name
+from softbot_models.recordings.csv.column_names import unit_name
+from softbot_models.recordings.csv.text import date_stamp, is_number
 from softbot_models.recordings.exports.capture import Capture, Channel, Point
 from softbot_models.recordings.exports.table import Table, axis_columns, stripped
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.point_names import Kind, Label, marker_label
-from softbot_models.recordings.text_files import date_stamp, is_number
+from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
 _Keys = dict[str, list[str]]
 

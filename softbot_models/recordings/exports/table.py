@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.common import Array, InputError
+from softbot_models.recordings.csv.text import Lines, Numbers, split
 from softbot_models.recordings.options import MAX_VALUES
-from softbot_models.recordings.text_files import Lines, Numbers, split
 
 MAX_EXPORT_LINE = 5_000_000  # characters; every reflection in a take adds three columns
 

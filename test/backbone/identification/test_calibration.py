@@ -6,6 +6,7 @@ from support import MOTOR_ARM, free_run_error, smooth_pulls, smooth_tensions, ti
 
 from softbot_models.backbone import save_model
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.calibration import stretches
 from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
@@ -13,7 +14,6 @@ from softbot_models.backbone.identification.calibration.resolution import Resolu
 from softbot_models.backbone.identification.calibration.shooting import Shooting
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, load_arm, simulate

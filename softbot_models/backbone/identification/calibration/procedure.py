@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
 from softbot_models.backbone.identification.held_out import (
@@ -20,7 +21,6 @@ from softbot_models.backbone.identification.held_out import (
 )
 from softbot_models.backbone.identification.preparation import rms, upsampled
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.rod_dynamics import rod_model
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.identification.data_only.filter_bank import FilterBank
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
 from softbot_models.backbone.identification.data_only.ridge_net import RidgeNet
-from softbot_models.backbone.play_dynamics import PlayDynamics
 from softbot_models.common import Array
 from softbot_models.koopman.dictionaries import Ridges
 from softbot_models.koopman.system import Lift, LiftedSystem

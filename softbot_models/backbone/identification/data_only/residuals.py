@@ -13,12 +13,12 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
+from softbot_models.backbone.dynamics.base import Dynamics
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.identification.preparation import marker_noise, sample_interval
-from softbot_models.backbone.interfaces import Dynamics
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.play_dynamics import PlayDynamics
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
 

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
-from softbot_models.backbone.lifted_dynamics import LiftedDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 from softbot_models.koopman.dictionaries import Monomials, Ridges

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbot_models.backbone.passive_operator import PassiveOperator, mean_modes
+from softbot_models.backbone.dynamics.passive_operator import PassiveOperator, mean_modes
 from softbot_models.common import Array
 from softbot_models.koopman import Monomials, fit_generator
 from softbot_models.rod import Rod

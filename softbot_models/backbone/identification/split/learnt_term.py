@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.identification.calibration import stretches
 from softbot_models.backbone.identification.calibration.estimate import Noise
 from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.split_dynamics import SplitDynamics
 from softbot_models.common import Array
 from softbot_models.koopman.regression import ridge
 from softbot_models.recordings import Episode

@@ -8,6 +8,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.rod_states import RodStates
+from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.identification.calibration.procedure import Calibrated
 from softbot_models.backbone.identification.held_out import (
     Progress,
@@ -24,9 +26,7 @@ from softbot_models.backbone.identification.split.trials import (
     with_range,
 )
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.rod_states import RodStates
 from softbot_models.backbone.sampling import grid_inputs
-from softbot_models.backbone.split_dynamics import SplitDynamics
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbot_models.backbone.split_dynamics import SplitDynamics
+from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.common import Array
 
 _RUNS = 12

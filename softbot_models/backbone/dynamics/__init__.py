@@ -1,0 +1,1 @@
+"""How a model's state moves on, and where it rests."""

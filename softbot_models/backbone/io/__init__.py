@@ -1,0 +1,1 @@
+"""The model file, and the migration of each older format."""

@@ -1,0 +1,158 @@
+"""The model file: one .npz of plain arrays and a JSON header. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.base import Dynamics
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.dynamics.play import PlayDynamics
+from softbot_models.backbone.dynamics.rod import RodDynamics
+from softbot_models.backbone.dynamics.split import SplitDynamics
+from softbot_models.backbone.error_model import ErrorModel, Thresholds
+from softbot_models.backbone.io.contents import (
+    ERROR_ARRAYS,
+    ERROR_NUMBERS,
+    FORMAT,
+    FORMAT_1_IMPLIES,
+    FORMAT_VERSION,
+    contents,
+    digest,
+    saved_id,
+)
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.files import PathLike, as_path, atomic_write
+from softbot_models.rod import Arm
+from softbot_models.values import instance, integer, number
+
+MAX_BYTES = 200_000_000
+_KINDS: list[type[Dynamics]] = [LiftedDynamics, PlayDynamics, RodDynamics, SplitDynamics]
+
+
+def save_model(model: BackboneModel, path: PathLike) -> None:
+    """Write a model. The same model always gives the same bytes."""
+    header, arrays = contents(instance("model", model, BackboneModel))
+    header.update(id=model.id, digest=digest(header, arrays))
+    arrays = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8), **arrays}
+    with atomic_write(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in arrays.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date, unlike numpy.savez
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def load_model(path: PathLike | None = None) -> BackboneModel:
+    """Read a model file; without a path, the shipped model of the reference arm."""
+    path = as_path(path, "resource/reference_arm.npz").expanduser()
+    if not path.is_file():
+        raise InputError(f"the model file {path} does not exist")
+    try:
+        return _build(*_read(path))
+    except InputError as error:
+        raise InputError(f"cannot use the model file {path}: {error}") from None
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    try:
+        with open(path, "rb") as stream:
+            if stream.read(2) != b"PK":
+                raise InputError("it is not an .npz archive, so `softbot fit` did not write it")
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
+            if "header.npy" not in archive.namelist():
+                raise InputError("it has no header, so `softbot fit` did not write it")
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = {name: stored[name] for name in stored.files}
+        header = json.loads(arrays.pop("header").tobytes())
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, zlib and numpy raise a dozen kinds for damaged data
+        raise InputError(f"it is cut short or damaged ({error})") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise InputError("it is not a backbone model of softbot_models")
+    version = integer("format_version", header.get("format_version"), least=1)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"its format {version} is newer than {FORMAT_VERSION}, the latest that this release "
+            "reads; upgrade softbot_models"
+        )
+    return header, arrays
+
+
+def _kind(name: object) -> type[Dynamics]:
+    for kind in _KINDS:
+        if kind.kind == name:
+            return kind
+    known = ", ".join(kind.kind for kind in _KINDS)
+    raise InputError(
+        f"its dynamics are {name!r:.40}, and this release knows {known}; upgrade softbot_models"
+    )
+
+
+def _thresholds(given: Any) -> Thresholds | None:
+    if given is None:
+        return None
+    return Thresholds(*(number(name, given[name], above=0) for name in ("sudden", "lasting")))
+
+
+def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
+    used: dict[str, Array] = {}
+
+    def array(name: str, *shape: int | None) -> Array:
+        value = arrays.get(name)
+        if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+            raise InputError(f"the array '{name}' is missing or not of numbers")
+        fits = all(want in (None, got) for want, got in zip(shape, value.shape, strict=False))
+        if value.ndim != len(shape) or not fits or not np.isfinite(value).all():
+            raise InputError(f"the array '{name}' has the wrong shape or is not finite")
+        used[name] = value.astype(float)
+        return used[name]
+
+    try:
+        added = FORMAT_1_IMPLIES if header["format_version"] == 1 else header
+        arm = None if header["arm"] is None else Arm.from_dict(header["arm"])
+        time_step = number("time_step", header["time_step"], least=1e-5, most=10)
+        system = _kind(added["dynamics"]).from_contents(header, array, arm, time_step)
+        offsets = array("marker_offsets", None, 3)
+        capture = Capture(
+            array("marker_arc_lengths", len(offsets) if arm else None),
+            offsets,
+            array("capture_from_base", 4, 4),
+            number("lag", header["lag"], least=-10, most=10),
+            instance("sampled_inputs", header.get("sampled_inputs", False), bool),
+        )
+        errors = None
+        if header["errors"] is not None:
+            size, seen = len(array("error_transition", None, None)), offsets.size
+            shapes = [(system.state_size, size), *[(size, size)] * 3, (size, seen), (seen, seen)]
+            parts = [array(f"error_{n}", *s) for n, s in zip(ERROR_ARRAYS, shapes, strict=True)]
+            numbers = [number(name, header["errors"][name], least=0) for name in ERROR_NUMBERS]
+            errors = ErrorModel(*parts, *numbers)  # type: ignore[arg-type]
+        model = BackboneModel(
+            system,
+            time_step,
+            arm,
+            capture,
+            array("input_range", 2, system.input_size),
+            array("tip_covariance", 3, 3),
+            {**header["report"]},
+            errors,
+            instance("settled", added["settled"], bool),
+            _thresholds(added.get("thresholds")),
+        )
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"its header is incomplete or damaged ({error!r})") from None
+    mismatched = arm is not None and len(arm.tendons) != system.input_size
+    if mismatched or not len(offsets) or system.state_size < model.readout.layout.motion.stop:
+        raise InputError("its dynamics do not fit its arm and markers")
+    model.markers(np.zeros(system.state_size))  # refuses markers that are off the arm
+    return model.with_id(instance("its id", saved_id(header, used), str))

@@ -1,0 +1,197 @@
+"""What a planner asks of a model: rollouts, inputs for a target, loaded shapes and impacts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.dynamics.rest_search import (
+    NEAR_ENOUGH,
+    against_friction,
+    found_rest,
+    tip_jacobian,
+)
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.planning.request_checks import checked_state, one_row
+from softbot_models.backbone.planning.rod_requests import (
+    predict_loaded_shape as predict_loaded_shape,
+)
+from softbot_models.backbone.planning.rod_requests import simulate_impact as simulate_impact
+from softbot_models.common import Array, InputError
+from softbot_models.values import array, instance, vector
+
+MAX_STEPS = 10_000
+MAX_CANDIDATE_STEPS = 250_000
+MAX_POINTS = 1_000_000  # in one answer
+_CHUNK = 256  # candidates; their features then stay in the processor's cache
+
+
+class Trajectories(NamedTuple):
+    """The result of ``predict_trajectory``."""
+
+    positions: Array  # (candidates, steps, points, 3) m, after each step
+    final_states: Array  # (candidates, state)
+    in_range: Array  # (candidates,) bool
+
+
+class Solution(NamedTuple):
+    """The result of ``solve_tensions``."""
+
+    tensions: Array  # N
+    tip: Array  # m, at rest under them
+    distance: float  # m to the target
+
+
+class Linearization(NamedTuple):
+    """x[k+1] = a x[k] + b u[k] + state_offset, and the tip y[k] = c x[k] + output_offset."""
+
+    a: Array
+    b: Array
+    c: Array
+    state_offset: Array
+    output_offset: Array
+    time_step: float
+
+
+def rest_state(model: BackboneModel, tensions: Sequence[float] | Array) -> Array:
+    """Return the model's state at rest under these tensions, as it would be without friction."""
+    inputs = one_row(instance("model", model, BackboneModel), tensions)
+    return found_rest(model.system, inputs[0])
+
+
+def predict_trajectory(
+    model: BackboneModel, state: Array, tensions: Array, tip_only: bool = False
+) -> Trajectories:
+    """Roll out tensions (candidates, steps, tendons), each row held for one model step."""
+    state, tensions = checked_state(model, state), array("tensions", tensions, finite=False)
+    model = model.for_state(state)
+    if tensions.ndim != 3 or not tensions.size:
+        raise InputError("tensions must be candidates x steps x tendons, with at least one of each")
+    candidates, steps = tensions.shape[:2]
+    points = 1 if tip_only else model.readout.point_count
+    most_steps = MAX_CANDIDATE_STEPS // model.system.relative_cost
+    if steps > MAX_STEPS or candidates * steps > min(most_steps, MAX_POINTS // points):
+        raise InputError(
+            f"{candidates:,} candidates of {steps:,} steps and {points} points are over the limits:"
+            f" {MAX_STEPS:,} steps, {most_steps:,} in all candidates, {MAX_POINTS:,}"
+            " points in all"
+        )
+    model.check_inputs(tensions[0, 0])
+    least, most = model.input_limits()
+    flat = tensions.reshape(candidates, -1)
+    allowed: Array = (flat >= np.tile(least, steps)) & (flat <= np.tile(most, steps))
+    in_range = np.all(allowed, axis=1)
+    if not in_range.all():
+        model.check_inputs(tensions)
+    readout, final = model.readout, np.empty((candidates, len(state)))
+    positions = np.empty((candidates, steps, points, 3))
+    chunk = _CHUNK // model.system.relative_cost
+    for first in range(0, candidates, chunk):
+        rows, count = slice(first, first + chunk), min(chunk, candidates - first)
+        shapes = np.moveaxis(np.empty((readout.size, steps, count)), 0, -1)  # laid out as a walk's
+        inside = np.empty((steps, count), dtype=bool)
+        walk = model.system.walk(state, tensions.swapaxes(0, 1)[:, rows if candidates > 1 else 0])
+        for step, (states, within) in enumerate(walk):
+            shapes[step], inside[step] = states[..., : readout.size], within
+        final[rows] = states
+        in_range[rows] &= inside.all(axis=0)
+        seen = readout.tip(shapes)[:, :, None] if tip_only else readout.positions(shapes)
+        positions[rows] = seen.swapaxes(0, 1)
+    return Trajectories(positions, final, in_range)
+
+
+def solve_tensions(
+    model: BackboneModel,
+    target: Sequence[float] | Array,
+    min_tensions: Sequence[float] | Array | float | None = None,
+    max_tensions: Sequence[float] | Array | float | None = None,
+    state: Array | None = None,
+    present: Sequence[float] | Array | None = None,
+) -> Solution:
+    """Return the tensions within the limits that bring the tip, at rest, nearest to a target.
+
+    Of several that do, it takes those nearest to ``min_tensions``, the pretension. The limits
+    default to the model's range, and cannot go beyond it.
+
+    For a motor drive, the limits and the answer are pulls in m. It takes those nearest to the
+    present ones that leave no tendon slack and none over its ``max_tension``, if the limits allow
+    that. An arm that already rests at the target keeps its pulls. A model from data alone counts as
+    motor-driven if its inputs go well below zero.
+
+    Args:
+        model: The arm's model.
+        target: (3,) in m, in the frame of the model's shapes.
+        min_tensions: One for all or (tendons,), in the model's unit.
+        max_tensions: The same.
+        state: Where the arm starts. With it, the answer allows for friction on a slow, even ramp
+            from that state's inputs. Without it, friction is left out.
+        present: (tendons,), a motor drive's present inputs. By default the state's, and if it holds
+            none, or without a state, zero. A drive by tension ignores them.
+    """
+    instance("model", model, BackboneModel)
+    state = None if state is None else checked_state(model, state)
+    model = model if state is None else model.for_state(state)
+    goal = np.array(vector("target", target, 3))
+    if np.abs(goal).max() > 1e4:
+        raise InputError(f"the target {goal.tolist()} is not in metres")
+    low = np.maximum(_limit(model, "min_tensions", min_tensions, 0), model.input_range[0])
+    high = np.minimum(_limit(model, "max_tensions", max_tensions, 1), model.input_range[1])
+    if np.any(low > high):
+        raise InputError(
+            "no tensions lie between min_tensions and max_tensions within the model's range, "
+            f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
+        )
+    system, readout = model.system, model.readout
+    near = None if present is None else one_row(model, present)[0]
+    if not motor_driven(model):
+        near = None
+    elif near is None:
+        near = np.zeros(0) if state is None else state[readout.layout.inputs]
+        near = near if near.size else np.zeros(model.input_count)
+    inputs = None if near is None else _kept(model, goal, state, np.clip(near, low, high))
+    if inputs is None:
+        inputs = system.inputs_for_tip(readout, goal, low, high, near)
+    if state is not None and system.has_friction:
+        inputs, rest = against_friction(system, readout, goal, np.array([low, high]), state, inputs)
+    else:
+        rest = found_rest(system, inputs)
+    tip = readout.tip(rest)
+    return Solution(inputs, tip, float(np.linalg.norm(tip - goal)))
+
+
+def linearize(
+    model: BackboneModel, state: Array, tensions: Sequence[float] | Array
+) -> Linearization:
+    """Return the linear model that is exact at this state and these tensions."""
+    state, inputs = checked_state(model, state), one_row(model, tensions)
+    model = model.for_state(state)
+    a, b = np.hsplit(model.system.jacobians(state[None], inputs)[0], [len(state)])
+    c = tip_jacobian(model.readout, state)
+    after = model.system.step(state, inputs[0])[0]
+    offsets = after - a @ state - b @ inputs[0], model.readout.tip(state) - c @ state
+    return Linearization(a, b, c, *offsets, model.time_step)
+
+
+def motor_driven(model: BackboneModel) -> bool:
+    """Return whether the inputs are motors' positions. No tension goes well below zero."""
+    low, high = model.input_range
+    return model.arm.motor_driven if model.arm else bool(np.all(low < -0.1 * (high - low)))
+
+
+def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array) -> Array | None:
+    """Return the inputs if the arm already rests at the goal under them."""
+    system = model.system
+    rest = (system.rest(inputs[None]) if state is None else system.settle(state, inputs[None]))[0]
+    there = np.linalg.norm(model.readout.tip(rest) - goal) < NEAR_ENOUGH
+    return inputs if there and not system.failed(rest) and system.tendon_load(rest) <= 1 else None
+
+
+def _limit(
+    model: BackboneModel, name: str, given: Sequence[float] | Array | float | None, side: int
+) -> Array:
+    values = array(name, model.input_range[side] if given is None else given).ravel()
+    if len(values) not in (1, model.input_count):
+        raise InputError(f"{name} needs one value or {model.input_count}, got {len(values)}")
+    return values

@@ -1,0 +1,1 @@
+"""What tip_controller decides."""

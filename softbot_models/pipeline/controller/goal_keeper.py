@@ -1,0 +1,145 @@
+"""Which goal the tip follows: placing goals by TF, refusing, replacing and ending them."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.common import Array, InputError
+from softbot_models.control import TipController
+from softbot_models.pipeline.controller.settings import ControllerSettings
+from softbot_models.pipeline.controller.tip_goal import Goal, Outcome
+from softbot_models.pipeline.frames.base_frame import is_base, misnamed
+from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
+from softbot_models.pipeline.health import Tally
+
+_PATIENCE = 1.2  # s on the wall clock for a goal's transform, which may be sent once a second
+_MAX_WAITING = 200
+_GRACE = 1_000_000_000  # ns more for a goal whose tolerance is finer than the controller's
+
+
+class GoalKeeper:
+    """Hands goals to a controller. One that is refused leaves the last one in force."""
+
+    def __init__(
+        self, model: BackboneModel, controller: TipController, settings: ControllerSettings
+    ) -> None:
+        self._model, self._controller, self.settings = model, controller, settings
+        self.transforms = TransformBuffer()
+        self.tally = Tally("targets", "refused")
+        self.base: str | None = None  # the frame of the states, once one has come
+        self.active: Goal | None = None  # stays after its outcome, since the tip is kept there
+        self.measured = False  # whether the controller's progress is that of the active goal
+        self._waiting: list[Goal] = []  # for a transform
+        self._finished_at: int | None = None
+
+    def add(self, goal: Goal, now: int) -> None:
+        """Follow a goal as soon as its frame is known, or refuse it. ``now`` is in ns."""
+        try:
+            goal.check()
+        except InputError as error:
+            self.refuse(goal, error)
+            return
+        goal.stamp = goal.stamp or now
+        self._waiting.append(goal)
+        self._try(goal)
+        if len(self._waiting) > _MAX_WAITING:
+            self._try(self._waiting[0], patient=False)
+
+    def retry(self) -> None:
+        """Look again for the transforms that goals wait for."""
+        for goal in list(self._waiting):
+            self._try(goal, time.monotonic() - goal.arrived < _PATIENCE)
+
+    def refuse(self, goal: Goal, why: object) -> None:
+        """Count a goal that is not followed, and tell its sender."""
+        self.tally.refuse(why)
+        self._end(goal, f"refused, because {why}")
+
+    def cancel(self, goal: Goal) -> None:
+        """End a goal, and brake if the tip was following it."""
+        self._end(goal, "cancelled")
+        if goal is self.active:
+            self._controller.stop()
+            self.active, self.measured = None, False
+
+    def drop(self, why: str) -> None:
+        """End every goal, for a controller that is reset or will not go on."""
+        for goal in filter(None, [self.active, *self._waiting]):
+            self._end(goal, why)
+        self.active, self.measured = None, False
+
+    def after_command(self, stamp: int) -> None:
+        """End the active goal if the command for the state of this stamp (ns) has finished it."""
+        goal = self.active
+        self.measured = goal is not None
+        if not (goal and goal.on_end and (progress := self._controller.progress).finished):
+            return
+        tolerance = goal.tolerance or self.settings.tolerance
+        near = bool(progress.distance <= tolerance)
+        self._finished_at = stamp if self._finished_at is None else self._finished_at
+        finer = tolerance < self.settings.tolerance and not progress.out_of_reach
+        if not near and finer and 0 <= stamp - self._finished_at < _GRACE:
+            return
+        text = f"the tip ended {1e3 * progress.distance:.2f} mm from the last pose"
+        if not near:
+            text += f", beyond the tolerance of {1e3 * tolerance:g} mm"
+        if progress.out_of_reach:
+            text += f"; {out_of_reach(progress.out_of_reach)}"
+        self._end(goal, text, near)
+
+    def _try(self, goal: Goal, patient: bool = True) -> None:
+        try:
+            positions, directions = goal.placed(self._to_base(goal))
+            if directions is None and self.settings.hold_direction:
+                raise InputError("a quaternion is zero, and hold_direction needs a direction")
+            before = self._numbers(self.active)
+            if len(positions) > 1:
+                self._controller.follow(np.array(goal.times), positions, directions)
+            else:
+                self._controller.go_to(positions[0], None if directions is None else directions[0])
+        except (UnknownFrame, InputError) as error:
+            if isinstance(error, InputError) or not patient:
+                self.refuse(goal, error)
+            return
+        self.tally.accepted += 1
+        text = f"replaced by a new {'goal' if goal.on_end else 'target'}"
+        for older in self._waiting[: self._waiting.index(goal)]:
+            self._end(older, text)
+        self._waiting.remove(goal)
+        if self.active:
+            self._tell(self.active, Outcome(False, text, *before))
+        self.active, self.measured, self._finished_at = goal, False, None
+
+    def _to_base(self, goal: Goal) -> Array:
+        if goal.frame_id and self.base is None:
+            raise UnknownFrame("no backbone_state has arrived, so the arm's frame is not known")
+        if self.base is None or is_base(goal.frame_id, self.base):
+            return np.eye(4)
+        if doubt := misnamed(self._model, self.base, self.settings.capture_frame):
+            raise InputError(f"it is in '{goal.frame_id[:80]}', and {doubt}")
+        return self.transforms.lookup(self.base, goal.frame_id, goal.stamp)
+
+    def _numbers(self, goal: Goal | None) -> tuple[float, ...]:
+        if not (self.measured and goal is self.active):
+            return (math.nan,) * 3
+        progress = self._controller.progress
+        return float(progress.distance), float(progress.rms_error), float(progress.max_error)
+
+    def _end(self, goal: Goal, message: str, success: bool = False) -> None:
+        if goal in self._waiting:
+            self._waiting.remove(goal)
+        self._tell(goal, Outcome(success, message, *self._numbers(goal)))
+
+    def _tell(self, goal: Goal, outcome: Outcome) -> None:
+        on_end, goal.on_end = goal.on_end, None
+        if on_end:
+            on_end(outcome)
+
+
+def out_of_reach(distance: float) -> str:
+    """Return the words for a target that lies this far (m) beyond the arm's reach."""
+    return f"the target is out of reach by {1e3 * distance:.1f} mm"

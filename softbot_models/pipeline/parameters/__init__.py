@@ -1,0 +1,1 @@
+"""The nodes' parameters, and the files that give them."""

@@ -1,0 +1,270 @@
+"""The decisions of backbone_predictor: what to drop, when to reset, and what to report."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.dynamics.base import Shape
+from softbot_models.backbone.estimation.lag import stream_at_stamp
+from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.common import InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.frames.base_frame import misnamed
+from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
+from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
+from softbot_models.pipeline.predictor.input_clock import InputClock
+from softbot_models.pipeline.predictor.marker_frames import MarkerFrames
+from softbot_models.pipeline.predictor.marker_intake import MarkerIntake
+from softbot_models.pipeline.predictor.marker_loss import MarkerLoss
+from softbot_models.pipeline.predictor.settings import PredictorSettings
+from softbot_models.pipeline.state import Mode, State
+from softbot_models.recordings.episode import MAX_GAP
+from softbot_models.recordings.samples import MAX_LATE
+
+__all__ = ["Predictor", "PredictorSettings"]
+
+
+class Predictor:
+    """Turns stamped tensions into states. Stamps are in ns."""
+
+    def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
+        self.model, self._settings = model, settings or PredictorSettings()
+        self._loaded = model.with_payload(self._settings.payload or model.payload)
+        self._intake, self._loss = MarkerIntake(model), MarkerLoss()
+        self.transforms = TransformBuffer()
+        self.marker_frames = MarkerFrames(model, self.transforms)
+        self.tensions = Tally("tension messages")
+        self.markers = self._intake.tally
+        self.latest: State | None = None
+        self._stream: CorrectedStream | None = None
+        self._resets = 0
+        self._stamp = 0  # of the last tensions that were used
+        self._why_reset = ""
+        self._clock, self._pace = InputClock(), Pace(model)
+        self._heard_at = -math.inf
+        self._limits = model.input_limits().T.tolist()
+        self._settling = round(model.settling_time * 1e9)
+
+    @property
+    def settings(self) -> PredictorSettings:
+        """The parameters. Setting a payload that the model cannot take raises, and changes none."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: PredictorSettings) -> None:
+        if settings.payload != self._settings.payload:
+            self._loaded = self.model.with_payload(settings.payload)
+            if self._stream is not None:
+                self._stream.carry(settings.payload)
+        self._settings = settings
+
+    @property
+    def reset_count(self) -> int:
+        """How often the model has restarted, including a restart that waits for tensions."""
+        return self._resets
+
+    @property
+    def max_gap(self) -> float:
+        """The gap (s) that restarts the model. The parameter's default is too short for poses."""
+        given = self.settings.max_gap
+        return MAX_POSE_GAP if self.model.settled and given == MAX_GAP else given
+
+    @property
+    def frame_warning(self) -> str:
+        """Why TF cannot place the states' frame, if it cannot."""
+        return misnamed(self.model, self.marker_frames.states_frame(self._settings), "")
+
+    def rehearse(self) -> None:
+        """Correct a spare run, so that the first markers find the compiled code loaded."""
+        model, inputs = self._loaded, self._loaded.input_range[0]
+        stream = CorrectedStream(model, 0, inputs)
+        for step in range(1, 3) if model.errors else ():
+            stamp = round(step * model.time_step * 1e9)
+            stream.observe(stamp + round(model.capture.lag * 1e9), model.markers(stream.state))
+            model.readout.shape(stream.push(stamp, inputs))
+
+    def reset(self) -> None:
+        """Start again from rest at the next tensions, without a touch or fault that stands."""
+        self._loss.revert(NO_MARKERS)
+        self._restart("it was asked to")
+
+    def stamp_of(self, stamp: int, now: int) -> int:
+        """Return the stamp that live tensions count at, or raise if time stands still."""
+        return self._clock.stamp_of(stamp, now, time.monotonic(), self.settings.receive_time)
+
+    def observe(self, stamp: int, values: Sequence[float], frame_id: str = "") -> Sequence[float]:
+        """Take the markers x1, y1, z1, x2, ... for the next state to use.
+
+        Returns them in the capture frame, or none if a transform from ``frame_id`` is missing.
+        """
+        settings = self._settings
+        try:
+            values = self.marker_frames.placed(stamp, values, frame_id, settings, self.latest)
+        except UnknownFrame as problem:
+            if settings.use_markers:
+                self._intake.refuse(str(problem))
+            return ()
+        if settings.use_markers and self._stream is not None:
+            self._intake.add(self._stream, stamp, values, settings.marker_scale)
+        return values
+
+    def read_out(self, states: Sequence[State]) -> list[State]:
+        """Fill in the shapes of many results of ``push`` at once."""
+        shapes = (
+            self.model.readout.shape(np.array([state.state for state in states])) if states else ()
+        )
+        return [State(*s[:6], *shape, *s[9:]) for s, *shape in zip(states, *shapes, strict=True)]
+
+    def push(self, stamp: int, tensions: Sequence[float], shaped: bool = True) -> State | None:
+        """Return the state at ``stamp``, or None if the tensions were dropped.
+
+        Without ``shaped``, its shape is left for ``read_out``.
+        """
+        model, settings = self._loaded, self._settings
+        inputs = np.array(tensions, float)
+        in_range = len(tensions) == len(self._limits)
+        for index, tension in enumerate(tensions if in_range else ()):
+            least, most = self._limits[index]
+            if not least <= tension <= most:
+                in_range = False
+        try:
+            if not in_range:
+                model.check_inputs(inputs)
+            stream = self._stream_for(stamp) or stream_at_stamp(
+                model, stamp, inputs, settings.marker_noise
+            )
+        except InputError as error:
+            self.tensions.refuse(error)
+            return None
+        if self._intake.was_misled():
+            stream = self._without_markers(stream)
+            self._loss.revert(self._intake.before_repeats)
+        self._stream, self._stamp = stream, stamp
+        if model.settled:
+            self._pace.update(stamp)
+        self._intake.catch_up(stream, stamp, settings.marker_scale)
+        state = stream.advance(stamp, inputs)
+        corrected = stream.marker_age <= settings.marker_timeout
+        mode = _SETTLING if stamp - stream.start < self._settling else _FREE_RUNNING
+        positions, orientations, velocities = model.readout.shape(state) if shaped else _NO_SHAPE
+        self.tensions.accepted += 1
+        self._heard_at = time.monotonic()
+        self.latest = State(
+            stamp,
+            self.marker_frames.states_frame(settings),
+            model.id,
+            self._resets,
+            _CORRECTED if corrected else mode,
+            in_range and bool(stream.within_reach),
+            positions,
+            orientations,
+            velocities,
+            inputs,
+            state,
+            stream.covariance(corrected),
+            self._load(stream),
+        )
+        self._intake.history.append(self.latest)
+        return self.latest
+
+    def health(self, why_silent: str) -> Health:
+        """Return the diagnostics. ``why_silent`` is what the graph says about the publishers."""
+        latest, complaint = self.latest, self.tensions.complaint()
+        values = {
+            "model id": self.model.id,
+            "max gap": self.max_gap,
+            **self.tensions.values(),
+            "unstamped tension messages": self._clock.unstamped,
+            **self.markers.values(),
+            **self.transforms.tally.values(),
+            "glitches ignored": self._stream.glitches if self._stream else 0,
+            "payload": self._settings.payload,
+            "resets": self._resets,
+            "last reset because": self._why_reset,
+        }
+        silence = time.monotonic() - self._heard_at
+        if latest is None or silence > self._pace.patience(max(1.0, self.settings.max_gap)):
+            if complaint:
+                return Health(Level.ERROR, "invalid", f"no valid tensions: {complaint}", values)
+            since = "yet" if latest is None else f"for {silence:.0f} s"
+            return Health(Level.STALE, why_silent, f"no tensions {since}: {why_silent}", values)
+        mode = Mode(latest.mode).name.lower().replace("_", " ")
+        values.update({"mode": mode, "in range": latest.in_range})
+        load = latest.load
+        values.update(
+            {
+                "touched": load.touched,
+                "load cause": load.cause.name.lower(),
+                "force": math.hypot(*load.force),
+                "least force": load.least_force,
+            }
+        )
+        warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
+        warnings["clock"] = self._clock.warning
+        warnings["frame"] = self.frame_warning
+        if latest.mode != Mode.CORRECTED and self.settings.use_markers:
+            warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
+                self.markers.accepted
+            )
+        if load.cause != Cause.NONE:
+            warnings[f"load:{load.cause.name.lower()}"] = load.message
+        warnings = {cause: text for cause, text in warnings.items() if text}
+        notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
+        notes += [_POSES] * self._pace.at_pose
+        notes += filter(None, [self.marker_frames.note])
+        level = Level.WARN if warnings else Level.OK
+        return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
+
+    def _restart(self, why: str) -> None:
+        if self._stream is not None:
+            self._stream = None
+            self._intake.restart()
+            self._loss.restart()
+            self._resets += 1
+            self._why_reset = why
+
+    def _load(self, stream: CorrectedStream) -> Load:
+        if not self._settings.use_markers:
+            return self._loss.turned_off()
+        timeout = self._settings.marker_timeout
+        return self._loss.reported(self._intake.reported(stream.load, timeout), stream, timeout)
+
+    def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
+        """Return a stream that has run the recent tensions again, without any markers."""
+        first, noise = self._intake.history[0], self._settings.marker_noise
+        fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
+        for state in self._intake.history:
+            fresh.advance(state.stamp, state.inputs)
+        fresh.glitches = stream.glitches
+        return fresh
+
+    def _stream_for(self, stamp: int) -> CorrectedStream | None:
+        """Return the stream that goes on to ``stamp``, or None after a gap or a jump back."""
+        if self._stream is not None:
+            ahead = stamp - self._stamp
+            if 0 <= ahead <= self._settings.max_gap * 1e9:
+                return self._stream
+            if -MAX_LATE <= ahead < 0:
+                raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
+            if ahead < 0:
+                self._restart(f"time jumped back by {-ahead / 1e9:g} s")
+                self._loss = MarkerLoss()  # if this is no rewind, the monitor still remembers
+            elif ahead > self.max_gap * 1e9:
+                self._restart(f"of a gap of {ahead / 1e9:g} s")
+        return self._stream
+
+
+_SETTLING, _FREE_RUNNING, _CORRECTED = Mode  # looking a member up takes long for a step
+_NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
+_NO_MARKERS = (
+    "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
+)
+_OUT_OF_RANGE = "outside the model's range, so the shape is an extrapolation"
+_POSES = "the samples come slowly, so each is taken for a pose at rest"
+_UNSTAMPED = "the tensions are unstamped, so their receive time is used"

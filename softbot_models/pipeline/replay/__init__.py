@@ -1,0 +1,1 @@
+"""A recording through the predictor and the monitor, without ROS."""

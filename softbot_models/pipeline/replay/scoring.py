@@ -1,0 +1,163 @@
+"""The error of a replay's prediction against the recorded markers."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from functools import lru_cache
+
+import numpy as np
+
+from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.model import POSE_WINDOW
+from softbot_models.backbone.sampling import mean_inputs
+from softbot_models.common import Array
+from softbot_models.pipeline.replay.published_error import PublishedError
+from softbot_models.pipeline.state import State
+from softbot_models.recordings.markers import check_length_unit, hide_unseen
+from softbot_models.recordings.samples import Sample
+
+_CHUNK = 512
+_KEPT = 2.0  # s of states, for markers that come late
+
+
+class _FreeRun:
+    """The model from inputs alone, advanced over many of them at once. Stamps are in ns."""
+
+    def __init__(self, model: BackboneModel, start: State) -> None:
+        self._model, self._period = model, round(model.time_step * 1e9)
+        self.rows = [(start.stamp, start.inputs)]  # from the one that holds at the last state
+        self.first = self.last = start.stamp
+        self._states = start.state[None]
+
+    def advance(self) -> None:
+        """Step as far as the rows reach, and forget old states."""
+        stamps, inputs = map(np.array, zip(*self.rows, strict=True))
+        stamps -= self.last
+        edges = np.arange(0, stamps[-1] + 1, self._period)
+        times = stamps / 1e9
+        if self._model.capture.sampled_inputs and len(times) > 1:  # on the grid from the last state
+            grid = np.union1d(stamps, edges) / 1e9
+            times, inputs = grid, np.column_stack([np.interp(grid, times, u) for u in inputs.T])
+        held = mean_inputs(times, inputs, edges[:-1] / 1e9, edges[1:] / 1e9)
+        before = self._states[-round(_KEPT / self._model.time_step) - 2 :]
+        self._states = np.vstack([before[:-1], self._model.system.rollout(before[-1], held)[0]])
+        self.first = self.last - (len(before) - 1) * self._period
+        self.last += int(edges[-1])
+        del self.rows[: np.searchsorted(stamps, edges[-1], side="right") - 1]
+
+    def next_pose(self, state: State) -> _FreeRun:
+        """Return the run that starts at rest under the inputs of a state that came slowly."""
+        pose = self._model.system.settle(self._states[-1], state.inputs[None])[0]
+        return _FreeRun(self._model, state._replace(state=pose))
+
+    def snapped(self, stamps: Array) -> Array:
+        """Return markers' stamps, with those near a settled pose moved onto it."""
+        if not self._model.settled or self.rows[-1][0] != self.first:
+            return stamps
+        return np.where(np.abs(stamps - self.first) <= POSE_WINDOW * 1e9, self.first, stamps)
+
+    def at(self, stamps: Array) -> Array:
+        """Return the states at stamps from ``first`` to ``last``."""
+        index, rest = np.divmod(stamps - self.first, self._period)
+        ends = self._states[index], self._states[np.minimum(index + 1, len(self._states) - 1)]
+        return self._model.readout.between(*ends, rest[:, None] / self._period, self._period / 1e9)
+
+
+class TipError:
+    """Scores a free run, which has not seen the markers, and the states that were published."""
+
+    def __init__(self, model: BackboneModel, marker_scale: float) -> None:
+        self._model, self._scale = model, marker_scale
+        self._run: _FreeRun | None = None
+        self._markers: list[Sample] = []
+        self._followed = 0  # how many of them came before the last state
+        self._resets, self._any_markers = 0, False
+        self._for_markers = lru_cache(maxsize=2)(model.for_markers)
+        self._span = _CHUNK * model.time_step * 1e9
+        self._count, self._squares, self._worst = 0, 0.0, 0.0
+        self._published = PublishedError(model, marker_scale)
+        self._since_state: deque[Sample] = deque(maxlen=2 * _CHUNK)  # their run is not yet known
+
+    def observe(self, sample: Sample) -> None:
+        """Take a message of markers."""
+        self._any_markers = True
+        if sample.values and sample.values[-1] == sample.values[-1]:
+            self._markers.append(sample)
+            self._since_state.append(sample)
+            if len(self._markers) >= 2 * _CHUNK:
+                self._score()
+
+    def follow(self, state: State) -> None:
+        """Take the predictor's next state. Until markers come, it is that of a free run."""
+        self._assign(state.reset_count)
+        run = self._run
+        if run is not None and self._any_markers and state.reset_count == self._resets:
+            if self._model.takes_as_pose((state.stamp - run.rows[-1][0]) / 1e9):
+                self._score()
+                self._run = run = run.next_pose(state)
+            else:
+                run.rows.append((state.stamp, state.inputs))
+            if len(run.rows) >= 8 * _CHUNK or state.stamp - run.last >= self._span:
+                self._score()
+        else:
+            if state.reset_count != self._resets:
+                # The markers that came with this state belong to the new run.
+                ahead = self._markers[self._followed :]
+                del self._markers[self._followed :]
+                self._score()
+                self._markers = ahead
+            self._run, self._resets = _FreeRun(self._model, state), state.reset_count
+        self._followed = len(self._markers)
+
+    def published(self, state: State) -> None:
+        """Take a state as it was published, some time after ``follow`` took it."""
+        if self._any_markers:
+            self._published.add(state)
+
+    def published_summary(self) -> dict[str, float] | None:
+        """Return the published tip's error in m and its coverage, or None without markers."""
+        self._assign(self._resets)
+        return self._published.summary()
+
+    def summary(self) -> dict[str, float] | None:
+        """Return the tip's error in m, or None if no marker was recorded."""
+        self._score()
+        if not self._count:
+            return None
+        return {
+            "samples": self._count,
+            "tip_rms": math.sqrt(self._squares / self._count),
+            "tip_max": self._worst,
+        }
+
+    def _assign(self, run: int) -> None:
+        while self._since_state:
+            self._published.expect(run, self._since_state.popleft())
+
+    def _score(self) -> None:
+        """Score the markers that the run has passed; keep those that are just ahead."""
+        model, run = self._model, self._run
+        waiting, self._markers = self._markers, []
+        if run is not None:
+            run.advance()
+        if run is None or not waiting:
+            return
+        count = len(waiting[-1].values)
+        waiting = [sample for sample in waiting if len(sample.values) == count]
+        at = np.array([sample.stamp for sample in waiting]) - round(model.capture.lag * 1e9)
+        at = run.snapped(at)
+        self._markers = [waiting[row] for row in np.flatnonzero(at > run.last)[-_CHUNK:]]
+        rows = np.flatnonzero((at >= run.first) & (at <= run.last))
+        if not len(rows) or not model.readout.can_show(count // 3):
+            return
+        markers = np.array([waiting[row].values for row in rows]).reshape(len(rows), -1, 3)
+        markers = hide_unseen(markers * self._scale)
+        if not self._count:
+            check_length_unit(markers, model.readout.length)
+        predicted = self._for_markers(count // 3).markers(run.at(at[rows]))[:, -1]
+        errors = np.linalg.norm(predicted - markers[:, -1], axis=1)
+        errors = errors[np.isfinite(errors)]
+        self._count += len(errors)
+        self._squares += float(errors @ errors)
+        self._worst = max(self._worst, float(errors.max(initial=0)))

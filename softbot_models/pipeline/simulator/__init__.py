@@ -1,0 +1,1 @@
+"""What arm_simulator decides, and the scenes and scripts that it runs."""

@@ -1,0 +1,144 @@
+"""The decisions of arm_simulator: a rod that stands in for an arm and its capture system."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softbot_models.common import Array, InputError
+from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.parameters import settings as declare
+from softbot_models.pipeline.simulator.simulated_drive import MAX_DELAY, SimulatedDrive
+from softbot_models.rod import Arm, Rod, Simulator, Wrench
+from softbot_models.rod.dynamics import stages_for
+from softbot_models.values import number
+
+_MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
+_MAX_PUSH, _MAX_PUSH_TIME = 1000.0, 60.0  # N, s
+
+
+@dataclass(frozen=True)
+class SimulatorSettings(declare.Settings):
+    """The parameters of arm_simulator."""
+
+    arm: str = declare.text("", "Arm file; empty for the reference arm.", fixed=True)
+    reliability: str = declare.reliability()
+    frame_id: str = declare.text("base_link", "Name of the base frame.")
+    rate: float = declare.real(100.0, "Hz of tensions and markers.", True, least=1, most=1000)
+    marker_count: int = declare.count(5, "Markers, evenly spaced, the last at the tip.", 1, 200)
+    use_arm_markers: bool = declare.flag(
+        True, "Publish the arm file's markers instead, if it lists any.", fixed=True
+    )
+    marker_noise: float = declare.real(0.0, "m of noise added to each marker's axes.", most=1)
+    drive_lag: float = declare.real(0.0, "Seconds: the drive's first-order time constant.", most=10)
+    drive_delay: float = declare.real(0.0, "Seconds until a command starts to act.", most=MAX_DELAY)
+
+
+class SimulatedArm:
+    """Follows a clock (ns) in even steps, from rest under the inputs nearest to zero."""
+
+    def __init__(self, arm: Arm, settings: SimulatorSettings) -> None:
+        self.settings = settings
+        self.commands = Tally("tension commands")
+        self.pushes = Tally("pushes")
+        self._push_steps = 0  # for which the push still acts
+        rod = Rod(arm)
+        self._limits = arm.input_range
+        self._commanded = self._held = np.clip(0.0, *self._limits)
+        self._idle = "with the motors at rest" if arm.motor_driven else "without tension"
+        self._simulator = Simulator(rod, self._held, stages=stages_for(rod), tolerance=1e-5)
+        own = settings.use_arm_markers and arm.markers
+        places = arm.marker_arc_lengths if own else arm.even_arc_lengths(settings.marker_count)
+        self._stations = rod.stations(places)
+        self._offsets = arm.marker_offsets if own else np.zeros((len(places), 3))
+        self._marker_note = f"{len(places)}, {'as in the arm file' if own else 'evenly spaced'}"
+        self._period = round(1e9 / settings.rate)
+        self._drive = SimulatedDrive(self._held, self._period / 1e9)
+        self._stamp: int | None = None
+        self._skips = 0
+        self._clipped = False
+        self._failure = ""
+        self._rng = np.random.default_rng(0)
+
+    def command(self, tensions: Sequence[float]) -> None:
+        """Take the next step's tensions (N) or pulls (m). As a drive would, keep them in range."""
+        values = np.array(tensions, dtype=float)
+        if values.shape != self._held.shape:
+            self.commands.refuse(f"the arm has {len(self._held)} tendons, got {len(values)}")
+        elif not np.isfinite(values).all():
+            self.commands.refuse(f"{values.tolist()} is not finite")
+        else:
+            self.commands.accepted += 1
+            self._commanded = np.clip(values, *self._limits)
+            self._clipped = bool((self._commanded != values).any())
+
+    def push(self, force: Sequence[float], arc_length: float, duration: float) -> None:
+        """Let a force act from the next step on, in place of the last one.
+
+        Args:
+            force: (3,) in N in the base frame.
+            arc_length: Where it acts, in m.
+            duration: In s of simulated motion; 0 ends a push.
+        """
+        try:
+            place = number("arc_length", arc_length, least=0, most=self._simulator.rod.length)
+            seconds = number("duration", duration, least=0, most=_MAX_PUSH_TIME)
+            wrench = Wrench(place, force)
+            number("the force", math.hypot(*wrench.force), most=_MAX_PUSH)
+        except InputError as error:
+            self.pushes.refuse(error)
+            return
+        self.pushes.accepted += 1
+        self._push_steps = -(-round(seconds * 1e9) // self._period)
+        self._simulator.push([wrench] if self._push_steps else [])
+
+    def advance(self, now: int) -> Iterator[tuple[int, Array, Array]]:
+        """Yield a stamp, the inputs from then on, and the markers, for each step up to now."""
+        if self._stamp is None or abs(now - self._stamp) > _MAX_BACKLOG + self._period:
+            self._skips += self._stamp is not None
+            self._stamp = now - self._period
+        while self._stamp + self._period // 2 <= now:
+            self._stamp += self._period
+            try:
+                self._simulator.advance(self._held, self._period / 1e9)
+            except InputError as error:
+                self._failure, self._held = str(error), self._driven()
+                if self._push_steps:
+                    self.pushes.refuse("the simulation does not converge under it")
+                    self._end_push()
+                return
+            if self._push_steps == 1:
+                self._end_push()
+            self._push_steps = max(self._push_steps - 1, 0)
+            rod, q = self._simulator.rod, self._simulator.q
+            markers = rod.points(self._stations, q, self._held, self._offsets)
+            self._failure, self._held = "", self._driven()
+            noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
+            yield self._stamp, self._held, markers + noise
+
+    def health(self, why_silent: str) -> Health:
+        """Return the diagnostics."""
+        values = {**self.commands.values(), **self.pushes.values(), "pushed": self._push_steps > 0}
+        values["times that it fell behind"] = self._skips
+        values["markers"] = self._marker_note
+        if self._failure or self._stamp is None:
+            return Health(Level.ERROR, "stopped", self._failure or "waiting for the clock", values)
+        if complaint := self.commands.complaint() or self.pushes.complaint():
+            return Health(Level.WARN, "dropped", complaint, values)
+        if self._clipped:
+            return Health(
+                Level.WARN, "clipped", "the command is clipped to the arm's range", values
+            )
+        idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
+        return Health(Level.OK, idle, "simulating" + idle, values)
+
+    def _driven(self) -> Array:
+        return self._drive.step(self._commanded, self.settings.drive_lag, self.settings.drive_delay)
+
+    def _end_push(self) -> None:
+        self._push_steps = 0
+        self._simulator.push([])

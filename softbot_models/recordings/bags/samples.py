@@ -1,0 +1,211 @@
+"""Reading an arm's topics in a bag as samples."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from softbot_models.common import InputError
+from softbot_models.recordings.bags.bag import Bag, open_bag
+from softbot_models.recordings.bags.clocks import OTHER_CLOCK, ShiftedClock, clock_shifts
+from softbot_models.recordings.messages.bodies import POSE_ARRAY, TF_MESSAGE
+from softbot_models.recordings.messages.fields import (
+    TensionMap,
+    header_frame,
+    header_stamp,
+    marker_values,
+    pose_values,
+    transform_values,
+    twist_values,
+)
+from softbot_models.recordings.messages.join import PATIENCE
+from softbot_models.recordings.messages.marker_reader import MarkerReader, Markers
+from softbot_models.recordings.messages.repeats import repeat_note
+from softbot_models.recordings.messages.tension_reader import Tensions
+from softbot_models.recordings.options import METRES, ReadOptions
+from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TWIST, Sample
+from softbot_models.recordings.selection.labels import find_label, listing
+from softbot_models.recordings.selection.topic_choice import choose, refusal
+from softbot_models.recordings.selection.topics import (
+    arm_topics,
+    left_out,
+    tension_reader,
+    transform_topics,
+)
+
+__all__ = ["bag_samples", "choose", "refusal"]
+_OWN_TYPE = "softbot_models/msg/TendonTensions"
+
+
+def bag_samples(path: Path, options: ReadOptions, any_lead: bool = False) -> Iterator[Sample]:
+    """Yield the arm's samples in the order of their receipt. A zero stamp becomes that time.
+
+    With ``any_lead``, a topic is also put right if its clock is off by less than hours.
+    """
+    with open_bag(path, options.msg_path) as bag:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # reading the messages gives the same ones
+            reader = _BagReader(bag, options, any_lead)
+        for note in reader.notes:
+            warnings.warn(f"{path}: {note}", stacklevel=2)
+        yield from reader.samples()
+        for note in reader.closing_notes():
+            warnings.warn(f"{path}: {note}", stacklevel=2)
+
+
+class _BagReader:
+    """One pass through a bag. Times are in ns."""
+
+    def __init__(self, bag: Bag, options: ReadOptions, any_lead: bool) -> None:
+        self._bag, self._options = bag, options
+        chosen = arm_topics(bag, options)
+        self._topics, self._names = chosen.roles, chosen.markers.names
+        tensions, markers = (chosen.roles.get(role, ()) for role in (TENSIONS, MARKERS))
+        self._tensions = tension_reader(bag, tensions, options)
+        self._markers = MarkerReader([t.name for t in markers], self._names, options.marker_field)
+        self._markers.factor = METRES[options.length_unit or "m"]
+        self._understood: set[str] = set()
+        self._is_marker: dict[str, bool] = {}  # for each frame on /tf
+        self._errors: dict[str, str] = {}
+        self._failed = 0  # samples of markers
+        self.notes = [chosen.markers.note] * bool(chosen.markers.note)
+        if len(tensions) > 1 and not options.tension_topics:
+            cells = listing([topic.name for topic in tensions])
+            self.notes.append(f"took {cells} for the tendons; --tension-topic says which they are")
+        by_reason: dict[str, list[str]] = {}
+        for entry in left_out(bag, chosen, options) if options.markers else ():
+            if entry.maybe_markers:
+                by_reason.setdefault(entry.reason, []).append(entry.topic.name)
+        start = "left out" if markers else "no markers were read; left out"
+        self.notes += [f"{start} {listing(names)}: {why}" for why, names in by_reason.items()]
+        self._clocks: dict[str, ShiftedClock] = {}
+        if not options.receive_time and (timed := [*tensions, *markers]):
+            heads = (
+                (name, self._stamp(message), clock)
+                for name, clock, message in bag.messages(timed)
+                if not hasattr(message, "transforms") or self._stamp(message)  # else not markers
+            )
+            shifts, notes = clock_shifts(heads, {t.name: t.messages for t in timed}, any_lead)
+            self._clocks = {name: ShiftedClock(shift) for name, shift in shifts.items()}
+            self.notes += notes
+
+    def samples(self) -> Iterator[Sample]:
+        options, tensions, markers = self._options, self._tensions, self._markers
+        topics = [topic for each in self._topics.values() for topic in each]
+        roles = {t.name: (role, t.type) for role, each in self._topics.items() for t in each}
+        trees = {t.name: t for t in transform_topics(self._bag) if options.transforms}
+        shift, clock, stamped = None, 0, not options.receive_time
+        plain: dict[str, Callable[[Any], Sequence[float]]] = {}
+        for name, received, message in self._bag.messages({*topics, *trees.values()}):
+            role, kind = roles.get(name, ("", ""))
+            try:
+                if name in plain:
+                    stamp = header_stamp(message) if stamped else 0
+                    frame = message.header.frame_id
+                    clock = max(received + shift, 0) if shift else received
+                    yield Sample(role, stamp or clock, clock, plain[name](message), frame)
+                    continue
+                stamp = header_stamp(message) if stamped else 0
+                if kind == TF_MESSAGE:
+                    stamp = self._stamp(message) if stamped else 0
+                    markers.stamp_shift = 0 if stamped else None
+                if name in self._clocks:
+                    stamp = self._clocks[name].moved(stamp, received)
+                    if kind == TF_MESSAGE:
+                        markers.stamp_shift = self._clocks[name].shift
+                if shift is None and role and (stamp or kind != TF_MESSAGE):
+                    shift = self._recorder_shift(stamp, received)
+                clock = max(received + shift, 0) if shift else received
+                if name in trees:
+                    yield from _transforms(name, message, clock, stamped)
+                if tensions.joining or markers.joining:
+                    yield from self._waiting(clock - PATIENCE, clock)
+                if role == TENSIONS:
+                    plain = plain if TENSIONS in self._understood else self._plain_readers()
+                    for inputs in tensions.add(name, kind, message, stamp, clock):
+                        yield self._of_tensions(inputs, clock)
+                elif role == MARKERS:
+                    for seen in markers.add(name, kind, message, stamp, clock):
+                        yield self._of_markers(seen, clock)
+                elif role in (TWIST, PLATE):
+                    values = twist_values(message.twist) if role == TWIST else None
+                    values = values or pose_values(message.pose)
+                    yield Sample(role, stamp or clock, clock, values, header_frame(message))
+            except AttributeError as error:
+                raise InputError(f"the type of {name} is not the standard one: {error}") from None
+        yield from self._waiting(math.inf, clock)
+
+    def closing_notes(self) -> list[str]:
+        """Return what reading has shown, or raise if a stream gave nothing that can be used."""
+        for role in (TENSIONS, MARKERS):
+            error = self._errors.get(role, "no message can be read" * (role == TENSIONS))
+            if role in self._topics and role not in self._understood and error:
+                raise InputError(f"{self._topics[role][0].name}: {error}")
+        if absent := self._markers.why_incomplete():
+            raise InputError(absent)
+        notes = [*self._tensions.notes.values(), *self._markers.notes.values()]
+        notes += [repeat_note(f"the body {name}", n) for name, n in self._markers.repeats.items()]
+        if self._failed:
+            notes.append(f"left out {self._failed} samples of markers: {self._errors[MARKERS]}")
+        if TENSIONS in self._errors:
+            notes.append(f"some tensions cannot be used: {self._errors[TENSIONS]}")
+        return notes
+
+    def _plain_readers(self) -> dict[str, Callable[[Any], Sequence[float]]]:
+        """Return a short way for our own types, where nothing is to be mapped, joined or moved."""
+        tensions, markers = (self._topics.get(role, ()) for role in (TENSIONS, MARKERS))
+        readers: dict[str, Callable[[Any], Sequence[float]]] = {}
+        if self._clocks or [topic.type for topic in markers] not in ([], [POSE_ARRAY]):
+            return readers
+        if [t.type for t in tensions] == [_OWN_TYPE] and self._options.tensions == TensionMap():
+            readers[tensions[0].name] = lambda message: message.tensions.tolist()
+            if markers and not self._names:
+                factor = self._markers.factor
+                readers[markers[0].name] = lambda message: marker_values(message, factor)
+        return readers
+
+    def _waiting(self, before: float, clock: int) -> Iterator[Sample]:
+        for seen in self._markers.release(before):
+            yield self._of_markers(seen, clock)
+        for inputs in self._tensions.release(before):
+            yield self._of_tensions(inputs, clock)
+
+    def _of_tensions(self, inputs: Tensions, clock: int) -> Sample:
+        if inputs.error:
+            self._errors[TENSIONS] = inputs.error
+        else:
+            self._understood.add(TENSIONS)
+        return Sample(TENSIONS, inputs.stamp, clock, inputs.values)
+
+    def _of_markers(self, seen: Markers, clock: int) -> Sample:
+        if seen.error:
+            self._errors[MARKERS], self._failed = seen.error, self._failed + 1
+        else:
+            self._understood.add(MARKERS)
+        return Sample(MARKERS, seen.stamp, clock, seen.values, seen.frame_id)
+
+    def _stamp(self, message: Any) -> int:
+        """Return a message's stamp; on /tf, that of the first marker in it."""
+        for each in getattr(message, "transforms", ()):
+            if (frame := each.child_frame_id) not in self._is_marker:
+                self._is_marker[frame] = any(find_label(name, [frame]) for name in self._names)
+            if self._is_marker[frame]:
+                return header_stamp(each)
+        return header_stamp(message)
+
+    def _recorder_shift(self, stamp: int, received: int) -> int:
+        """Return what brings the times of receipt onto the stamps' clock."""
+        if stamp <= 0 or abs(stamp - received) <= OTHER_CLOCK:
+            return 0
+        text = "its stamps and its receive times are on different clocks; using the stamps'"
+        warnings.warn(f"{self._bag.path}: {text}", stacklevel=2)
+        return stamp - received
+
+
+def _transforms(topic: str, message: Any, clock: int, stamped: bool) -> Iterator[Sample]:
+    for each in message.transforms:
+        stamp, frames = stamped * header_stamp(each), (header_frame(each), each.child_frame_id)
+        yield Sample(topic, stamp or clock, clock, transform_values(each), *frames)

@@ -1,0 +1,1 @@
+"""Finding which topics, bodies and columns are the arm's."""

@@ -1,0 +1,67 @@
+"""What is published is the arm at its own stamp, whichever way inputs and markers are apart."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import SECOND, STEP, tip_rms
+
+from softbot_models.backbone import Stream, load_model, save_model
+from softbot_models.backbone.identification import fit_model
+from softbot_models.pipeline.predictor.predictor import Predictor
+from softbot_models.recordings import Episode, read_recording
+
+
+def with_capture(model, **changes):
+    return replace(model, capture=replace(model.capture, **changes))
+
+
+def published(model, inputs, markers, every):
+    """Return the tip's RMS error in mm, and the least share that its 95 % interval covers."""
+    predictor, states, rng = Predictor(model), [], np.random.default_rng(0)
+    for index, (held, seen) in enumerate(zip(inputs, markers, strict=True)):
+        if every and index % every == 0:
+            noisy = seen + rng.normal(0, 2e-4, seen.shape)
+            predictor.observe(SECOND + index * STEP, noisy.ravel().tolist())
+        states.append(predictor.push(SECOND + index * STEP, held.tolist()))
+    shapes = np.array([state.positions for state in states])
+    deviations = np.sqrt([np.diag(state.tip_covariance) for state in states])
+    covered = np.abs(shapes[:, -1] - markers[:, -1]) < 1.96 * deviations
+    return tip_rms(shapes, markers), covered.mean(axis=0).min()
+
+
+@pytest.mark.parametrize(("every", "most"), [(0, 6), (3, 2)])
+def test_load_cells_that_are_80_ms_late_are_made_up_for(model, run, every, most):
+    late = with_capture(model, lag=-0.08)
+    error, covered = published(late, run.inputs[:-8], run.markers[8:], every)
+    assert error < most and covered > 0.9
+
+
+@pytest.mark.parametrize("every", [0, 1])
+def test_an_arm_that_trails_its_inputs_is_published_as_late_as_it_is(model, run, every):
+    markers = np.vstack([run.markers[[0] * 3], run.markers[:-3]])
+    assert published(with_capture(model, lag=0.03), run.inputs, markers, every)[0] < 0.4
+
+
+def test_sampled_inputs_are_interpolated_live_as_offline(model, run, tmp_path):
+    save_model(with_capture(model, sampled_inputs=True), tmp_path / "model.npz")
+    sampled = load_model(tmp_path / "model.npz")
+    times, inputs = run.times[::5], run.inputs[::5]
+    stream = Stream(sampled, 0, inputs[0])
+    states = [stream.push(index * 5 * STEP, held) for index, held in enumerate(inputs)]
+    assert np.array(states) == pytest.approx(sampled.run(times, inputs)[0], abs=1e-8)
+    held, interpolated = (m.predict(times, inputs) for m in (model, sampled))
+    assert tip_rms(interpolated, run.markers[::5]) < tip_rms(held, run.markers[::5]) / 4
+
+
+@pytest.mark.slow
+def test_a_fit_on_every_fifth_row_invents_no_lag_and_runs_at_the_full_rate(arm, shared):
+    (train,), (test,) = (read_recording(shared / f"lab_arm/{n}.csv") for n in ("train", "test"))
+    slow = Episode.from_rows(train.times[::5], train.inputs[::5], train.markers[::5])
+    fitted = fit_model([slow], arm)
+    assert abs(fitted.capture.lag) < 1e-3
+    assert all(published(fitted, test.inputs, test.markers, every)[0] < 2 for every in (0, 1))
+    late = with_capture(fitted, lag=-0.08)
+    for every in (0, 1):
+        error, covered = published(late, test.inputs[:-8], test.markers[8:], every)
+        assert error < 15 and covered > 0.9
