@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +15,19 @@ from softbot_models.values import array, instance, integer
 MAX_GAP = 0.5  # s without inputs, after which the arm's state is no longer known
 
 
+class Series(NamedTuple):
+    """What one sensor measured, on the clock of its episode."""
+
+    times: Array  # (samples,) in s
+    values: Array  # (samples, size) in the sensor's unit; NaN where it saw nothing
+
+
 @dataclass(frozen=True)
 class Episode:
     """Inputs and markers, each with their own times in seconds after ``origin``.
 
     Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``. Markers run from base to tip,
-    in metres, and a hidden one is NaN.
+    in metres, and a hidden one is NaN. ``measurements`` holds further sensors, by name.
     """
 
     times: Array  # (rows,)
@@ -28,6 +37,7 @@ class Episode:
     name: str = ""
     origin: int = 0  # ns
     unrelated_clocks: bool = False  # whether the markers were only assumed to start with the inputs
+    measurements: Mapping[str, Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("times", "inputs", "marker_times", "markers"):
@@ -49,7 +59,12 @@ class Episode:
             raise InputError("an episode needs markers (samples, markers, 3), one for each time")
         if not np.isfinite(self.inputs).all() or np.isinf(self.markers).any():
             raise InputError("an episode's inputs must be finite, and its markers finite or NaN")
-        for times in (self.times, self.marker_times):
+        measured = {}
+        for name, pair in instance("an episode's measurements", self.measurements, dict).items():
+            times = array(f"the times of {name}", pair[0], (None,))
+            measured[name] = Series(times, array(name, pair[1], (len(times), None), finite=False))
+        object.__setattr__(self, "measurements", measured)
+        for times in (self.times, self.marker_times, *(each.times for each in measured.values())):
             if not np.isfinite(times).all() or np.any(np.diff(times) < 0):
                 raise InputError("an episode's times must be finite and must not go back")
 
@@ -113,11 +128,16 @@ class Episode:
         if not len(intervals):
             return [self]
         cuts = np.flatnonzero(intervals > max(MAX_GAP, 10 * np.median(intervals))) + 1
-        parts = []
-        for rows in np.split(np.arange(len(self.times)), cuts):
-            times = self.times[rows]
-            first = np.searchsorted(self.marker_times, times[0], side="left")
-            seen = slice(first, np.searchsorted(self.marker_times, times[-1], side="right"))
-            part = (times, self.inputs[rows], self.marker_times[seen], self.markers[seen])
-            parts.append(Episode(*part, self.name, self.origin))
-        return parts
+        parts = np.split(self.times, cuts)
+        return [replace(self.during(p[0], p[-1]), unrelated_clocks=False) for p in parts]
+
+    def during(self, start: float, end: float) -> Episode:
+        """Return all that lies from ``start`` to ``end`` (s), which must hold a row of inputs."""
+
+        def cut(times: Array, values: Array) -> Series:
+            kept = slice(np.searchsorted(times, start), np.searchsorted(times, end, side="right"))
+            return Series(times[kept], values[kept])
+
+        arrays = (*cut(self.times, self.inputs), *cut(self.marker_times, self.markers))
+        measured = {name: cut(*series) for name, series in self.measurements.items()}
+        return Episode(*arrays, self.name, self.origin, self.unrelated_clocks, measured)
