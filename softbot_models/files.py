@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import reprlib
 import shutil
@@ -103,7 +104,7 @@ def _clean_up_and_end(number: int, _: object) -> None:
 
 
 def read_text(path: PathLike, max_bytes: int) -> str:
-    """Read a small text file in UTF-8 or UTF-16, with or without a byte-order mark."""
+    """Read a small text file in UTF-8, or as its byte-order mark says."""
     try:
         with open(as_path(path), "rb") as stream:
             data = stream.read(max_bytes + 1)
@@ -111,13 +112,4 @@ def read_text(path: PathLike, max_bytes: int) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
-    return data.decode(text_encoding(data), errors="replace")
-
-
-def text_encoding(head: bytes) -> str:
-    """Name the encoding of a text file from its first bytes."""
-    if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return "utf-16"
-    if head[:200].count(0) > len(head[:200]) // 3:
-        return "utf-16-le" if head[1:200:2].count(0) > head[:200:2].count(0) else "utf-16-be"
-    return "utf-8-sig"
+    return data.decode(json.detect_encoding(data), errors="replace")

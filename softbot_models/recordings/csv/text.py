@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import TextIO
 
 from softbot_models.common import InputError
-from softbot_models.files import text_encoding
 from softbot_models.recordings.options import NANOSECONDS
 
 MAX_LINE = 100_000  # characters
@@ -43,7 +43,7 @@ def open_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Lines]:
     """Open a text file whose lines have at most ``limit`` characters."""
     with open(path, "rb") as raw:
         head = raw.read(200)
-    encoding = text_encoding(head)
+    encoding = json.detect_encoding(head)
     if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) or ("8" in encoding and 0 in head):
         raise InputError("this is not text, a bag, C3D or MAT; save a spreadsheet as CSV")
     with open(path, encoding=encoding, errors="replace", newline="") as stream:
