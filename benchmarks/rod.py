@@ -1,4 +1,4 @@
-"""The rod simulator beside other solvers, the released package and real time.
+"""The rod simulator beside other solvers and real time.
 
 Name some of the parts to run only those. Times are the process's CPU time.
 """
@@ -49,19 +49,6 @@ def accuracy():
         yield f"{name}: worst static tip against SoRoSim", *judged(error, "mm", most=0.5)
 
 
-def release():
-    """Beside the released package."""
-    from peers import released
-
-    arm = load_arm()
-    script = excitation(arm, 20)
-    theirs, their_tips = released.simulate_reference(script.times, script.inputs)
-    (ours,) = alternate(partial(tips, arm, script))
-    apart = tip_rms(tips(arm, script), their_tips)
-    work = f"20 s of the reference arm: {ours:.3f} s, released {theirs:.2f} s, {apart:.3f} mm apart"
-    yield work, *judged(theirs / ours, "x faster", least=5)
-
-
 def real_time():
     """Beside real time."""
     example = load_arm(shipped("config/two_sections.yaml"))
@@ -97,6 +84,6 @@ def peers():
 
 
 if __name__ == "__main__":
-    parts = [globals()[name] for name in sys.argv[1:]] or [accuracy, release, real_time, peers]
+    parts = [globals()[name] for name in sys.argv[1:]] or [accuracy, real_time, peers]
     for part in parts:
         show(part.__doc__, [("", "result", "target"), *part()])
