@@ -8,8 +8,7 @@ from numpy.polynomial import chebyshev
 from scipy.integrate import solve_bvp
 
 from softbot_models.deflection import deflect, elastica
-from softbot_models.deflection.surrogate import ElasticaSurrogate
-from softbot_models.deflection.surrogate_fit import training_loads
+from softbot_models.deflection.surrogate import ElasticaSurrogate, training_loads
 
 STATIONS = np.linspace(0, 1, 21)
 RNG = np.random.default_rng(2026)

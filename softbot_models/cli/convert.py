@@ -6,20 +6,26 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
-from softbot_models.cli import arguments
-from softbot_models.cli.convert_summary import describe
+from softbot_models.cli import arguments, output
+from softbot_models.common import Array
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
 from softbot_models.recordings.bags.bag import is_bag
+from softbot_models.recordings.csv.text import EARLIEST_DATE
+from softbot_models.recordings.csv.writer import on_common_rows
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.recordings.reading import read_samples
-from softbot_models.recordings.rows import on_common_rows
 from softbot_models.recordings.samples import MARKERS
-from softbot_models.recordings.selection.sources import find_sources
+from softbot_models.recordings.selection.sources import Source, find_sources
 
 _IN_NO_EPISODE = "samples of markers in no episode, as before the first input or after the last"
+_MAX_LISTED = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,3 +68,101 @@ def _markers_in_no_episode(path: Path, reading: ReadOptions, episodes: Sequence[
     samples = read_samples(path, reading)
     recorded = sum(sample.topic == MARKERS and len(sample.values) > 0 for sample in samples)
     return recorded - sum(len(episode.marker_times) for episode in episodes)
+
+
+def describe(sources: Sequence[Source], episodes: Sequence[Episode], settled: bool) -> str:
+    """Return tables of the sources, the episodes, and each input and marker, and then the gaps.
+
+    Args:
+        sources: What was read from where.
+        episodes: A recording as it was read.
+        settled: Whether time gives only the order, so that rates and gaps mean nothing.
+    """
+    if settled:
+        episodes = [episode.as_poses() for episode in episodes]
+    origins = [[output.printable(cell, 100) for cell in source] for source in sources]
+    parts = [
+        output.table([["stream", "read from", "in"], *origins]),
+        _episodes(episodes),
+        _streams(episodes, settled),
+    ]
+    return "\n\n".join(parts if settled else [*parts, _gaps(episodes)])
+
+
+def _episodes(episodes: Sequence[Episode]) -> str:
+    rows = [
+        [output.printable(episode.name) or number, _start(episode), f"{episode.duration:.6g} s"]
+        for number, episode in enumerate(episodes[:_MAX_LISTED], start=1)
+    ]
+    return output.table([["episode", "starts at", "lasts"], *rows]) + _more(len(episodes))
+
+
+def _start(episode: Episode) -> str:
+    seconds = episode.origin / 1e9 + episode.times[0]
+    if seconds * 1e9 < EARLIEST_DATE:
+        return f"{seconds:.9g} s"
+    date = datetime(1970, 1, 1) + timedelta(seconds=round(seconds, 3))
+    return f"{date.isoformat(' ', 'milliseconds')} UTC"
+
+
+def _streams(episodes: Sequence[Episode], settled: bool) -> str:
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    rate = _rate([episode.times for episode in episodes])
+    rows = [["stream", "samples", "rate", "hidden", "longest gap", "range"]]
+    pause = _longest([np.diff(episode.times) for episode in episodes])
+    for index, values in enumerate(inputs.T, start=1):
+        span = f"{values.min():.4g} to {values.max():.4g}"
+        rows.append([f"u{index}", str(len(values)), rate, "", pause, span])
+    # A sample without any marker is a row of the inputs alone, or else shows in the longest gap.
+    seen = [np.isfinite(episode.markers[..., 0]) for episode in episodes]
+    frames = sum(int(each.any(axis=1).sum()) for each in seen)
+    for index in range(episodes[0].markers.shape[1]):
+        times = [e.marker_times[each[:, index]] for e, each in zip(episodes, seen, strict=True)]
+        points = np.vstack([episode.markers[:, index] for episode in episodes])
+        points = points[np.isfinite(points[:, 0])]
+        pauses = [
+            np.diff(each, prepend=episode.times[0], append=episode.times[-1])
+            for episode, each in zip(episodes, times, strict=True)
+        ]
+        hidden = f"{100 * (1 - len(points) / max(frames, 1)):.3g} %"
+        cells = [str(len(points)), _rate(times), hidden, _longest(pauses), _box(points)]
+        rows.append([f"marker {index + 1}", *cells])
+    if settled:
+        rows = [[row[0], row[1], row[3], row[5]] for row in rows]
+    return output.table(rows) + ("" if episodes[0].markers.shape[1] else "\nno markers")
+
+
+def _rate(runs: Sequence[Array]) -> str:
+    """Return the mean rate, leaving pauses out. A median alone is misled by jitter."""
+    intervals = np.concatenate([np.diff(times) for times in runs])
+    if not intervals.any():
+        return "-"
+    usual = intervals[intervals <= 1.5 * np.quantile(intervals[intervals > 0], 0.75)]
+    return f"{1 / usual.mean():.4g} Hz"
+
+
+def _longest(intervals: Sequence[Array]) -> str:
+    return f"{np.concatenate(intervals).max(initial=0):.3g} s"
+
+
+def _box(points: Array) -> str:
+    if not len(points):
+        return "never seen"
+    ends = zip("xyz", points.min(axis=0), points.max(axis=0), strict=True)
+    return ", ".join(f"{axis} {low:.3f} to {high:.3f}" for axis, low, high in ends) + " m"
+
+
+def _gaps(episodes: Sequence[Episode]) -> str:
+    """List the pauses of the inputs that end a run. A bag's reader has split it at them."""
+    parts = [part for episode in episodes for part in episode.split_at_gaps()]
+    lines = [
+        f"a gap of {after.times[0] - before.times[-1]:.4g} s in the inputs before {_start(after)}"
+        for before, after in pairwise(parts)
+        if (before.name, before.origin) == (after.name, after.origin)
+        and after.times[0] > before.times[-1]
+    ]
+    return "\n".join(lines[:_MAX_LISTED]) + _more(len(lines)) or "no gaps in the inputs"
+
+
+def _more(count: int) -> str:
+    return f"\nand {count - _MAX_LISTED} more" if count > _MAX_LISTED else ""

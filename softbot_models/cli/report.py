@@ -11,8 +11,15 @@ import numpy as np
 
 from softbot_models.backbone.evaluation import Evaluation
 from softbot_models.cli import output
-from softbot_models.cli.report_errors import Figure, Timeline, error_over_time, path, scores
-from softbot_models.cli.report_shapes import shapes
+from softbot_models.cli.report_errors import (
+    MAX_POINTS,
+    PREDICTED,
+    ErrorHistory,
+    Figure,
+    error_over_time,
+    path,
+    scores,
+)
 
 Table = Sequence[Sequence[str]]  # the first row is the header
 
@@ -36,7 +43,7 @@ def page(
         tables: The tables below them, by title.
         closing: The last paragraph.
     """
-    line = Timeline(result.runs, result.summary["settled"])
+    line = ErrorHistory(result.runs, result.summary["settled"])
     figures = [error_over_time(line), path(line), shapes(line), scores(result.summary)]
     parts = [
         "<!DOCTYPE html><html lang='en'><meta charset='utf-8'>",
@@ -51,7 +58,7 @@ def page(
     return "\n".join([*parts, "</html>\n"])
 
 
-def _episodes(line: Timeline) -> str:
+def _episodes(line: ErrorHistory) -> str:
     errors = [1e3 * each for each in np.split(line.errors[:, line.marker], line.firsts[1:-1])]
     errors = [each[np.isfinite(each)] for each in errors]
     peaks = np.array([each.max(initial=-1) for each in errors])
@@ -90,3 +97,74 @@ def _table(title: str, rows: Table) -> str:
 
     lines = [row("th", rows[0]), *(row("td", cells) for cells in rows[1:])]
     return f"<h2>{escape(title)}</h2><table>{''.join(lines)}</table>"
+
+
+def shapes(line: ErrorHistory) -> Figure:
+    """Draw the arm from two sides, at a few samples that are chosen by their error."""
+    moments = choose_moments(line)
+    tips = 1e3 * np.vstack([run.measured[:, line.marker] for run in line.runs])
+    tips = tips[np.isfinite(tips[:, 0])]
+    tips = tips[:: len(tips) // MAX_POINTS + 1]
+    drawn = []
+    for sample in moments:
+        index, row = line.locate(sample)
+        run = line.runs[index]
+        drawn.append([1e3 * run.measured[row], 1e3 * run.predicted[row], 1e3 * run.backbone(row)])
+    # Every panel has one scale, and the axis along which the arm mostly lies is upright.
+    has_backbone = len(drawn[0][2]) > 0
+    points = np.vstack([tips, *(each for moment in drawn for each in moment)])
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    spans = sum(np.ptp(shape if has_backbone else markers, axis=0) for _, markers, shape in drawn)
+    up = int(np.argmax(spans)) if np.any(spans) else 2
+    sides = [axis for axis in range(3) if axis != up]
+    centre, half = (low + high) / 2, 0.55 * max(float((high - low).max()), 1.0)
+    picture = output.figure(10, 5.9)
+    grid = picture.subplots(2, len(moments), sharex="row", sharey=True, squeeze=False)
+    for column, (sample, (measured, predicted, backbone)) in enumerate(
+        zip(moments, drawn, strict=True)
+    ):
+        for axes, side in zip(grid[:, column], sides, strict=True):
+            view = [side, up]
+            axes.plot(*tips.T[view], ".", color="0.87", markersize=2)
+            if has_backbone:
+                axes.plot(*backbone.T[view], color=PREDICTED)
+            axes.plot(
+                *predicted.T[view], "o" if has_backbone else "o:", color=PREDICTED, mfc="none"
+            )
+            axes.plot(*measured.T[view], "k+", markersize=8)
+            limits = centre[view, None] + [-half, half]
+            axes.set(xlim=limits[0], ylim=limits[1], aspect=1, xlabel=f"{'xyz'[side]} (mm)")
+            axes.tick_params(labelsize=8)
+        error = f"{1e3 * line.errors[sample, line.marker]:.2f} mm"
+        grid[0, column].set_title(f"{moments[sample]}\n{error} at {line.when(sample)}", fontsize=10)
+    for axes in grid[:, 0]:
+        axes.set(ylabel=f"{'xyz'[up]} (mm)")
+    caption = (
+        f"Only {len(moments)} of {np.isfinite(line.errors[:, line.marker]).sum():,} samples are"
+        f" drawn, each from two sides, in the recording's frame, with the error of "
+        f"{line.marker_name}. Grey dots are where it was at other times. Black crosses are the"
+        " measured markers, and blue circles the predicted ones."
+    )
+    if has_backbone:
+        caption += " The line is the predicted backbone."
+    else:
+        caption += " A model fitted from data alone predicts markers, and no backbone between them."
+    if any(np.isnan(measured).any() for measured, _, _ in drawn):
+        caption += " A circle without a cross is a marker that was hidden then."
+    return Figure("Predicted and measured shapes", picture, caption)
+
+
+def choose_moments(line: ErrorHistory) -> dict[int, str]:
+    """Return up to four samples in which the scored marker was seen, and why each was chosen."""
+    errors = line.errors[:, line.marker]
+    ranked = np.argsort(errors)[: np.isfinite(errors).sum()]
+    chosen = {
+        int(ranked[len(ranked) // 2]): "median error",
+        int(ranked[int(0.9 * (len(ranked) - 1))]): "90th percentile",
+    }
+    chosen.pop(line.worst, None)
+    chosen[line.worst] = "largest error"
+    tips = np.vstack([run.measured[:, line.marker] for run in line.runs])
+    apart = np.min([np.linalg.norm(tips - tips[sample], axis=1) for sample in chosen], axis=0)
+    chosen.setdefault(int(np.nanargmax(apart)), "the pose least like these")
+    return chosen

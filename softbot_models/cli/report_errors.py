@@ -25,7 +25,7 @@ class Figure(NamedTuple):
     caption: str
 
 
-class Timeline:
+class ErrorHistory:
     """The runs end to end, on one axis of seconds, or of poses counted from 1.
 
     The errors are those of the tip, or of the outermost marker that was seen if the tip never was.
@@ -57,7 +57,7 @@ class Timeline:
         return " to ".join(f"{x:.2f}" for x in ends) + " s"
 
 
-def error_over_time(line: Timeline) -> Figure:
+def error_over_time(line: ErrorHistory) -> Figure:
     """Draw the error of every sample, or its RMS and its peak in bins if there are many."""
     picture = output.figure(10, 3.4)
     axes = picture.subplots()
@@ -96,7 +96,7 @@ def error_over_time(line: Timeline) -> Figure:
     return Figure("Error by pose" if line.settled else "Error over time", picture, caption)
 
 
-def path(line: Timeline) -> Figure:
+def path(line: ErrorHistory) -> Figure:
     """Draw the measured and the predicted position, in a window around the largest error."""
     index, _ = line.locate(line.worst)
     run, first = line.runs[index], int(line.firsts[index])
@@ -159,13 +159,13 @@ def _legend_above(axes: Any) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncol=4, frameon=False, borderaxespad=0)
 
 
-def _finish(bottom: Any, line: Timeline, top: Any) -> None:
+def _finish(bottom: Any, line: ErrorHistory, top: Any) -> None:
     if line.settled:
         bottom.locator_params(axis="x", integer=True, min_n_ticks=1)
     _legend_above(top)
 
 
-def _curve(axes: Any, line: Timeline, places: Array, values: Array, **style: Any) -> None:
+def _curve(axes: Any, line: ErrorHistory, places: Array, values: Array, **style: Any) -> None:
     """Draw poses as dots, and a run as a line that breaks at gaps and between episodes."""
     places, values = places[np.isfinite(values)], values[np.isfinite(values)]
     if line.settled or len(places) < 50:

@@ -13,7 +13,7 @@ from softbot_models.backbone.identification.reference import fit_reference_model
 from softbot_models.cli import output
 from softbot_models.common import require
 from softbot_models.deflection import deform_mlp_training as mlp
-from softbot_models.deflection.surrogate_fit import fit_table
+from softbot_models.deflection.surrogate import fit_table
 from softbot_models.files import atomic_write
 from softbot_models.values import integer
 

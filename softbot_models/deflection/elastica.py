@@ -22,7 +22,7 @@ _GROWTH = 1.6  # of the load from one stage to the next
 _CHUNK = 256
 
 
-class Grid:
+class Collocation:
     """Chebyshev points from the wall to the tip."""
 
     def __init__(self, count: int) -> None:
@@ -42,9 +42,9 @@ class Grid:
 
 
 @cache
-def grid(count: int) -> Grid:
+def grid(count: int) -> Collocation:
     """Return the grid of ``count`` points."""
-    return Grid(count)
+    return Collocation(count)
 
 
 def from_slopes(slopes: Array, compliance: Array, stations: Array, integral: Array) -> Curves:
@@ -70,7 +70,7 @@ def curves(tip: Array, uniform: Array, stations: Array) -> Curves:
     return from_slopes(slopes, compliance, stations, points.integral(stations))
 
 
-def solve(tip: Array, uniform: Array, points: Grid) -> tuple[Array, Array]:
+def solve(tip: Array, uniform: Array, points: Collocation) -> tuple[Array, Array]:
     """Return the slopes at the points, and the tip's compliance.
 
     The loads grow together from zero in stages, which keeps to the branch of no load.

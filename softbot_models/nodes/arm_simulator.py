@@ -12,7 +12,7 @@ from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, Simula
 from softbot_models.rod import load_arm
 
 
-class ArmSimulator(Shell[SimulatorSettings]):
+class ArmSimulatorNode(Shell[SimulatorSettings]):
     """Publishes the inputs that it applies and the markers that result, on the node's clock."""
 
     def __init__(self) -> None:

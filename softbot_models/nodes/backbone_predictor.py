@@ -13,13 +13,12 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.backbone import load_model
 from softbot_models.msg import BackboneState, ExternalLoad
 from softbot_models.nodes import conversions
-from softbot_models.nodes.support.arm_drawing import ArmDrawing
 from softbot_models.nodes.support.arm_inputs import ArmInputs
-from softbot_models.nodes.support.drawing import drawing
-from softbot_models.nodes.support.frame_broadcaster import FrameBroadcaster
+from softbot_models.nodes.support.drawing import ArmDrawing, drawing
 from softbot_models.nodes.support.reset_notice import ResetAnnouncer
 from softbot_models.nodes.support.shell import Shell
-from softbot_models.nodes.support.transform_listener import TransformListener
+from softbot_models.nodes.support.tf import TransformListener
+from softbot_models.nodes.support.transform_listener import FrameBroadcaster
 from softbot_models.pipeline.frames.transforms import PATIENCE
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadSchedule
@@ -29,7 +28,7 @@ from softbot_models.pipeline.state import State
 _DRAW_PERIOD = 1 / 30  # s
 
 
-class BackbonePredictor(Shell[PredictorSettings]):
+class BackbonePredictorNode(Shell[PredictorSettings]):
     """Publishes one state for each valid message of tensions."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ from softbot_models.nodes.support.drawing import plate_drawing
 from softbot_models.nodes.support.inlet import Inlet
 from softbot_models.nodes.support.reset_notice import ResetListener
 from softbot_models.nodes.support.shell import Shell
-from softbot_models.nodes.support.transform_listener import TransformListener
+from softbot_models.nodes.support.tf import TransformListener
 from softbot_models.pipeline.frames.transform_link import TOLERANCE
 from softbot_models.pipeline.frames.transforms import PATIENCE
 from softbot_models.pipeline.health import Health
@@ -43,7 +43,7 @@ _EXACT_PATIENCE = 0.02  # s, likewise, for a transform at the very stamp
 _JUDGE = "judge"  # the stream that is judged: states, or twists if the arm is left out
 
 
-class ContactMonitor(Shell[MonitorSettings]):
+class ContactMonitorNode(Shell[MonitorSettings]):
     """Publishes one status for each state, and STALE ones in between when there are none."""
 
     def __init__(self) -> None:

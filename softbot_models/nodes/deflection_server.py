@@ -11,7 +11,7 @@ from softbot_models.pipeline.parameters.settings import Settings
 from softbot_models.srv import PredictDeflection
 
 
-class DeflectionServer(Shell[Settings]):
+class DeflectionServerNode(Shell[Settings]):
     """Has no parameters: each request names its beams and its model."""
 
     def __init__(self) -> None:

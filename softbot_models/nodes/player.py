@@ -17,7 +17,7 @@ from tf2_msgs.msg import TFMessage
 from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.support.follower import QUEUE_DEPTH
-from softbot_models.nodes.support.transform_listener import LATCHED
+from softbot_models.nodes.support.tf import LATCHED
 from softbot_models.pipeline.frames.own_frames import is_own_frame
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TF, TF_STATIC, TWIST, Sample
 

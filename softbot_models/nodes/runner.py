@@ -78,7 +78,7 @@ def main(name: str, arguments: Sequence[str] | None = None) -> int:
         require_numba()  # now, since a node outlives an error in a callback
         with ros(expand_parameter_files(sys.argv if arguments is None else arguments, name)):
             module = importlib.import_module(f"softbot_models.nodes.{name}")
-            getattr(module, name.title().replace("_", ""))().run(stop)
+            getattr(module, name.title().replace("_", "") + "Node")().run(stop)
     except (InputError, MissingNumba) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from softbot_models.recordings import Episode, read_recording, write_bag, write_csv
-from softbot_models.recordings.rows import on_common_rows
+from softbot_models.recordings.csv.writer import on_common_rows
 
 DATE = 1_741_080_600_123_456_789
 NAN = np.nan

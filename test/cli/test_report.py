@@ -8,8 +8,8 @@ import pytest
 
 from softbot_models.backbone.evaluation import evaluate
 from softbot_models.cli import report_errors
+from softbot_models.cli.report import choose_moments, shapes
 from softbot_models.cli.report_errors import Timeline, error_over_time, path
-from softbot_models.cli.report_shapes import choose_moments, shapes
 from softbot_models.recordings import Episode, write_csv
 
 pytest.importorskip("matplotlib")

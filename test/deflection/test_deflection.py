@@ -14,8 +14,7 @@ from softbot_models.deflection import (
     predict_deflection,
 )
 from softbot_models.deflection import deform_mlp_training as training
-from softbot_models.deflection.surrogate import ElasticaSurrogate, unfold
-from softbot_models.deflection.surrogate_fit import fit_table
+from softbot_models.deflection.surrogate import ElasticaSurrogate, fit_table, unfold
 from softbot_models.files import shipped
 
 STATIONS = np.linspace(0, 1, 11)

@@ -23,7 +23,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from softbot_models.msg import BackboneState, ContactStatus, Push, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.nodes.support.transform_listener import LATCHED
+from softbot_models.nodes.support.tf import LATCHED
 from softbot_models.recordings.messages.fields import header_stamp, marker_values
 
 pytestmark = pytest.mark.slow

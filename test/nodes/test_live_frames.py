@@ -19,8 +19,8 @@ from visualization_msgs.msg import MarkerArray
 from softbot_models.contact.forces import Plate
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
-from softbot_models.nodes.support.arm_drawing import ArmDrawing
-from softbot_models.nodes.support.transform_listener import LATCHED
+from softbot_models.nodes.support.drawing import ArmDrawing
+from softbot_models.nodes.support.tf import LATCHED
 from softbot_models.pipeline.frames.poses import matrix_of
 from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.pipeline.replay.replay import Replay

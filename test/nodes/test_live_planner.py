@@ -14,8 +14,8 @@ from ros_support import PATIENCE
 
 from softbot_models.backbone import planning
 from softbot_models.msg import TendonTensions
+from softbot_models.nodes.backbone_planner import MAX_WAITING
 from softbot_models.nodes.conversions import pose
-from softbot_models.nodes.support.background import MAX_WAITING
 from softbot_models.rod import Wrench
 from softbot_models.srv import Linearize, PredictLoadedShape, SimulateImpact
 

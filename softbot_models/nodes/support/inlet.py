@@ -13,7 +13,7 @@ _QUIET = 0.25  # s on the wall clock, after which the player has paused or ended
 _BUSY = 0.05  # s; a topic heard this recently is only queued behind the lead, and worth waiting for
 
 
-class Source(Protocol):
+class InputTopic(Protocol):
     """One or more subscriptions."""
 
     @property
@@ -28,7 +28,7 @@ class Inlet:
         self,
         node: Shell[Any],
         lead: str,
-        others: Mapping[str, Source],
+        others: Mapping[str, InputTopic],
         use: Callable[[str, int, Any], None],
     ) -> None:
         self._node, self._others, self._use = node, others, use

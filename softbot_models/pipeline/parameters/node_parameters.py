@@ -12,7 +12,7 @@ from softbot_models.common import InputError, unknown
 from softbot_models.files import PathLike
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.monitor.settings import MonitorSettings
-from softbot_models.pipeline.parameters.parameter_file import Section, absolute, read_sections
+from softbot_models.pipeline.parameters.parameter_file import NodeSection, absolute, read_sections
 from softbot_models.pipeline.parameters.settings import Settings, flag
 from softbot_models.pipeline.planner import PlannerSettings
 from softbot_models.pipeline.predictor.predictor import PredictorSettings
@@ -76,8 +76,8 @@ def read_parameters(path: PathLike, node: str, namespace: str | None = None) -> 
 
 
 def select_sections(
-    sections: Sequence[Section], node: str, namespace: str, name: str = ""
-) -> list[Section]:
+    sections: Sequence[NodeSection], node: str, namespace: str, name: str = ""
+) -> list[NodeSection]:
     """Return the sections that hold for a node, and report others that seem meant for it.
 
     Sections match as in ROS. Beyond that, a plain ``name:`` holds in every namespace for which
@@ -121,7 +121,7 @@ def select_sections(
     return selected
 
 
-def checked(sections: Iterable[Section], node: str) -> dict[str, Any]:
+def checked(sections: Iterable[NodeSection], node: str) -> dict[str, Any]:
     """Return the sections' values for a node, coerced. As in ROS, a later section wins."""
     entries = {entry.name: entry for entry in (*fields(NODE_SETTINGS[node]), *fields(_OfRos))}
     merged = {}
@@ -140,7 +140,7 @@ def checked(sections: Iterable[Section], node: str) -> dict[str, Any]:
     return values
 
 
-def _namespaces(sections: Sequence[Section], node: str) -> list[str]:
+def _namespaces(sections: Sequence[NodeSection], node: str) -> list[str]:
     """Return a namespace for each one that the sections for a node single out."""
     patterns = [s.namespace for s in sections if s.name == node or s.name in _WILDCARDS]
     plain_root = any(s.namespace == "" and s.name in (node, "*") for s in sections)

@@ -20,7 +20,7 @@ _FALSE = re.compile("[Nn]|[Nn]o|NO|[Ff]alse|FALSE|[Oo]ff|OFF")
 
 
 @dataclass(frozen=True)
-class Section:
+class NodeSection:
     """The parameters under one key of a file, such as ``/**/contact_monitor``."""
 
     path: PathLike
@@ -50,10 +50,10 @@ def absolute(name: str) -> str:
     return "".join(f"/{part}" for part in name.split("/") if part)
 
 
-def read_sections(path: PathLike) -> list[Section]:
+def read_sections(path: PathLike) -> list[NodeSection]:
     """Return a file's sections in order. As in rcl, a repeated key extends its first section."""
     text = read_text(path, MAX_YAML_BYTES)
-    sections: dict[str, Section] = {}
+    sections: dict[str, NodeSection] = {}
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         if root is None or not root.value:
@@ -61,7 +61,7 @@ def read_sections(path: PathLike) -> list[Section]:
         for count, (key, name, value) in enumerate(_entries("", root, 0)):
             if count > MAX_YAML_BYTES:
                 raise InputError("its aliases expand to too many parameters")
-            values = sections.setdefault(key, Section(path, key, {})).values
+            values = sections.setdefault(key, NodeSection(path, key, {})).values
             if name is not None:
                 if values.get(name, value) != value:
                     message = "%s: '%s' gives %s twice; the later value holds"

@@ -15,7 +15,7 @@ from softbot_models.recordings.csv.column_names import OURS
 from softbot_models.recordings.csv.text import MAX_TITLE_ROWS, naming, open_lines
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.exports.c3d_file import read_c3d
-from softbot_models.recordings.exports.capture import Capture, inputs_of, markers_of
+from softbot_models.recordings.exports.capture import Export, inputs_of, markers_of
 from softbot_models.recordings.exports.mat_file import read_mat
 from softbot_models.recordings.exports.motive import read_motive
 from softbot_models.recordings.exports.plotjuggler import read_plotjuggler
@@ -24,7 +24,7 @@ from softbot_models.recordings.exports.table import MAX_EXPORT_LINE, Table
 from softbot_models.recordings.exports.vicon import read_vicon
 from softbot_models.recordings.options import ReadOptions
 
-Reader = Callable[[Path, ReadOptions], Capture]
+Reader = Callable[[Path, ReadOptions], Export]
 
 # How a line of each format's header starts, without its quotes. The group is the delimiter.
 _SIGNS = [
@@ -83,7 +83,7 @@ def export_markers(path: Path, read: Reader, options: ReadOptions) -> tuple[int,
         return capture.origin, *markers_of(path, capture, options)
 
 
-def _capture(path: Path, read: Reader, options: ReadOptions) -> Capture:
+def _capture(path: Path, read: Reader, options: ReadOptions) -> Export:
     for ours in options.columns:
         whole = ours in ("u", "y") and read is read_mat
         if not whole and (ours == "episode" or not OURS.fullmatch(ours)):
@@ -91,7 +91,7 @@ def _capture(path: Path, read: Reader, options: ReadOptions) -> Capture:
     return read(path, options)
 
 
-def _sign(text: str, above: str) -> tuple[Callable[[Table, ReadOptions], Capture] | None, str]:
+def _sign(text: str, above: str) -> tuple[Callable[[Table, ReadOptions], Export] | None, str]:
     match = re.match(r"Frame *([,;\t|]) *Time", text, re.IGNORECASE)
     if match and above.startswith(match[1]) and re.search("position|rotation", above, re.I):
         return read_motive, match[1]
@@ -102,7 +102,7 @@ def _sign(text: str, above: str) -> tuple[Callable[[Table, ReadOptions], Capture
 
 
 def _read_text(
-    read: Callable[[Table, ReadOptions], Capture], delimiter: str, path: Path, options: ReadOptions
-) -> Capture:
+    read: Callable[[Table, ReadOptions], Export], delimiter: str, path: Path, options: ReadOptions
+) -> Export:
     with open_lines(path, MAX_EXPORT_LINE) as lines:
         return read(Table(path, lines, delimiter), options)

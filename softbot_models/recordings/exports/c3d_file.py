@@ -11,7 +11,7 @@ import numpy as np
 
 from softbot_models.common import InputError, require
 from softbot_models.recordings.csv.column_names import unit_name
-from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
@@ -21,7 +21,7 @@ _COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "M
 _VECTORS = ("ANALOG:OFFSET", "ANALOG:SCALE", "TRIAL:ACTUAL_START_FIELD", "TRIAL:ACTUAL_END_FIELD")
 
 
-def read_c3d(path: Path, options: ReadOptions) -> Capture:
+def read_c3d(path: Path, options: ReadOptions) -> Export:
     """Return a file's points and channels: from integers or floats, of Intel, DEC or MIPS."""
     c3d = require("c3d", "reading a C3D file")
     with open(path, "rb") as stream, warnings.catch_warnings():
@@ -63,7 +63,7 @@ def _open(c3d: Any, stream: BinaryIO) -> Any:
     return reader
 
 
-def _capture(reader: Any, options: ReadOptions) -> tuple[Capture, list[str]]:
+def _capture(reader: Any, options: ReadOptions) -> tuple[Export, list[str]]:
     points, channels = int(reader.point_used), int(reader.analog_used)
     per_frame, stated = (
         reader.analog_per_frame,
@@ -86,7 +86,7 @@ def _capture(reader: Any, options: ReadOptions) -> tuple[Capture, list[str]]:
     if points and options.markers and not unit and not options.length_unit:
         notes.append("it states no unit of length, so mm is assumed; set --length-unit")
     rate, first = float(reader.point_rate), int(reader.first_frame) - 1
-    capture, times = Capture(), (first + np.arange(count)) / rate
+    capture, times = Export(), (first + np.arange(count)) / rate
     computed = {name for key in _COMPUTED for name in _texts(reader, f"POINT:{key}")}
     for index, name in enumerate(_texts(reader, "POINT:LABELS", points)):
         axes = [

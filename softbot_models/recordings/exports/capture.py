@@ -43,7 +43,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Capture:
+class Export:
     """All that a reader found in a file."""
 
     channels: list[Channel] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Capture:
         return [every[find(options.columns[role], names, "--columns")] for role in roles]
 
 
-def inputs_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array, Array]:
+def inputs_of(path: Path, capture: Export, options: ReadOptions) -> tuple[Array, Array]:
     """Return times (rows,) and inputs (rows, inputs). Each channel holds until its next value."""
     channels = capture.named(options, "u", column_names.MAX_INPUTS)
     channels = channels or capture.inputs or likely_inputs(path, capture, options)
@@ -94,7 +94,7 @@ def inputs_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array
     return times, inputs
 
 
-def likely_inputs(path: Path, capture: Capture, options: ReadOptions) -> list[Channel]:
+def likely_inputs(path: Path, capture: Export, options: ReadOptions) -> list[Channel]:
     """Return the channels u1, u2, ..., or else those in N that are not a force plate's."""
     channels = capture.channels
     short = {re.split("[:./]", channel.name)[-1].casefold(): channel for channel in channels}
@@ -121,7 +121,7 @@ def likely_inputs(path: Path, capture: Capture, options: ReadOptions) -> list[Ch
     )
 
 
-def markers_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Array, Array]:
+def markers_of(path: Path, capture: Export, options: ReadOptions) -> tuple[Array, Array]:
     """Return times (samples,) and markers (samples, markers, 3) in m, from base to tip."""
     points = arm_points(path, capture, options)
     if not points:
@@ -146,7 +146,7 @@ def markers_of(path: Path, capture: Capture, options: ReadOptions) -> tuple[Arra
     return times, markers
 
 
-def arm_points(path: Path, capture: Capture, options: ReadOptions) -> list[Point]:
+def arm_points(path: Path, capture: Export, options: ReadOptions) -> list[Point]:
     axes = capture.named(options, "xyz", column_names.MAX_MARKERS)
     given = numbered_points(axes)
     if not given and not (options.marker_names and capture.points):

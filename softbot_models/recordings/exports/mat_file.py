@@ -15,13 +15,13 @@ from softbot_models.common import Array, InputError
 from softbot_models.recordings.csv import column_names
 from softbot_models.recordings.csv.column_names import find, listing, matches
 from softbot_models.recordings.csv.text import tick_of
-from softbot_models.recordings.exports.capture import Capture, Channel, Point, numbered_points
+from softbot_models.recordings.exports.capture import Channel, Export, Point, numbered_points
 from softbot_models.recordings.options import MAX_VALUES, NANOSECONDS, ReadOptions
 from softbot_models.recordings.selection import point_names
 from softbot_models.recordings.selection.point_names import Kind, Label
 
 
-def read_mat(path: Path, options: ReadOptions) -> Capture:
+def read_mat(path: Path, options: ReadOptions) -> Export:
     """Return the variables that have a value for each time, also those in structs.
 
     ``t`` is the time, ``u`` the inputs and ``y`` the markers; ``--columns`` names others. Column
@@ -58,7 +58,7 @@ def read_mat(path: Path, options: ReadOptions) -> Capture:
             raise InputError(
                 f"{name} has the size {values.shape}, and there are {len(times)} times"
             )
-    capture = Capture([channel for each in channels.values() for channel in each], [], origin)
+    capture = Export([channel for each in channels.values() for channel in each], [], origin)
     capture.inputs = channels.get(inputs)
     vectors = [each[0] for each in channels.values() if len(each) == 1]
     places = {vector.name.rpartition(".")[2].casefold(): at for at, vector in enumerate(vectors)}

@@ -15,7 +15,7 @@ import numpy as np
 from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import matches, unit_name
 from softbot_models.recordings.csv.text import date_stamp
-from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.exports.table import Table, axis_columns, stripped
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
@@ -24,7 +24,7 @@ _START = re.compile(r"(\S+) (\d\d?)[.:](\d\d)[.:](\d\d(?:[.,]\d+)?) ?([AP]M)?", 
 _TYPES = {"marker", "rigid body", "rigid body marker", "bone", "bone marker"}
 
 
-def read_motive(table: Table, options: ReadOptions) -> Capture:
+def read_motive(table: Table, options: ReadOptions) -> Export:
     """Return the positions of a take's markers and rigid bodies."""
     above: list[list[str]] = []
     for cells in table.rows:
@@ -61,7 +61,7 @@ def read_motive(table: Table, options: ReadOptions) -> Capture:
         for at, label in labels.items()
         for span in [range(at, at + 3)]
     ]
-    return Capture([], points, _start(settings.get("capture start time", "")))
+    return Export([], points, _start(settings.get("capture start time", "")))
 
 
 def _label(kind: str, name: str, bodies: set[str]) -> Label:

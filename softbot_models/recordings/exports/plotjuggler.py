@@ -13,7 +13,7 @@ import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.recordings.csv.column_names import natural
-from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.exports.table import Table, stripped
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import (
@@ -27,7 +27,7 @@ _MAX_SKEW = 2.0  # s from a stamp to its receipt, beyond which it is on another 
 _INDEX = re.compile(r"(?:\[\d+\]|\.\d+)(?=/|$)")
 
 
-def read_plotjuggler(table: Table, options: ReadOptions) -> Capture:
+def read_plotjuggler(table: Table, options: ReadOptions) -> Export:
     """Return every series as a channel, and those that are positions as points too."""
     rows = (stripped(cells) for cells in table.rows)
     names = next((row for row in rows if "__time" in map(str.casefold, row)), [])
@@ -64,7 +64,7 @@ def read_plotjuggler(table: Table, options: ReadOptions) -> Capture:
         kind = Kind.BODY if label.kind == Kind.MARKER and "[" not in name else label.kind
         points.append(Point(Label(name, kind), [channels[at] for at in axes]))
     inputs = _inputs(channels, options)
-    return Capture(channels, _on_topics(points, options), int(origin) * 10**9, inputs)
+    return Export(channels, _on_topics(points, options), int(origin) * 10**9, inputs)
 
 
 def _array(name: str) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import unit_name
 from softbot_models.recordings.csv.text import date_stamp, is_number
-from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.exports.table import Table, axis_columns, stripped
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
@@ -23,7 +23,7 @@ from softbot_models.recordings.selection.point_names import Kind, Label, marker_
 _Keys = dict[str, list[str]]
 
 
-def read_qualisys(table: Table, options: ReadOptions) -> Capture:
+def read_qualisys(table: Table, options: ReadOptions) -> Export:
     """Return the markers, bodies or channels of one file."""
     keys, names, first = _header(table)
     if _value(keys, "DATA_INCLUDED").upper() == "2D":
@@ -54,7 +54,7 @@ def read_qualisys(table: Table, options: ReadOptions) -> Capture:
     if stated.isdecimal() and stated != str(count):
         warnings.warn(f"{table.path}: it has {count} frames, and states {stated}", stacklevel=2)
     start = " ".join(keys.get("TIME_STAMP", [])).replace(", ", " ").split()[:2]
-    capture = Capture(origin=date_stamp(" ".join(start)) or 0)
+    capture = Export(origin=date_stamp(" ".join(start)) or 0)
     if analog:
         units = stripped(keys.get("CHANNEL_UNITS", []), len(places))
         for at, unit in zip(places, units, strict=False):

@@ -14,15 +14,15 @@ import numpy as np
 from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import unit_name
 from softbot_models.recordings.csv.text import is_number
-from softbot_models.recordings.exports.capture import Capture, Channel, Point
+from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.exports.table import Table, axis_columns, stripped
 from softbot_models.recordings.options import METRES, ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
 
-def read_vicon(table: Table, options: ReadOptions) -> Capture:
+def read_vicon(table: Table, options: ReadOptions) -> Export:
     """Return the channels of Devices, and the positions of every other section."""
-    capture, title = Capture(), (0, "")
+    capture, title = Export(), (0, "")
 
     def section(cells: list[str]) -> tuple[int, str]:
         nonlocal title
@@ -35,7 +35,7 @@ def read_vicon(table: Table, options: ReadOptions) -> Capture:
     return capture
 
 
-def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: Capture) -> None:
+def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: Export) -> None:
     rate, groups = "", []
     for cells in rows:
         if cells[0].strip().casefold() == "frame":

@@ -36,7 +36,7 @@ _NUMBERS = ("marker_index", "id")
 _SEEN_FLAGS = ("tracking_valid", "valid", "tracked", "is_tracked", "visible")
 
 
-class Body(NamedTuple):
+class TrackedBody(NamedTuple):
     """One marker or rigid body."""
 
     name: str  # empty if it has none
@@ -54,7 +54,7 @@ def holds_bodies(kind: str) -> bool:
     return short_type(kind) in LIST_FIELDS or short_type(kind) in BODY_TYPES
 
 
-def read_bodies(message: Any, kind: str, field: str = "") -> list[Body]:
+def read_bodies(message: Any, kind: str, field: str = "") -> list[TrackedBody]:
     """Return the bodies in a message from rclpy or rosbags.
 
     Args:
@@ -115,9 +115,9 @@ def _position(value: Any) -> Sequence[float]:
     )
 
 
-def _body(position: Sequence[float], owner: Any) -> Body:
+def _body(position: Sequence[float], owner: Any) -> TrackedBody:
     if owner is None:
-        return Body("", tuple(map(float, position)))
+        return TrackedBody("", tuple(map(float, position)))
     name = next((text for label in _LABELS if (text := getattr(owner, label, ""))), "")
     if not name or not isinstance(name, str):
         name = next((str(getattr(owner, n)) for n in _NUMBERS if hasattr(owner, n)), "")
@@ -126,4 +126,4 @@ def _body(position: Sequence[float], owner: Any) -> Body:
     unseen = getattr(owner, "occluded", False) or not all(
         getattr(owner, flag, True) for flag in _SEEN_FLAGS
     )
-    return Body(name, HIDDEN if unseen else tuple(map(float, position)), owner)
+    return TrackedBody(name, HIDDEN if unseen else tuple(map(float, position)), owner)

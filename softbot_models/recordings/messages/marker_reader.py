@@ -11,7 +11,7 @@ from softbot_models.recordings.messages.bodies import (
     HIDDEN,
     POSE_ARRAY,
     TF_MESSAGE,
-    Body,
+    TrackedBody,
     read_bodies,
 )
 from softbot_models.recordings.messages.fields import header_frame, header_stamp, marker_values
@@ -126,7 +126,9 @@ class MarkerReader:
             return ""
         return f"--marker-names has {listing(absent)}, but there are only {listing(self._seen)}"
 
-    def _add_each(self, bodies: list[Body], kind: str, stamp: int, clock: int, frame: str) -> None:
+    def _add_each(
+        self, bodies: list[TrackedBody], kind: str, stamp: int, clock: int, frame: str
+    ) -> None:
         self.joining = True
         for body in bodies:
             if body.name in self._order:
@@ -136,7 +138,7 @@ class MarkerReader:
                     stamp = own + shift if own and shift is not None else clock
                 self._join.add(body.name, stamp, clock, (body.position, frame), SAME_RECEIPT)
 
-    def _unnamed(self, topic: str, bodies: list[Body], stamp: int, frame: str) -> Markers:
+    def _unnamed(self, topic: str, bodies: list[TrackedBody], stamp: int, frame: str) -> Markers:
         """Without names of their own, bodies are numbered from 1."""
         if self._names and all(name.isdecimal() and int(name) for name in self._names):
             places = [int(name) - 1 for name in self._names]
@@ -147,7 +149,7 @@ class MarkerReader:
             self.notes["names"] = f"{topic} has no names for --marker-names; took its own order"
         return Markers(stamp, [v * self.factor for body in bodies for v in body.position], frame)
 
-    def _learn(self, bodies: list[Body]) -> bool:
+    def _learn(self, bodies: list[TrackedBody]) -> bool:
         """Take up new names, and return whether the markers' order is known."""
         names = [body.name for body in bodies]
         if not all(map(self._seen.__contains__, names)) and len(self._seen) < _MAX_NAMES:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from softbot_models.common import InputError
 from softbot_models.recordings.messages.fields import CELL_FIELDS, TensionMap, child
 from softbot_models.recordings.messages.join import PATIENCE, SAME_RECEIPT, SAME_STAMP, Join, Part
-from softbot_models.recordings.messages.joints import tendon_joints
 from softbot_models.recordings.samples import MAX_LATE
-from softbot_models.recordings.selection.labels import in_series, listing
+from softbot_models.recordings.selection.labels import in_series, listing, stem
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 _MAX_GROUPS = 200
 _ESTABLISHED = 50  # messages, after which a newcomer on the topic cannot unsettle the choice
+_LIKE_TENDONS = ("tendon|cable|wire|tension", "cell|spool|winch|motor")
 
 
 class Tensions(NamedTuple):
@@ -216,3 +217,37 @@ class TensionReader:
                 f" --tension-field {CELL_FIELDS[kind]}.z says which it is"
             )
         return [float(in_use[0] if len(in_use) == 1 and "axis" not in self.notes else value.z)]
+
+
+def tendon_joints(groups: Sequence[Sequence[str]], count: int | None = None) -> list[str]:
+    """Return the tendons' joints in order, or nothing if the names leave a doubt.
+
+    A message that holds just the tendons gives their order. Those of several publishers, or among
+    other joints, are sorted by their number.
+
+    Args:
+        groups: The names in each kind of message on the topic, as they first came.
+        count: How many inputs the arm has, if that is known.
+    """
+    names = list(dict.fromkeys(name for group in groups for name in group))
+    if len(groups) == 1 or any(len(group) == len(names) for group in groups):
+        whole = max(groups, key=len)
+        choices = [list(whole)]
+    else:
+        choices = [in_series(names)]
+    for words in _LIKE_TENDONS:
+        like = [name for name in names if re.search(words, name, re.IGNORECASE)]
+        if like:
+            choices.append(
+                in_series(like) or next((list(g) for g in groups if {*g} == {*like}), [])
+            )
+            if words == _LIKE_TENDONS[0] and len(like) > 1 and {*like} != {*choices[0]}:
+                choices.reverse()
+            break
+    else:
+        families = [[name for name in names if stem(name) == each] for each in {*map(stem, names)}]
+        sets = {frozenset(each): in_series(each) or list(each) for each in (*families, *groups)}
+        fitting = [each for each in sets.values() if len(each) == count]
+        if len(groups) > 1 and len(fitting) == 1:
+            choices += fitting
+    return next((each for each in choices if each and count in (None, len(each))), [])

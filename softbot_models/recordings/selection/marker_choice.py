@@ -5,22 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from softbot_models.common import InputError
 from softbot_models.recordings.bags.bag import Bag, Topic
+from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.messages.bodies import (
     BODY_TYPES,
     CLOUD_TYPES,
+    HIDDEN,
     POSE_ARRAY,
     TF_MESSAGE,
     holds_bodies,
+    read_bodies,
     short_type,
 )
+from softbot_models.recordings.messages.fields import header_frame
+from softbot_models.recordings.messages.marker_tracks import is_chain, starts_at_base
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import MARKERS, PLATE, TF
-from softbot_models.recordings.selection.body_survey import Bodies, survey_bodies
 from softbot_models.recordings.selection.labels import (
     base_to_tip,
     body_of,
@@ -46,6 +53,8 @@ _CAPTURE = re.compile("vrpn|vicon|mocap|optitrack|qualisys|natnet|marker", re.IG
 _LISTS = ("RigidBodies", "Markers")
 _MAX_POINTS = 200  # a larger cloud is a depth camera's or a scanner's
 _FLAG = "--marker-topic"
+_SNAPSHOTS = 200
+_MAX_NAMES = 1000
 
 
 class MarkerChoice(NamedTuple):
@@ -228,3 +237,63 @@ def _refuse_clouds(bag: Bag, usable: Sequence[Topic]) -> None:
                 if size <= _MAX_POINTS:
                     reason = f"{topic.name} {UNLABELLED}; or give {_FLAG} none"
                     raise refusal(bag, reason)
+
+
+@dataclass
+class Bodies:
+    """What some topics hold."""
+
+    messages: int = 0
+    valid: bool = False  # whether any message had a body
+    error: str = ""  # why the last one that could not be read was not
+    names: dict[str, Sequence[float]] = field(default_factory=dict)  # with the last position
+    parents: set[str] = field(default_factory=set)  # the frames of transforms
+    snapshots: list[dict[str, Sequence[float]]] = field(default_factory=list)
+
+    def lie_in_order(self, order: Sequence[str]) -> bool:
+        """Return whether these bodies form a line that starts at the end that moves least."""
+        rows = [
+            [each.get(name, HIDDEN) for name in order] for each in (*self.snapshots, self.names)
+        ]
+        markers = hide_unseen(np.array(rows))
+        return is_chain(markers) and starts_at_base(markers)
+
+
+def survey_bodies(
+    bag: Bag,
+    topics: Sequence[Topic],
+    path: str = "",
+    most: int | None = None,
+    wanted: Sequence[str] = (),
+) -> Bodies:
+    """Return the bodies on some topics. Of several, each is one body with the topic's name.
+
+    Args:
+        bag: The open bag.
+        topics: Those to look through.
+        path: Of the markers in a lab's own type.
+        most: Messages to look at; by default all, since a body may be hidden for long.
+        wanted: Names at whose sight the search may end.
+    """
+    found, kinds = Bodies(), {topic.name: topic.type for topic in topics}
+    stride = sum(topic.messages for topic in topics) // _SNAPSHOTS + 1
+    for topic, _, message in islice(bag.messages(topics), most):
+        found.messages += 1
+        try:
+            bodies = read_bodies(message, kinds[topic], path)
+        except InputError as error:
+            found.error = str(error)
+            continue
+        known, found.valid = len(found.names), found.valid or bool(bodies)
+        for body in bodies:
+            if name := topic if len(topics) > 1 else body.name:
+                found.names[name] = body.position
+            if kinds[topic] == TF_MESSAGE:
+                found.parents.add(header_frame(body.source).strip("/"))
+        if found.messages % stride == 0:
+            found.snapshots.append(dict(found.names))
+        if len(found.names) > _MAX_NAMES or (found.valid and not found.names):
+            break
+        if len(found.names) > known and wanted and all(find_label(n, found.names) for n in wanted):
+            break
+    return found
