@@ -1,0 +1,53 @@
+"""Motion-capture markers as a sensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from softbot_models import differences
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.base import Readout
+from softbot_models.backbone.sensors.sensor import Sensor
+from softbot_models.common import Array
+from softbot_models.parameters import Parameter
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Markers(Sensor):
+    """Measures x, y, z of each marker from base to tip, in m in the capture frame.
+
+    Args:
+        capture: Where the markers sit. Its lag is the sensor's latency.
+    """
+
+    capture: Capture
+    name: str = "markers"
+    latency: float = field(init=False)
+
+    group_size = 3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "latency", self.capture.lag)
+
+    def predict(self, readout: Readout, states: Array) -> Array:
+        points = readout.markers(states, self.capture)
+        return points.reshape(*states.shape[:-1], self.capture.offsets.size)
+
+    def jacobian(self, readout: Readout, state: Array) -> Array:
+        """Only the state's leading values give the shape, so only those are varied."""
+        result = np.zeros((self.capture.offsets.size, len(state)))
+        result[:, : readout.size] = differences.jacobian(
+            lambda states: self.predict(readout, states), state[: readout.size]
+        )
+        return result
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Return the lag, and each marker's offset from the backbone if its place is known."""
+        places = self.capture.arc_lengths
+        offsets = (
+            Parameter(f"capture.offsets[{marker}][{axis}]", 0.02 * float(places[-1]), unit="m")
+            for marker, axis in np.ndindex(len(places), 3)
+        )
+        return (Parameter("capture.lag", 0.05, unit="s"), *offsets)

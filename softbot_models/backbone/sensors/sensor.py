@@ -1,0 +1,55 @@
+"""The interface through which the simulator, the fit and the filter see any sensor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from softbot_models import differences
+from softbot_models.backbone.dynamics.base import Readout
+from softbot_models.common import Array
+from softbot_models.parameters import Parameter
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sensor(ABC):
+    """y(t + latency) = h(x(t)) + v, for the model's state x and white noise v.
+
+    A measurement y is a flat row of values, which are NaN where they are missing. A subclass gives
+    ``predict``, and has its calibration in further fields.
+
+    Args:
+        name: Of its measurements, in an episode and in ``CorrectedStream.measure``.
+        noise_std: Of v, in the residual's unit: one for all its values, or one for each.
+        latency: In s, by which its stamps trail the inputs'.
+    """
+
+    name: str
+    noise_std: float | Array
+    latency: float = 0.0
+
+    #: The consecutive values of a residual that are rejected together, such as a point's x, y, z.
+    group_size: ClassVar[int] = 1
+
+    @abstractmethod
+    def predict(self, readout: Readout, states: Array) -> Array:
+        """Return h(x) (..., values) for states (..., state) that ``readout`` belongs to."""
+
+    def residual(self, measured: Array, predicted: Array) -> Array:
+        """Return y - h(x) (..., rows); the two broadcast.
+
+        Values that are no vector, such as a quaternion, need their own, which may have fewer rows.
+        """
+        return measured - predicted
+
+    def jacobian(self, readout: Readout, state: Array) -> Array:
+        """Return H (rows, state) at one state, where residual(h(x + d), h(x)) = H d for small d."""
+        here = self.predict(readout, state)
+        return differences.jacobian(
+            lambda states: self.residual(self.predict(readout, states), here), state
+        )
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Return what a fit may change, by paths from the sensor."""
+        return ()
