@@ -47,7 +47,7 @@ def swing(arm, setting):
     def run(frames, steps):
         start, inputs = np.zeros(rod.layout.size), np.zeros((frames, 0))
         states = integrator.run(start, inputs, steps / setting.rate)
-        return tip.positions(states[:, rod.layout.q])[:, 0]
+        return tip.positions(states[:, rod.layout.coordinates])[:, 0]
 
     return run
 

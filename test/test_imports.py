@@ -15,7 +15,7 @@ LAYERS = [
     {"control"},
     {"backbone", "contact", "deflection"},
     {"rod", "koopman", "recordings", "actuators"},
-    {"values", "compiling", "differences", "parameters"},
+    {"values", "compiling", "differences", "layout", "parameters"},
     {"files"},
     {"common"},
 ]

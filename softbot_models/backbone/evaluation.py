@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
     def backbone(self, row: int) -> Array:
         """Return a sample's predicted backbone (points, 3) in m; no points without an arm."""
-        if self.model.arm is None:
+        if self.model.mechanics is None:
             return np.empty((0, 3))
         points = self.model.readout.positions(self.coordinates[row : row + 1])[0]
         return self.model.capture.to_capture_frame(points)

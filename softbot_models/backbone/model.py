@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.base import Dynamics, Readout
+from softbot_models.backbone.dynamics.base import NO_PAYLOAD, Dynamics, Mechanics
 from softbot_models.backbone.dynamics.energy import ArmEnergy
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.error_model import ErrorModel, Thresholds
 from softbot_models.backbone.io.contents import contents, digest
+from softbot_models.backbone.readout.base import Readout
 from softbot_models.backbone.sampling import (
     grid_inputs,
     interpolated_inputs,
@@ -58,7 +59,9 @@ class BackboneModel:
         instance("settled", self.settled, bool)
         given: object = self.system
         system = given if isinstance(given, Dynamics) else LiftedDynamics.of(given)
-        object.__setattr__(self, "system", system.for_model(self.arm, self.time_step))
+        object.__setattr__(
+            self, "system", system.for_model(self.arm, self.time_step, self.marker_count)
+        )
 
     @property
     def input_count(self) -> int:
@@ -75,15 +78,25 @@ class BackboneModel:
         """The tip's RMS error (m) in free runs on data that the fit had not seen."""
         return math.sqrt(np.trace(self.tip_covariance))
 
+    @property
+    def mechanics(self) -> Mechanics | None:
+        """What needs a rod; None for a model that was fitted from data alone."""
+        return self.system.mechanics
+
+    @property
+    def motor_driven(self) -> bool:
+        """Whether the inputs are known to be the positions of motors."""
+        return self.mechanics is not None and self.mechanics.arm.motor_driven
+
     @cached_property
     def readout(self) -> Readout:
         """Turns states into shapes."""
-        return self.system.readout(self.arm, self.capture)
+        return self.system.readout(self.capture)
 
     @cached_property
     def energy(self) -> ArmEnergy | None:
         """The arm's mass and stored energy; None if the model does not know them."""
-        return self.system.energy(self.readout)
+        return self.mechanics.energy() if self.mechanics else None
 
     @cached_property
     def id(self) -> str:
@@ -124,14 +137,16 @@ class BackboneModel:
         mass = number("payload", mass, least=0, most=MAX_PAYLOAD)
         if mass == self.payload:
             return self
-        system = self.system.with_payload(mass)
-        arm = self.arm and replace(self.arm, payload=self.arm.payload - self.payload + mass)
+        if self.mechanics is None:
+            raise InputError(NO_PAYLOAD)
+        system = self.system.with_core(self.mechanics.with_payload(mass))
+        arm = replace(self.mechanics.arm, payload=self.mechanics.arm.payload - self.payload + mass)
         return replace(self, system=system, arm=arm).with_id(self.id)
 
     @property
     def payload(self) -> float:
         """The mass (kg) that ``with_payload`` added."""
-        return self.system.payload
+        return self.mechanics.payload if self.mechanics else 0.0
 
     def for_state(self, state: Array) -> BackboneModel:
         """Return the model with the payload that a state holds. The last answer is kept."""

@@ -39,7 +39,7 @@ def perform(demo: ControlDemo, model: BackboneModel, duration: float, picture: s
         print(f"Path error: {rms:.2f} mm RMS, {most:.2f} mm at most")
     print(f"Result: {result.message}")
     if demo.feedback and demo.commands:
-        unit = "pull (m)" if model.system.motor_driven else "tension (N)"
+        unit = "pull (m)" if model.motor_driven else "tension (N)"
         draw_control(demo, positions, unit, picture)
         print(f"Picture: {picture}")
     return "" if result.success else "the tip did not reach the path's end"

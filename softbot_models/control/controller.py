@@ -39,7 +39,7 @@ _RAMP = 0.2  # s, at least, in which the reference speeds up
 
 def shortest_period(model: BackboneModel) -> float:
     """Return the least time in s between two commands for this model."""
-    costly = model.system.motor_driven or model.system.relative_cost > 1
+    costly = model.motor_driven or model.system.relative_cost > 1
     return (_COSTLY_STEPS if costly else 1) * model.time_step
 
 
@@ -66,7 +66,7 @@ class TipController:
         self.period = shortest_period(model)
         self._least_steps = round(self.period / model.time_step)
         middle = model.input_range.mean(axis=0)
-        if model.system.motor_driven:
+        if model.motor_driven:
             middle = np.clip(0.0, *model.input_range)
         self._plant = lru_cache(maxsize=4)(Plant)  # building one can take many periods
         plant = self._plant(model, self._least_steps, False)
@@ -255,7 +255,9 @@ class TipController:
         self._loop = loop = Loop(plant, options, last, self._rise_time, self._size, lateness, early)
         here = plant.outputs(state, False)
         ramp = max(round(max(self._rise_time, _RAMP) / plant.period), 1)
-        self._reference = Reference(here, plant.period, ramp, self._size, model.arm is not None)
+        self._reference = Reference(
+            here, plant.period, ramp, self._size, model.mechanics is not None
+        )
         if before and not self._is_new:
             self._reference.resume(self._path(plant), before.clock)
         self._watch.pause()

@@ -68,7 +68,7 @@ class Loop:
 
         A model with an arm needs none: its estimated forces last, and so leave no steady error.
         """
-        if self.plant.model.arm:
+        if self.plant.model.mechanics:
             return 0.0
         self._integral += min(seconds / _INTEGRAL_TIME, 0.3) * error
         self._integral /= max(math.hypot(*self._integral) / self._most_integral, 1.0)

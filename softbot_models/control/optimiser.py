@@ -79,7 +79,7 @@ class Optimiser:
             tensions = jacobian[:, plant.tracked :]
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
         weights = _MOVE * self._options.move_weight * swing / plant.spans
-        weights *= 1.0 if plant.model.arm else _DATA_ALONE
+        weights *= 1.0 if plant.model.mechanics else _DATA_ALONE
         weights *= _MOTORS if plant.motor_driven else 1.0
         weights /= math.sqrt(1 + self._options.drive_lag / plant.period)  # a lag smooths them too
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)

@@ -100,9 +100,9 @@ def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
     """Return the limits of a plan, which also keeps the pretension, or raise an InputError."""
     limits = gate_limits(model, options)
     low = limits.low
-    if model.arm and options.pretension >= model.arm.max_tensions.min():
+    if model.mechanics and options.pretension >= model.mechanics.arm.max_tensions.min():
         raise InputError(f"a pretension of {options.pretension:g} N is not under max_tension")
-    if model.arm and not model.arm.motor_driven:
+    if model.mechanics and not model.mechanics.arm.motor_driven:
         low = np.maximum(low, options.pretension)
     if np.any(low > limits.high):
         raise InputError(f"no inputs lie above the pretension, and below {limits.high.tolist()}")

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
-from softbot_models.backbone.readout.arm import ArmReadout
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
 from softbot_models.rod import Arm
@@ -21,7 +19,7 @@ _SHORTEST, _LONGEST = 0.1, 1.0  # s, of a rise time
 
 def can_turn_tip(model: BackboneModel) -> bool:
     """Return whether the arm can change its tip's direction apart from its position."""
-    return model.arm is not None and len(set(model.arm.tendon_ends.tolist())) > 1
+    return model.mechanics is not None and len(set(model.mechanics.arm.tendon_ends.tolist())) > 1
 
 
 def _steering(arm: Arm) -> Array:
@@ -47,14 +45,18 @@ class Plant:
 
     def __init__(self, model: BackboneModel, steps: int, with_direction: bool) -> None:
         self.model, self.period = model, steps * model.time_step
-        self._system, self._steps = model.system.for_prediction(steps)
+        quick = model.mechanics.for_prediction(steps) if model.mechanics else None
+        self._system = model.system.with_core(quick[0]) if quick else model.system
+        self._steps = quick[1] if quick else steps
         self.tracked = 3 + 3 * with_direction
-        self.motor_driven = model.system.motor_driven
+        self.motor_driven = model.motor_driven
         self.spans = np.ptp(model.input_limits(), axis=0)
-        self._steering = _steering(model.arm) if model.arm else np.eye(model.input_count)
+        self._steering = (
+            _steering(model.mechanics.arm) if model.mechanics else np.eye(model.input_count)
+        )
         self.probes = _PROBE * self.spans
-        if model.arm and self.motor_driven:  # towards a pull, since a slack tendon does nothing
-            self.probes *= np.sign([tendon.pull_scale for tendon in model.arm.tendons])
+        if model.mechanics and self.motor_driven:  # towards a pull: a slack tendon does nothing
+            self.probes *= np.sign([tendon.pull_scale for tendon in model.mechanics.arm.tendons])
 
     def rollout(self, state: Array, inputs: Array) -> Array:
         """Return the states (periods + 1, n) from this one on, under inputs (periods, inputs)."""
@@ -68,11 +70,10 @@ class Plant:
         readout = self.model.readout
         parts = [readout.tip(states)]
         if self.tracked > 3:
-            whole = cast(ArmReadout, readout)
-            frames = whole.frames(states, whole.arc_lengths[-1:])
-            parts.append(LEVER * whole.arm.length * frames[..., 0, :, 2])
+            frames = readout.frames(states, readout.arc_lengths[-1:])
+            parts.append(LEVER * readout.arc_lengths[-1] * frames[..., 0, :, 2])
         if self.motor_driven and tensions:
-            parts.append(self.model.system.tensions(states))
+            parts.append(readout.tensions(states))
         return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def step_response(self, state: Array, inputs: Array, periods: int) -> Array:
@@ -84,7 +85,9 @@ class Plant:
 
         They leave friction out, since a tendon that sticks has no gain until it slips.
         """
-        system, state = self._system.without_friction(state)
+        system, state = self._system, np.delete(state, self._system.layout.tensions)
+        if system.mechanics:
+            system = system.with_core(system.mechanics.frictionless)
         for varied in inputs + np.vstack([0 * inputs, np.diag(self.probes)]):
             held = np.tile(varied, (periods * self._steps, 1))
             yield system.rollout(state, held)[0][self._steps :: self._steps]

@@ -63,7 +63,10 @@ class Simulator:
     def state(self) -> Array:
         """The whole state (..., layout.size), as ``rod.layout`` names its parts."""
         states = np.array(list(self._states.values())).reshape(*self.q.shape[:-1], -1)
-        states[..., self.rod.layout.q], states[..., self.rod.layout.rates] = self.q, self.rates
+        states[..., self.rod.layout.coordinates], states[..., self.rod.layout.rates] = (
+            self.q,
+            self.rates,
+        )
         return states
 
     def push(self, wrenches: Sequence[Wrench]) -> None:
@@ -94,10 +97,14 @@ class Simulator:
         q, rates, states = np.empty((*batch, len(durations), self.rod.size)), 0.0 * self.q, {}
         for index, integrator in each_member(batch, self._integrators):
             state = self._states[index].copy()
-            state[layout.q], state[layout.rates] = self.q[index], self.rates[index]
+            state[layout.coordinates], state[layout.rates] = self.q[index], self.rates[index]
             integrator.max_step = self.max_step
             run = integrator.run(state, inputs[index], durations)
-            q[index], rates[index], states[index] = run[:, layout.q], run[-1, layout.rates], run[-1]
+            q[index], rates[index], states[index] = (
+                run[:, layout.coordinates],
+                run[-1, layout.rates],
+                run[-1],
+            )
         self.q, self.rates, self._states = q[..., -1, :].copy(), rates, states
         return np.moveaxis(q, -2, 0)
 

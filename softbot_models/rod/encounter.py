@@ -104,7 +104,7 @@ class _Approach:
         """Return the contact points' distances (m) from the plate, and their rates (m/s)."""
         layout = self._rod.layout
         points, _, velocities = self._stations.shape(
-            states[..., layout.q], states[..., layout.rates]
+            states[..., layout.coordinates], states[..., layout.rates]
         )
         level = self.offset + self._speed * np.expand_dims(times, -1)
         return points @ self._normal - level, velocities @ self._normal - self._speed

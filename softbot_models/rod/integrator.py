@@ -197,12 +197,12 @@ class Integrator:
             step = np.array([[duration / max(steps, 1), 1.0]])
             for _ in range(int(steps) if scheme.moving else _LOAD_ITERATIONS):
                 before, rates = state, state[layout.rates] * scheme.moving
-                halfway = state[layout.q] + step[0, 0] / 2 * rates
+                halfway = state[layout.coordinates] + step[0, 0] / 2 * rates
                 self._body.linear[...] = rod.body.linear
                 self._body.linear[...] += linearized_load(rod.load, nodes, halfway, rates, held)
                 result = self._call(scheme, tape, state, held[None], step)
                 state = self._checked(scheme, held[None], *result)[-1]
-                if not scheme.moving and np.abs(state - before)[layout.q].max() < 1e-8:
+                if not scheme.moving and np.abs(state - before)[layout.coordinates].max() < 1e-8:
                     break
             states.append(state)
         return np.array(states)

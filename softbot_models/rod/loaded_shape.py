@@ -61,7 +61,7 @@ def loaded_shape(
         fine, origin = carried_over(rod, unloaded, finer)
         loaded = _loaded(fine, wrenches)
         rest, fell = _stable(loaded, _rest(fine, origin, wrenches))
-        stations, q, before = fine.stations(arc_lengths), rest[fine.layout.q], positions
+        stations, q, before = fine.stations(arc_lengths), rest[fine.layout.coordinates], positions
         positions = fine.points(stations, q, inputs, np.zeros(3))
         share = _buckling_share(fine, loaded, origin)
         if more:
@@ -108,7 +108,7 @@ def _creep(rod: Rod, state: Array, inputs: Array | None = None) -> Array:
     inputs = state[rod.layout.inputs] if inputs is None else inputs
     if rod.arm.friction:
         return integrator.settle(state, inputs[None])[0]
-    return integrator.rest(inputs, state[rod.layout.q])
+    return integrator.rest(inputs, state[rod.layout.coordinates])
 
 
 def _rest(rod: Rod, state: Array, wrenches: Sequence[Wrench]) -> Array:
@@ -135,7 +135,7 @@ def _stable(rod: Rod, rest: Array) -> tuple[Array, bool]:
         return rest, False
     mode, nudged = modes[:, gains.argmin()].real, rest.copy()
     mode *= np.sign(mode[np.abs(mode).argmax()]) / np.linalg.norm(mode)
-    nudged[rod.layout.q] += _NUDGE * mode / np.sqrt(rod.length)
+    nudged[rod.layout.coordinates] += _NUDGE * mode / np.sqrt(rod.length)
     try:
         return _creep(rod, nudged), True
     except InputError:

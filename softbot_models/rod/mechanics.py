@@ -11,13 +11,13 @@ import numpy as np
 import scipy.linalg
 
 from softbot_models.common import Array, InputError
+from softbot_models.layout import Block, moving
 from softbot_models.rod.compression import Compression
 from softbot_models.rod.description import SAME_PLACE, Arm
 from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.tables import Body, Newton, Pose, Pull
 from softbot_models.rod.kernels.tendons import COMPLIANCE, LENGTH, extensions
 from softbot_models.rod.kinematics import Stations
-from softbot_models.rod.layout import Layout
 from softbot_models.rod.loads import Load, Plate, Wrench
 from softbot_models.rod.mesh import Mesh
 from softbot_models.rod.tendons import Routing
@@ -196,6 +196,12 @@ class Rod:
         """Return each tendon's path at q less its straight length: (..., tendons) in m."""
         return self._measured(q)[0].reshape(*q.shape[:-1], self.tendon_count)
 
+    def tensions(self, q: Array, inputs: Array) -> Array:
+        """Return each tendon's mean tension (..., tendons) in N; negative if it is slack."""
+        if not self.arm.motor_driven:
+            return inputs
+        return (self.arm.pulled(inputs) + self.extensions(q)) * self._tendon_stiffnesses
+
     def strand_tensions(self, q: Array) -> Array:
         """Return the tensions (strands,) in N at q (n,) if every guide sticks, up to constants."""
         return self._measured(q)[1][:, LENGTH] / self.tendons.strands[:, COMPLIANCE]
@@ -211,10 +217,7 @@ class Rod:
 
     def without_friction(self, q: Array, inputs: Array) -> Array:
         """Return states (..., layout.size), still at q, whose tendons have one tension each."""
-        states, tensions = self.layout.still(q, inputs), inputs
-        if self.arm.motor_driven:
-            stretch = self.arm.pulled(inputs) + self.extensions(q)
-            tensions = stretch * self.arm.tendon_stiffnesses
+        states, tensions = self.layout.still(q, inputs), self.tensions(q, inputs)
         if self.arm.friction:
             states[..., self.layout.tensions] = np.maximum(tensions, 0)[..., self.routing.owners]
         return states
@@ -223,7 +226,7 @@ class Rod:
         """Return the energy (J) of the tendons' stretch, and the potential of held tensions."""
         layout, tendons = self.layout, self.tendons
         inputs, tensions = states[..., layout.inputs], states[..., layout.tensions]
-        extension, lead = self.extensions(states[..., layout.q]), tendons.drives[:, 0]
+        extension, lead = self.extensions(states[..., layout.coordinates]), tendons.drives[:, 0]
         stored = 0.0
         if tensions.shape[-1]:
             stretches = tensions * tendons.strands[:, COMPLIANCE]
@@ -277,12 +280,14 @@ class Rod:
 
     @property
     def _motion(self) -> tuple[slice, slice]:
-        return self.layout.q, self.layout.rates
+        return self.layout.coordinates, self.layout.rates
 
     def _describe(self, arm: Arm, learnt: Array | None) -> None:
         mesh, size, plate = self.mesh, self.size, self.plate
         self.arm, self.tendons = arm, self.routing.tables(arm)
-        self.layout = Layout(size, self.tendon_count, len(self.routing.owners) * (arm.friction > 0))
+        spans = len(self.routing.owners) * (arm.friction > 0)
+        self.layout = moving(size, self.tendon_count).appended(Block("tensions", spans))
+        self._tendon_stiffnesses = arm.tendon_stiffnesses
         self.compression = Compression(arm, mesh) if arm.compression else None
         profile = arm.profile(mesh.nodes)
         strains = self._strains.reshape(-1, mesh.size)

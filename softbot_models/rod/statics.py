@@ -29,7 +29,7 @@ def equilibrium(rod: Rod, tensions: Array, start: Array | None = None) -> Array:
     inputs = np.broadcast_to(inputs, (*q.shape[:-1], rod.tendon_count))
     integrators = [Integrator(member, 1.0, 1) for member in rod.members or [rod]]
     for index, integrator in each_member(q.shape[:-1], integrators):
-        q[index] = integrator.rest(inputs[index], q[index])[rod.layout.q]
+        q[index] = integrator.rest(inputs[index], q[index])[rod.layout.coordinates]
     return q
 
 

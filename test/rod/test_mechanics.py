@@ -106,7 +106,7 @@ def test_a_tendon_loses_tension_by_the_capstan_law_and_keeps_its_memory(arm):
     rod = Rod(replace(arm, sections=(section,), tendons=one, gravity=(0, 0, 0), friction=0.2))
     integrator, layout = Integrator(rod), rod.layout
     up, peak, down = integrator.settle(integrator.rest(np.zeros(1)), np.array([[10.0], [20], [10]]))
-    frames = rod.stations(np.linspace(0, arm.length, 6)).frames(peak[layout.q])
+    frames = rod.stations(np.linspace(0, arm.length, 6)).frames(peak[layout.coordinates])
     turns = np.diff(np.arctan2(frames[:, 0, 2], frames[:, 2, 2]))
     wraps = (turns + np.append(0, turns[:-1])) / 2 + 0.01
     assert peak[layout.tensions] == pytest.approx(20 * np.exp(-0.2 * np.cumsum(wraps)), rel=1e-4)

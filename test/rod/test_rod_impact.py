@@ -53,7 +53,7 @@ def test_a_steady_force_on_the_carrier_gives_the_peak_of_the_impact_analysis():
     state[rod.layout.rates][-1] = SPEED
     integrator = Integrator(rod, tolerance=1e-9)
     integrator.force[-1] = 30
-    travel = integrator.run(state, np.zeros((100, 3)), 2e-4)[:, rod.layout.q][:, -1]
+    travel = integrator.run(state, np.zeros((100, 3)), 2e-4)[:, rod.layout.coordinates][:, -1]
     assert STIFFNESS * travel.max() == pytest.approx(30 + math.hypot(30, COASTING_PEAK), rel=1e-3)
 
 
@@ -64,7 +64,7 @@ def test_the_momentum_of_carrier_and_arm_changes_by_the_impulse_of_an_oblique_pl
     state[rod.layout.rates][-1] = SPEED
     run = Integrator(rod, tolerance=1e-9).run(state, np.zeros((500, 3)), 2e-5)
     tips = rod.stations([rod.length]).positions(run[:, : rod.mesh.size])[:, 0]
-    depths = plate.offset + run[:, rod.layout.q][:, -1] - tips @ plate.normal
+    depths = plate.offset + run[:, rod.layout.coordinates][:, -1] - tips @ plate.normal
     before, after = (rod.terms(s).mass[-1] @ s[rod.layout.rates] for s in (state, run[-1]))
     impulse = 2e-5 * plate.stiffness * np.maximum(depths, 0).sum()
     assert impulse > 1e-4

@@ -8,6 +8,9 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
+from softbot_models.backbone.dynamics.base import Dynamics
+from softbot_models.backbone.error_model import ErrorModel
+from softbot_models.backbone.readout.base import Readout
 from softbot_models.common import Array
 from softbot_models.rod import Rod
 
@@ -15,22 +18,40 @@ _PLACES = 40
 
 
 class ForcePort:
-    """The sign y of an outside load, for a model without physics: how far it moves the markers.
+    """The sign y of an outside load, from the state's values ``rows``.
+
+    On a rod, y is an elastic bend, and ``physics`` says which forces give it. From data alone, y is
+    how far the load moves the markers. The rows are also the last values of the model's error.
 
     Args:
-        rows: Of the state. They are also the last values of the model's error.
-        matrix: (signs, rows), from those values to y.
+        system: The model's dynamics.
+        readout: Of their states.
+        errors: The model's error model.
     """
 
-    #: The rod on which the forces act, if the model knows one.
-    physics: RodSigns | None = None
-
-    def __init__(self, rows: slice, matrix: Array) -> None:
-        self.rows, self._matrix = rows, matrix
+    def __init__(self, system: Dynamics, readout: Readout, errors: ErrorModel) -> None:
+        layout, mechanics = system.layout, system.mechanics
+        self.physics: RodSigns | None = None
+        self._stations = None
+        if mechanics is None:
+            self._matrix = errors.inject[layout.coordinates] / np.sqrt(readout.point_count)
+        else:
+            count = len(errors.transition) - layout.motion.stop
+            shapes, basis, arc_lengths = mechanics.unknown_loads(count)
+            self.physics = RodSigns(mechanics.rod, mechanics.strains, shapes)
+            self._matrix = np.eye(count) if basis is None else self.physics.of_force @ basis
+            self._stations = mechanics.rod.stations(arc_lengths) if len(arc_lengths) else None
+        memory = layout["memory"]  # an operator's unknown forces are the end of it
+        last = slice(memory.stop - self._matrix.shape[1], memory.stop)
+        self.rows = last if memory.stop > memory.start else layout.forces
 
     def matrix(self, state: Array) -> Array:
         """Return the matrix from ``state[rows]`` to y."""
-        return self._matrix
+        if self.physics is None or self._stations is None:
+            return self._matrix
+        q = self.physics.strains(state)
+        levers = self._stations.jacobians(q)[0].reshape(-1, len(q))
+        return np.hstack([self._matrix, self.physics.of_force.dot(levers.T)])
 
 
 class RodSigns:
@@ -57,30 +78,3 @@ class RodSigns:
         tangent = self.rod.terms(self.rod.taut()).stiffness
         gains, axes = scipy.linalg.eigh(0.5 * (tangent + tangent.T), elastic)
         return axes / np.maximum(gains, 1.0) @ axes.T @ elastic @ self.shapes
-
-
-class ModalPort(ForcePort):
-    """For a state that ends in forces which would each bend the rod by 1 rad along one mode."""
-
-    def __init__(self, count: int, rod: Rod, strains: Callable[[Array], Array]) -> None:
-        super().__init__(slice(-count, None), np.eye(count))
-        self.physics = RodSigns(rod, strains, rod.modes()[1][:, :count] / np.sqrt(rod.length))
-
-
-class NewtonPort(ForcePort):
-    """For a state with generalised forces, and then forces in N at some arc lengths."""
-
-    physics: RodSigns
-
-    def __init__(self, rows: slice, rod: Rod, basis: Array, arc_lengths: Array) -> None:
-        shapes = np.eye(rod.size) / np.sqrt(rod.length)
-        self.physics = RodSigns(rod, lambda state: state[: rod.size], shapes)
-        super().__init__(rows, self.physics.of_force @ basis)
-        self._stations = rod.stations(arc_lengths) if len(arc_lengths) else None
-
-    def matrix(self, state: Array) -> Array:
-        if self._stations is None:
-            return self._matrix
-        q = self.physics.strains(state)
-        levers = self._stations.jacobians(q)[0].reshape(-1, len(q))
-        return np.hstack([self._matrix, self.physics.of_force.dot(levers.T)])

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.base import Dynamics, Readout, StoredArray
-from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.dynamics.base import Dynamics, StoredArray
+from softbot_models.backbone.dynamics.lifted import LiftedDynamics, of_transformed
+from softbot_models.backbone.readout.base import Readout
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.system import LiftedSystem
+from softbot_models.layout import StateLayout
 from softbot_models.rod import Arm
 from softbot_models.values import integer
 
@@ -57,6 +59,22 @@ class PlayDynamics(Dynamics):
             raise InputError("the play operators do not match the operator")
         if len(plays) > len(radii) or any(not 0 <= index < self.state_size for index in plays):
             raise InputError("the play operators are not in the state")
+
+    def for_model(self, arm: Arm | None, time_step: float, markers: int) -> PlayDynamics:
+        bound = PlayDynamics(self.lifted, self.arguments, self.radii, self.plays, self.hidden)
+        bound.lifted = self.lifted.for_model(arm, time_step, markers)
+        return bound
+
+    @property
+    def layout(self) -> StateLayout:
+        return self.lifted.layout
+
+    def transformed(self, matrix: Array, shift: Array) -> PlayDynamics:
+        arguments, hidden = (
+            of_transformed(m, matrix, shift) for m in (self.arguments, self.hidden)
+        )
+        lifted = self.lifted.transformed(matrix, shift)
+        return PlayDynamics(lifted, arguments, self.radii, self.plays, hidden)
 
     def extended(self, transition: Array, effect: Array) -> PlayDynamics:
         """Return the dynamics with further states d: d' = transition d, and x' gains effect d."""
@@ -117,8 +135,8 @@ class PlayDynamics(Dynamics):
     def settling_steps(self) -> float:
         return self.lifted.settling_steps
 
-    def readout(self, arm: Arm | None, capture: Capture) -> Readout:
-        return self.lifted.readout(arm, capture)
+    def readout(self, capture: Capture) -> Readout:
+        return self.lifted.readout(capture)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = self.lifted.contents()

@@ -16,8 +16,8 @@ from softbot_models.common import Array, InputError
 from softbot_models.rod.integrator import Integrator
 
 if TYPE_CHECKING:
-    from softbot_models.backbone.dynamics.base import Readout
-    from softbot_models.backbone.dynamics.rod_states import RodStates
+    from softbot_models.backbone.dynamics.base import Dynamics, Mechanics
+    from softbot_models.backbone.readout.base import Readout
 
 #: In turn, lambda as a share of the length, and the weight of a pull beyond its limit.
 _WEIGHTS = ((30 * EFFORT_WEIGHT, 10.0), (EFFORT_WEIGHT, 300.0))
@@ -30,7 +30,13 @@ _REACHED = 3e-4  # of the length: a greater miss may be a local minimum
 
 
 def nearest_pulls(
-    dynamics: RodStates, readout: Readout, goal: Array, low: Array, high: Array, near: Array
+    dynamics: Dynamics,
+    mechanics: Mechanics,
+    readout: Readout,
+    goal: Array,
+    low: Array,
+    high: Array,
+    near: Array,
 ) -> Array:
     """Minimise |tip - goal|^2 + lambda^2 |(u - near) / range|^2 over 0 <= T <= max_tension.
 
@@ -38,7 +44,10 @@ def nearest_pulls(
     so no tendon is slack. A penalty keeps it between ``low`` and ``high``. All are (tendons,) in m.
     The search starts at ``near``, and if that misses, also at the best of some random tensions.
     """
-    search, length = _Search(dynamics, readout, goal, low, high, near), dynamics.arm.length
+    search, length = (
+        _Search(dynamics, mechanics, readout, goal, low, high, near),
+        mechanics.arm.length,
+    )
     found = [search.descend(search.shares_under(np.clip(near, low, high)[None])[0])]
     if search.miss(found[0][1]) > _REACHED * length:
         draws = np.random.default_rng(0).uniform(-0.5, 1.0, (_GUESSES, len(low)))
@@ -54,7 +63,8 @@ class _Search:
 
     def __init__(
         self,
-        dynamics: RodStates,
+        dynamics: Dynamics,
+        mechanics: Mechanics,
         readout: Readout,
         goal: Array,
         low: Array,
@@ -62,13 +72,13 @@ class _Search:
         near: Array,
     ) -> None:
         self._dynamics, self._readout, self._goal = dynamics, readout, goal
-        rod, arm = dynamics.rod, dynamics.arm
+        rod, arm = mechanics.rod, mechanics.arm
         self._most, self._stiffnesses = arm.max_tensions, arm.tendon_stiffnesses
         self._offsets, scales = np.array([(t.pull_offset, t.pull_scale) for t in arm.tendons]).T
         self.scales, self._near = scales, near * scales
         self._low, self._high = np.sort([low * scales, high * scales], axis=0)
         self._spans = np.maximum(np.ptp(arm.input_range, axis=0) * np.abs(scales), 1e-9)
-        learnt = None if dynamics.learnt is None else dynamics.learnt.copy()
+        learnt = None if rod.learnt is None else rod.learnt.copy()
         self._by_pull = np.zeros((rod.size, len(low)))  # the learnt force of a unit of each pull
         if learnt is not None:
             self._by_pull = learnt[:, dynamics.layout.inputs] / scales
@@ -99,7 +109,7 @@ class _Search:
                 for _ in range(_LEARNT_ROUNDS):
                     before = pulls
                     self._integrator.force[:] = self._by_pull @ pulls.clip(self._low, self._high)
-                    q = self._integrator.rest(tensions, q)[self._rod.layout.q]
+                    q = self._integrator.rest(tensions, q)[self._rod.layout.coordinates]
                     pulls = tensions / self._stiffnesses - self._rod.extensions(q) - self._offsets
                     if not self._by_pull.any() or np.abs(pulls - before).max() < 1e-8:
                         break

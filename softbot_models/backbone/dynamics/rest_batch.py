@@ -57,7 +57,7 @@ class RestBatch:
         runs = np.zeros((len(states), 2, layout.size))
         held = np.array(inputs[:, None], dtype=float, order="C")
         if not self._friction:
-            runs[:, 0, layout.q] = states[:, layout.q]
+            runs[:, 0, layout.coordinates] = states[:, layout.coordinates]
             return self._solve(runs, held, 1.0)
         runs[:, 0] = states[:, : layout.size]
         changes = np.abs(inputs - states[:, layout.inputs]) / self._ramp

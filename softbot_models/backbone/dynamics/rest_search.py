@@ -9,7 +9,8 @@ import numpy as np
 from softbot_models.common import Array, InputError
 
 if TYPE_CHECKING:
-    from softbot_models.backbone.dynamics.base import Dynamics, Readout
+    from softbot_models.backbone.dynamics.base import Dynamics
+    from softbot_models.backbone.readout.base import Readout
 
 #: Lambda in |p - p*|^2 + lambda^2 |u|^2 with u scaled to its range, as a share of the tip's range.
 EFFORT_WEIGHT = 3e-4
@@ -26,6 +27,13 @@ def found_rest(system: Dynamics, inputs: Array) -> Array:
     if system.failed(state):
         raise InputError(f"the model finds no rest under the inputs {inputs.tolist()}")
     return state
+
+
+def tendon_load(system: Dynamics, readout: Readout, state: Array) -> float:
+    """Return the greatest tension over its ``max_tension``; 0 if the input limits bound it."""
+    if not (system.mechanics and system.mechanics.arm.motor_driven):
+        return 0.0
+    return float((readout.tensions(state) / system.mechanics.arm.max_tensions).max())
 
 
 def tip_jacobian(readout: Readout, state: Array) -> Array:
@@ -111,7 +119,11 @@ def against_friction(
     state = system.settle(start, inputs[None])[0]
     if system.failed(state):
         raise InputError(f"from this state the model finds no rest under {inputs.tolist()}")
-    miss, most_load, length = goal - readout.tip(state), max(system.tendon_load(state), 1.0), 1.0
+    miss, most_load, length = (
+        goal - readout.tip(state),
+        max(tendon_load(system, readout, state), 1.0),
+        1.0,
+    )
     smooth = found_rest(system, inputs)
     gain = tip_jacobian(readout, smooth) @ system.rest_jacobian(smooth, inputs) * span
     damping = _FRICTION_DAMPING * np.linalg.norm(gain, 2) + 1e-12
@@ -125,7 +137,7 @@ def against_friction(
         tried = np.clip(low + shares * span, *limits)
         reached = system.settle(start, tried[None])[0]
         left = goal - readout.tip(reached)
-        refused = system.failed(reached) or system.tendon_load(reached) > most_load
+        refused = system.failed(reached) or tendon_load(system, readout, reached) > most_load
         if refused or np.linalg.norm(left) > distance + NEAR_ENOUGH / 10:
             length /= 3
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import StoredArray
-from softbot_models.backbone.dynamics.rod_states import DOUBT, RodStates
+from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm
@@ -52,8 +52,9 @@ class RodDynamics(RodStates):
         except InputError:
             return self._lost(inputs), False
         after[self.layout.forces] *= self.force_fade
-        after[DOUBT] = max(state[DOUBT] - 1, 0.0)
-        return after, bool(state[DOUBT] <= 0)
+        invalid = self.layout.invalid_steps.start
+        after[invalid] = max(state[invalid] - 1, 0.0)
+        return after, bool(state[invalid] <= 0)
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         states = np.zeros((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
@@ -100,10 +101,10 @@ class RodDynamics(RodStates):
         return Integrator(self.rod, self.time_step / self.substeps, self.stages, self.tolerance)
 
     def _run_at_once(self, states: Array, inputs: Array) -> bool:
-        """Fill in a rollout in one call, if its forces stay, and it has no doubt and no failure."""
+        """Fill in a rollout in one call, if its forces stay and no state is invalid."""
         constant = self.force_fade == 1 and states.ndim == 2
         fading = not constant and states[0, ..., self.layout.forces].any()
-        if fading or states[0, ..., DOUBT].any():
+        if fading or states[0, ..., self.layout.invalid_steps].any():
             return False
         try:
             after = self._loaded(states[0] if constant else np.zeros(self.state_size)).run(

@@ -9,7 +9,7 @@ import numpy as np
 
 from softbot_models.backbone.dynamics.energy import FREE_ENERGY_MARGIN, ArmEnergy
 from softbot_models.backbone.dynamics.rest_batch import RestBatch
-from softbot_models.backbone.readout.arm import POINTS
+from softbot_models.backbone.readout.base import POINTS
 from softbot_models.common import Array
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class RodEnergy(ArmEnergy):
         both = np.array([states, rests(states, inputs, forces)])
         both[0, :, layout.inputs] = inputs
         before, after = dynamics.rod.potential_energy(both)
-        work, move = before - after, both[1, :, layout.q] - both[0, :, layout.q]
+        work, move = before - after, both[1, :, layout.coordinates] - both[0, :, layout.coordinates]
         if dynamics.learnt is not None:
             work += (dynamics.learnt_force(both).mean(axis=0) * move).sum(axis=-1)
         if forces is not None:

@@ -11,20 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.base import Dynamics, Readout, StoredArray
-from softbot_models.backbone.dynamics.force_port import NewtonPort
-from softbot_models.backbone.dynamics.layout import StateLayout
-from softbot_models.backbone.dynamics.pull_search import nearest_pulls
+from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
 from softbot_models.backbone.dynamics.rod_energy import RodEnergy
-from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
+from softbot_models.layout import Block, StateLayout
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.integrator import Integrator
 from softbot_models.rod.kinematics import Stations
 from softbot_models.values import instance, integer, number
 
-DOUBT = -1  # the state's last value: the number of steps for which it is out of range
 _MAX_SETTLING = 60.0  # s, for a rod with next to no damping
 _MAX_COORDINATES = 300
 _MAX_LOAD_POINTS = 20
@@ -35,12 +31,12 @@ _Kind = TypeVar("_Kind", bound="RodStates")
 
 
 @dataclass(frozen=True, eq=False)
-class RodStates(Dynamics):
+class RodStates(Dynamics, Mechanics):
     """Dynamics of a rod's strains, less the step itself. One thread at a time may use them.
 
-    The state starts with the rod's own and the unknown forces d, and ends in a count of doubtful
+    The state starts with the rod's own and the unknown forces d, and ends in a count of invalid
     steps. The forces act through the force port, and d[k+1] = force_fade d[k]. Where a step fails,
-    the state goes to its rest, and is in doubt for the settling time.
+    the state goes to its rest, and is out of range for the settling time.
 
     Args:
         arm: The calibrated description.
@@ -80,9 +76,7 @@ class RodStates(Dynamics):
         if self._basis.ndim != 2 or len(self._basis) != size or self._basis.shape[1] > size:
             raise InputError(f"unknown_forces must have {size} rows, and no more columns")
         vars(self).update(
-            learnt=self.rod.learnt,
-            state_size=self.layout.payload.stop + 1,
-            input_size=self.rod.tendon_count,
+            learnt=self.rod.learnt, state_size=self.layout.size, input_size=self.rod.tendon_count
         )
 
     @cached_property
@@ -92,11 +86,16 @@ class RodStates(Dynamics):
 
     @cached_property
     def layout(self) -> StateLayout:
-        """The parts of the state."""
-        rod = self.rod
-        spans = rod.layout.tensions.stop - rod.layout.tensions.start
-        forces = self._basis.shape[1] + 3 * self.load_points
-        return StateLayout.of(rod.size, rod.tendon_count, spans, forces, 1)
+        return self.rod.layout.appended(
+            Block("forces", self._basis.shape[1] + 3 * self.load_points, estimated=True),
+            Block("payload", 1),
+            *self._stepper_blocks,
+            Block("invalid_steps", 1),
+        )
+
+    @property
+    def mechanics(self) -> Mechanics:
+        return self
 
     @cached_property
     def frictionless(self: _Kind) -> _Kind:
@@ -118,15 +117,8 @@ class RodStates(Dynamics):
                 return most
         return 3 / max(-math.log(radius), 3 / most)
 
-    def step_many(self, states: Array, inputs: Array) -> tuple[Array, Array]:
-        after, in_range = self.rollout(states, inputs[None])
-        return after[1], in_range[0]
-
     def in_range(self, states: Array, inputs: Array) -> Array:
         return ~self.failed(states)
-
-    def failed(self, states: Array) -> Array:
-        return states[..., DOUBT] > 0
 
     def rest(self, inputs: Array) -> Array:
         distinct, rows = np.unique(inputs, axis=0, return_inverse=True)
@@ -137,7 +129,7 @@ class RodStates(Dynamics):
                 state[self._own] = self._loaded(state).rest(held)
             except InputError:
                 state[self._own] = self.rod.layout.still(self.rod.rest_shape, 0 * held)
-                state[DOUBT] = math.ceil(self.settling_steps)
+                state[self.layout.invalid_steps] = math.ceil(self.settling_steps)
         return states[rows.ravel()]
 
     def rest_near(self, state: Array, inputs: Array) -> Array:
@@ -150,23 +142,9 @@ class RodStates(Dynamics):
         varied = np.array([self.rest_near(state, inputs + probe) for probe in np.diag(probes)])
         return (varied - state).T / probes
 
-    def inputs_for_tip(
-        self, readout: Readout, goal: Array, low: Array, high: Array, near: Array | None = None
-    ) -> Array:
-        if self.arm.motor_driven:
-            return nearest_pulls(self, readout, goal, low, high, 0 * low if near is None else near)
-        return super().inputs_for_tip(readout, goal, low, high, near)
-
-    @property
-    def motor_driven(self) -> bool:
-        return self.arm.motor_driven
-
     @property
     def has_friction(self) -> bool:
         return self.arm.friction > 0
-
-    def without_friction(self, state: Array) -> tuple[Dynamics, Array]:
-        return self.frictionless, np.delete(state, self.layout.tensions)
 
     def with_slip_of(self, state: Array, other: Array) -> Array:
         now, then = (self.rod.strand_tensions(self._stretched_shape(x)) for x in (state, other))
@@ -174,15 +152,11 @@ class RodStates(Dynamics):
         stuck[tensions] = other[tensions] + now - then
         return stuck
 
-    def tensions(self, states: Array) -> Array:
-        arm, inputs = self.arm, states[..., self.layout.inputs]
-        if not arm.motor_driven:
-            return inputs
-        stretches = arm.pulled(inputs) + self.rod.extensions(states[..., self.layout.coordinates])
-        return stretches * self._stiffnesses
+    def strains(self, states: Array) -> Array:
+        return states[..., self.layout.coordinates]
 
-    def tendon_load(self, state: Array) -> float:
-        return float((self.tensions(state) / self.arm.max_tensions).max()) * self.arm.motor_driven
+    def described_rod(self, state: Array, rest: Callable[[], Array]) -> tuple[Rod, Array]:
+        return Rod(self.arm, shapes=self.shapes, learnt=self.learnt), state[self._own].copy()
 
     def settle(self, state: Array, inputs: Array) -> Array:
         states = np.empty((len(inputs), self.state_size))
@@ -215,14 +189,17 @@ class RodStates(Dynamics):
         """Where the outside forces act, in m."""
         return np.linspace(0, self.arm.length, self.load_points + 1)[1:]
 
-    def force_port(self, readout: Readout, errors: ErrorModel) -> NewtonPort:
-        return NewtonPort(self.layout.forces, self.rod, self._basis, self.load_arc_lengths)
+    def unknown_loads(self, count: int) -> tuple[Array, Array, Array]:
+        return np.eye(self.rod.size) / np.sqrt(self.rod.length), self._basis, self.load_arc_lengths
+
+    def with_unknown_forces(self, basis: Array, fade: float, load_points: int = 0) -> Dynamics:
+        return replace(self, unknown_forces=basis, force_fade=fade, load_points=load_points)
 
     def error_transition(self, state: Array, inputs: Array) -> Array:
         """Of the motion and the forces, without friction: a stuck tendon may slip at any time."""
         smooth = self.frictionless
         rows, probes = smooth._error_probes
-        starts = np.delete(state, self.layout.tensions) + probes
+        starts = np.delete(state[: self.state_size], self.layout.tensions) + probes
         after = np.nan_to_num(smooth._nearby_steps(starts, inputs))
         return (after[1:] - after[0]).T[rows] / probes.sum(axis=1)[1:]
 
@@ -230,15 +207,15 @@ class RodStates(Dynamics):
         arm = replace(self.arm, payload=self.arm.payload - self.payload + mass)
         return replace(self, arm=arm, payload=mass)
 
-    def for_model(self: _Kind, arm: Arm | None, time_step: float) -> _Kind:
+    def for_model(self: _Kind, arm: Arm | None, time_step: float, markers: int) -> _Kind:
         if (arm, time_step) == (self.arm, self.time_step):
             return self
         return replace(self, arm=instance("a rod model's arm", arm, Arm), time_step=time_step)
 
-    def readout(self, arm: Arm | None, capture: Capture) -> StrainReadout:
+    def readout(self, capture: Capture) -> StrainReadout:
         return StrainReadout(self.rod, self.layout)
 
-    def energy(self, readout: Readout) -> RodEnergy:
+    def energy(self) -> RodEnergy:
         return RodEnergy(self)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -262,9 +239,10 @@ class RodStates(Dynamics):
             **{name: header[name] for name in _NUMBERS},
         }
 
-    @cached_property
-    def _stiffnesses(self) -> Array:
-        return self.arm.tendon_stiffnesses
+    @property
+    def _stepper_blocks(self) -> list[Block]:
+        """What a step remembers, beyond the rod's own state."""
+        return []
 
     @cached_property
     def _basis(self) -> Array:
@@ -282,7 +260,7 @@ class RodStates(Dynamics):
     @cached_property
     def _error_probes(self) -> tuple[Array, Array]:
         """The state's rows that err; and no change of the state, followed by one of each row."""
-        layout, rows = self.layout, np.r_[self.layout.motion, self.layout.forces]
+        layout, rows = self.layout, self.layout.estimated
         sizes = np.full(self.state_size, _ERROR_PROBE)
         sizes[layout.rates] /= self.time_step
         return rows, np.vstack([0 * sizes, np.diag(sizes)[rows]])
@@ -317,7 +295,7 @@ class RodStates(Dynamics):
         return self._still(state, inputs, lambda solver: solver.settle(start, inputs[None])[0])
 
     def _still(self, state: Array, inputs: Array, solve: Callable[[Integrator], Array]) -> Array:
-        """Return the state at a rest under its unknown forces, which ends any doubt."""
+        """Return the state at a rest under its unknown forces, which is in range again."""
         still = np.zeros(self.state_size)
         kept = slice(self.layout.forces.start, self.layout.payload.stop)
         still[kept] = state[kept]
@@ -329,5 +307,5 @@ class RodStates(Dynamics):
 
     def _lost(self, inputs: Array) -> Array:
         state = self.rest(inputs[None])[0]
-        state[DOUBT] = math.ceil(self.settling_steps)
+        state[self.layout.invalid_steps] = math.ceil(self.settling_steps)
         return state

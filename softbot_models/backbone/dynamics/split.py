@@ -15,10 +15,11 @@ from softbot_models.backbone.dynamics import split_kernel
 from softbot_models.backbone.dynamics.base import StoredArray
 from softbot_models.backbone.dynamics.passive_operator import PassiveOperator
 from softbot_models.backbone.dynamics.rod import RodDynamics
-from softbot_models.backbone.dynamics.rod_states import DOUBT, RodStates
+from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
 from softbot_models.compiling import bound
+from softbot_models.layout import Block
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.mechanics import SPARE_NODES
 from softbot_models.values import instance, integer, number
@@ -55,14 +56,13 @@ class SplitDynamics(RodStates):
         super().__post_init__()
         for name in ("max_bend", "max_speed"):
             number(name, getattr(self, name), above=0, most=_UNLIMITED)
-        vars(self)["state_size"] += split_kernel.DELAYS * self.rod.size
 
     @cached_property
     def rod(self) -> Rod:
         spare = integer("spare_nodes", self.spare_nodes, most=SPARE_NODES)
         return Rod(self.arm, shapes=self.shapes, learnt=self.learnt, spare_nodes=spare)
 
-    def readout(self, arm: Arm | None, capture: Capture) -> StrainReadout:
+    def readout(self, capture: Capture) -> StrainReadout:
         return StrainReadout(Rod(self.arm, shapes=self.shapes), self.layout)
 
     def with_payload(self, mass: float) -> SplitDynamics:
@@ -80,7 +80,7 @@ class SplitDynamics(RodStates):
         held[:], before[:] = inputs, state
         if not advance():
             return self._lost(inputs), False
-        return after.copy(), after.item(DOUBT) <= 0
+        return after.copy(), after.item(self.layout.invalid_steps.start) <= 0
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         batch, steps = inputs.shape[1:-1], len(inputs)
@@ -92,7 +92,7 @@ class SplitDynamics(RodStates):
             for run, rows in zip(states, held, strict=True):
                 self._resume(run, rows)
         states = np.moveaxis(states.reshape(*batch, steps + 1, self.state_size), -2, 0)
-        return states, states[1:, ..., DOUBT] <= 0
+        return states, states[1:, ..., self.layout.invalid_steps.start] <= 0
 
     def jacobians(self, states: Array, inputs: Array) -> Array:
         """With friction they hold while the same guides stick and slip as in this step."""
@@ -103,13 +103,13 @@ class SplitDynamics(RodStates):
             varied = point + np.vstack([np.diag(probes), -np.diag(probes)])
             ahead, behind = np.split(self.step_many(varied[:, :size], varied[:, size:])[0], 2)
             jacobian[:] = (ahead - behind).T / (2 * probes)
-        result[:, DOUBT] = 0.0
+        result[:, self.layout.invalid_steps.start] = 0.0
         return result
 
     def displaced(self, state: Array, change: Array) -> Array:
         moved = state + change
         if self.has_friction:  # the tensions stay those of the shape at which they were found
-            moved[-1 - self.rod.size : -1] -= change[self.layout.coordinates]
+            moved[self.layout["tension_shape"]] -= change[self.layout.coordinates]
         return moved
 
     def in_range(self, states: Array, inputs: Array) -> Array:
@@ -139,8 +139,13 @@ class SplitDynamics(RodStates):
         dynamics._single  # noqa: B018 - checks the operator, and loads the compiled code
         return dynamics
 
+    @property
+    def _stepper_blocks(self) -> list[Block]:
+        names = "expected_rates", "mean_rates", "tension_shape"
+        return [Block(name, self.rod.size) for name in names]
+
     def _stretched_shape(self, state: Array) -> Array:
-        return state[self.layout.coordinates] + state[-1 - self.rod.size : -1]
+        return state[self.layout.coordinates] + state[self.layout["tension_shape"]]
 
     def _nearby_steps(self, states: Array, inputs: Array) -> Array:
         both = np.empty((len(states), 2, self.state_size))
@@ -198,7 +203,11 @@ class SplitDynamics(RodStates):
     def _resume(self, states: Array, inputs: Array) -> None:
         """Go on with a run from its rest, wherever it has diverged."""
         row = 0
-        while len(lost := np.flatnonzero(states[row:, DOUBT] == split_kernel.DIVERGED)):
+        while len(
+            lost := np.flatnonzero(
+                states[row:, self.layout.invalid_steps.start] == split_kernel.DIVERGED
+            )
+        ):
             row += lost[0]
             states[row] = self._lost(inputs[row - 1])
             self._run(inputs[None, row:], states[None, row:])

@@ -217,8 +217,8 @@ class KalmanFilter:
         tuning: Tuning,
     ) -> tuple[Array, Linearization, Array]:
         """Redo a large correction, with the markers linearised where it has led."""
-        model, inject, system = self._model, self._errors.inject, self._model.system
-        moved = system.displaced(after, inject.dot(change))
+        model, inject = self._model, self._errors.inject
+        moved = self._displaced(after, inject.dot(change))
         linear = linearized(model, self._errors, step.index, moved, step.inputs)
         earlier = (
             model.readout.between(step.state, after, fraction, model.time_step) + moved - after
@@ -233,7 +233,7 @@ class KalmanFilter:
         variance = tuning.noise * self._variance + _LEFT_OVER * left.dot(left) / len(left)
         matrix = np.linalg.solve(spread.dot(jacobian.T) + variance * np.eye(len(left)), spread).T
         change = matrix.dot(left + jacobian.dot(change))
-        return system.displaced(after, inject.dot(change)), linear, covariance - matrix.dot(spread)
+        return self._displaced(after, inject.dot(change)), linear, covariance - matrix.dot(spread)
 
     def _jacobian(self, linear: Linearization | None, fraction: float) -> Array:
         """Return H, for markers that were seen at a fraction of the step."""
@@ -277,4 +277,8 @@ class KalmanFilter:
         if gain.jump_square:
             share, jumps = jump_share(innovation.dot(innovation) / gain.jump_square, jumps)
             change += share * (self._errors.jump[:, rows].dot(innovation) - change)
-        return self._model.system.displaced(state, self._errors.inject.dot(change)), jumps
+        return self._displaced(state, self._errors.inject.dot(change)), jumps
+
+    def _displaced(self, state: Array, change: Array) -> Array:
+        mechanics = self._model.mechanics
+        return mechanics.displaced(state, change) if mechanics else state + change

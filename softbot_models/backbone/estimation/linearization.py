@@ -37,7 +37,7 @@ def linearized(
     jacobian = (seen[1:] - seen[0]).T / _PROBE
     points = jacobian.dot(errors.inject[:size])
     rates = jacobian[:-3, layout.coordinates].dot(errors.inject[layout.rates])
-    transition = model.system.error_transition(state, inputs)
+    transition = model.mechanics.error_transition(state, inputs) if model.mechanics else None
     if transition is None:
         transition = errors.transition
     speed = np.linalg.norm(state[layout.rates]) * (readout.length or 0.0) ** 0.5 * model.time_step

@@ -31,7 +31,7 @@ class Stiction:
     """
 
     def __init__(self, model: BackboneModel, noise: float) -> None:
-        self._system, self._layout = model.system, model.readout.layout
+        self._mechanics, self._layout = model.mechanics, model.readout.layout
         self._still = (_STILL * noise) ** 2 * model.marker_count
         self._steady = (_STEADY * np.ptp(model.input_limits(), axis=0).mean()) ** 2
         self._kept = math.exp(-model.time_step / _FADE_TIME)
@@ -49,7 +49,7 @@ class Stiction:
         moves = belief.linear.markers[:, coordinates].dot(change[coordinates])
         if moves.dot(moves) > self._still * belief.tuning.noise:
             return state, state
-        stuck = self._system.with_slip_of(state, anchor)
+        stuck = self._mechanics.with_slip_of(state, anchor) if self._mechanics else state.copy()
         if not touched:
             stuck[self._layout.forces] *= self._kept
         return stuck, anchor

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.estimation.belief import Belief
 from softbot_models.backbone.estimation.delay_buffer import DelayBuffer, Sighting, Step
 from softbot_models.backbone.estimation.kalman import KalmanFilter
@@ -202,7 +203,7 @@ class CorrectedStream(Stream):
         if model.errors is None or (estimate is None and sighting is None):
             return
         if self._parts is None:
-            port = model.system.force_port(model.readout, model.errors)
+            port = ForcePort(model.system, model.readout, model.errors)
             self._parts = KalmanFilter(model, model.errors, self._noise), LoadWatcher(model, port)
         kalman, watcher = self._parts
         belief, watch, _, outer = estimate or Estimate(kalman.start(step.index), Watch())

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import scipy.linalg
 
-from softbot_models.backbone.dynamics.rod_states import RodStates
+from softbot_models.backbone.dynamics.base import Dynamics, Mechanics
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.estimation.pose import uncertain_poses
 from softbot_models.backbone.evaluation import corrected_states
@@ -41,18 +40,21 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
         model: A model with an arm.
         episodes: What it was fitted on: poses at rest if the model is ``settled``.
     """
-    assert model.arm is not None
-    length = model.arm.length
+    assert model.mechanics is not None
+    rod, length = model.mechanics.rod, model.mechanics.arm.length
     inputs = np.vstack([episode.inputs for episode in episodes])
     usual = inputs[np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
-    system, units = _with_forces(cast(RodStates, model.system), usual, model.settled)
-    rows, count = np.r_[system.layout.motion, system.layout.forces], len(units)
-    transition = system.error_transition(system.rest(usual[None])[0], usual)
+    core, units = _with_forces(model.mechanics, usual, model.time_step, model.settled)
+    system = model.system.with_core(core)
+    assert system.mechanics is not None
+    rows, count = system.layout.estimated, len(units)
+    transition = system.mechanics.error_transition(system.rest(usual[None])[0], usual)
+    assert transition is not None
     lasting = np.eye(len(rows))[:, -count:] * units
     sudden = np.pad(transition[:-count].dot(lasting), ((0, count), (0, 0)))
     process = sudden @ sudden.T + lasting @ lasting.T
-    swings = system.rod.modes()[1][:, :4] * [1, 1, 0.3, 0.3] * _START / np.sqrt(length)
-    start = scipy.linalg.block_diag(swings, system.rod.lowest_rate * swings, np.zeros((count, 0)))
+    swings = rod.modes()[1][:, :4] * [1, 1, 0.3, 0.3] * _START / np.sqrt(length)
+    start = scipy.linalg.block_diag(swings, rod.lowest_rate * swings, np.zeros((count, 0)))
     seen = 3 * model.marker_count
 
     def tuned(level: float, noise: float) -> BackboneModel:
@@ -75,24 +77,27 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
     return _tuned_on_motion(tuned, episodes, length, model.time_step)
 
 
-def _with_forces(system: RodStates, inputs: Array, settled: bool) -> tuple[RodStates, Array]:
+def _with_forces(
+    mechanics: Mechanics, inputs: Array, step: float, settled: bool
+) -> tuple[Dynamics, Array]:
     """Return the dynamics with forces, and how much of each bends the arm by about 1 rad.
 
     In motion they are errors of the tendons' tensions and forces along the rod, all in N. What
     poses at rest lack is rather the rod's own misfit, so there they act along its lowest modes.
     """
-    smooth, fade = system.frictionless, float(np.exp(-system.time_step / _FADE_TIME))
-    rod, rest = smooth.rod, smooth.rest(inputs[None])[0]
+    smooth, fade = mechanics.frictionless, float(np.exp(-step / _FADE_TIME))
+    assert smooth.mechanics is not None
+    rod, rest = smooth.mechanics.rod, smooth.rest(inputs[None])[0]
     stiffness, q = rod.linearized(rest[: rod.layout.size])[2], rest[smooth.layout.coordinates]
     if settled:
         modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)] / np.sqrt(rod.length)
         units = 1 / (1 + np.arange(modes.shape[1]) // 2)
-        return replace(system, unknown_forces=stiffness @ modes, force_fade=fade), units
+        return mechanics.with_unknown_forces(stiffness @ modes, fade), units
     pulls = -(rod.extensions(_PROBE * np.eye(rod.size)) - rod.extensions(0 * q)) / _PROBE
     tip = rod.stations([rod.length]).jacobians(q)[0][0]
     newton = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, tip.T), 2)
     tensions = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, pulls), axis=0)
-    system = replace(system, unknown_forces=pulls, force_fade=fade, load_points=_LOAD_POINTS)
+    system = mechanics.with_unknown_forces(pulls, fade, _LOAD_POINTS)
     return system, np.append(0.5 * tensions, np.full(3 * _LOAD_POINTS, newton))
 
 

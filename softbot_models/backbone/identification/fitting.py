@@ -193,10 +193,10 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
 def _coverage(model: BackboneModel, inputs: Array) -> dict[str, Any]:
     recorded = np.array([inputs.min(axis=0), inputs.max(axis=0)])
     report: dict[str, Any] = {"recorded_range": recorded.tolist()}
-    if model.arm:
-        least, most = model.arm.input_range
+    if model.mechanics:
+        least, most = model.mechanics.arm.input_range
         anywhere = np.random.default_rng(0).uniform(least, most, (300, len(most)))
-        if model.arm.motor_driven:  # tendons that fight each other reach no further
+        if model.mechanics.arm.motor_driven:  # tendons that fight each other reach no further
             anywhere -= anywhere.mean(axis=1, keepdims=True) - inputs.mean()
         visited = inputs[:: len(inputs) // 1000 + 1]
         possible, seen = (model.readout.tip(model.system.rest(u)) for u in (anywhere, visited))
@@ -204,5 +204,5 @@ def _coverage(model: BackboneModel, inputs: Array) -> dict[str, Any]:
         report["tension_coverage"] = (
             np.ptp(np.clip(recorded, least, most), axis=0) / (most - least)
         ).tolist()
-        report["workspace_coverage"] = float(np.mean(nearest < _NEAR * model.arm.length))
+        report["workspace_coverage"] = float(np.mean(nearest < _NEAR * model.mechanics.arm.length))
     return report

@@ -5,11 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from softbot_models.backbone.dynamics.base import Dynamics
-from softbot_models.backbone.dynamics.lifted import LiftedDynamics
-from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
@@ -29,7 +25,7 @@ def in_moved_frame(model: BackboneModel, move: Array) -> BackboneModel:
     if errors is not None:
         jumps = turn @ errors.jump_covariance @ turn.T
         errors = replace(errors, jump=errors.jump @ turn.T, jump_covariance=jumps)
-    if model.arm is not None:
+    if model.mechanics is not None:
         capture = replace(model.capture, capture_from_base=move @ model.capture.capture_from_base)
         return replace(model, capture=capture, errors=errors).with_id(model.id)
     layout, size = model.readout.layout, model.system.state_size
@@ -38,29 +34,7 @@ def in_moved_frame(model: BackboneModel, move: Array) -> BackboneModel:
     shift[layout.coordinates] = np.tile(move[:3, 3], model.marker_count)
     return replace(
         model,
-        system=_in_other_states(model.system, matrix, shift),
+        system=model.system.transformed(matrix, shift),
         tip_covariance=rotation @ model.tip_covariance @ rotation.T,
         errors=errors and replace(errors, inject=matrix @ errors.inject),
     )
-
-
-def _in_other_states(system: Dynamics, matrix: Array, shift: Array) -> Dynamics:
-    """Return the same dynamics in the states z = matrix x + shift, for an orthogonal matrix."""
-
-    def of_new_states(weights: Array) -> Array:
-        """Rewrite a linear map of [x; ...; 1] as one of [z; ...; 1]."""
-        back = block_diag(matrix.T, np.eye(weights.shape[1] - len(matrix)))
-        back[: len(matrix), -1] = -matrix.T @ shift
-        return weights @ back
-
-    if isinstance(system, PlayDynamics):
-        lifted = _in_other_states(system.lifted, matrix, shift)
-        assert isinstance(lifted, LiftedDynamics)
-        arguments, hidden = of_new_states(system.arguments), of_new_states(system.hidden)
-        return PlayDynamics(lifted, arguments, system.radii, system.plays, hidden)
-    assert isinstance(system, LiftedDynamics)
-    linear, features = np.hsplit(matrix @ system.operator, [system.lift.projection.shape[1]])
-    linear = of_new_states(linear)
-    linear[:, -1] += shift
-    lift = replace(system.lift, projection=of_new_states(system.lift.projection))
-    return LiftedDynamics(np.hstack([linear, features]), lift)

@@ -60,7 +60,7 @@ class Synchronisation:
         offsets = {index: offset + lag for index, offset in self._offsets.items()}
         for index, offset in offsets.items():
             which = f" of episode {index + 1}" * (len(self._given) > 1)
-            doubt = "" if model.arm else _OWN_DELAY
+            doubt = "" if model.mechanics else _OWN_DELAY
             warnings.warn(
                 f"the markers{which} are stamped {described(offset)} the inputs. The fit took"
                 f" that for a clock's offset and removed it, so the model does not hold it{doubt}",

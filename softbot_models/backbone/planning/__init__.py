@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.pull_search import nearest_pulls
 from softbot_models.backbone.dynamics.rest_search import (
     NEAR_ENOUGH,
     against_friction,
     found_rest,
+    nearest_inputs,
+    tendon_load,
     tip_jacobian,
 )
 from softbot_models.backbone.model import BackboneModel
@@ -152,7 +155,11 @@ def solve_tensions(
         near = near if near.size else np.zeros(model.input_count)
     inputs = None if near is None else _kept(model, goal, state, np.clip(near, low, high))
     if inputs is None:
-        inputs = system.inputs_for_tip(readout, goal, low, high, near)
+        if model.mechanics and model.motor_driven:
+            near = 0 * low if near is None else near
+            inputs = nearest_pulls(system, model.mechanics, readout, goal, low, high, near)
+        else:
+            inputs = nearest_inputs(system, readout, goal, low, high, near)
     if state is not None and system.has_friction:
         inputs, rest = against_friction(system, readout, goal, np.array([low, high]), state, inputs)
     else:
@@ -177,7 +184,11 @@ def linearize(
 def motor_driven(model: BackboneModel) -> bool:
     """Return whether the inputs are motors' positions. No tension goes well below zero."""
     low, high = model.input_range
-    return model.arm.motor_driven if model.arm else bool(np.all(low < -0.1 * (high - low)))
+    return (
+        model.mechanics.arm.motor_driven
+        if model.mechanics
+        else bool(np.all(low < -0.1 * (high - low)))
+    )
 
 
 def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array) -> Array | None:
@@ -185,7 +196,11 @@ def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array)
     system = model.system
     rest = (system.rest(inputs[None]) if state is None else system.settle(state, inputs[None]))[0]
     there = np.linalg.norm(model.readout.tip(rest) - goal) < NEAR_ENOUGH
-    return inputs if there and not system.failed(rest) and system.tendon_load(rest) <= 1 else None
+    return (
+        inputs
+        if there and not system.failed(rest) and tendon_load(system, model.readout, rest) <= 1
+        else None
+    )
 
 
 def _limit(

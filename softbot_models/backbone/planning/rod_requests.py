@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.base import Mechanics
+from softbot_models.backbone.dynamics.rest_search import found_rest
 from softbot_models.backbone.model import MAX_PAYLOAD, BackboneModel
-from softbot_models.backbone.planning.described_rod import check_has_arm, described_rod
 from softbot_models.backbone.planning.request_checks import checked_state, one_row
-from softbot_models.backbone.readout.arm import POINTS
+from softbot_models.backbone.readout.base import POINTS
 from softbot_models.common import Array, InputError
 from softbot_models.contact import forces
 from softbot_models.rod import Arm, Rod, Wrench
@@ -130,3 +132,18 @@ def _rod_of(
         model = model.for_state(state)
         inside &= model.system.in_range(state[None], inputs[None])[0]
     return *described_rod(model, state, inputs), [] if inside else [_OUTSIDE]
+
+
+def check_has_arm(model: BackboneModel) -> Mechanics:
+    """Return the model's mechanics, or refuse one that was fitted from data alone."""
+    if model.mechanics is None:
+        raise InputError(
+            "a model fitted from data alone knows no stiffness and no mass; fit one with --arm"
+        )
+    return model.mechanics
+
+
+def described_rod(model: BackboneModel, state: Array | None, inputs: Array) -> tuple[Rod, Array]:
+    """Return the model's rod under held inputs, and the state, or else its rest, in its layout."""
+    mechanics, rest = check_has_arm(model), partial(found_rest, model.system, inputs)
+    return mechanics.described_rod(rest() if state is None else state, rest)

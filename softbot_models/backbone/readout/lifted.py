@@ -8,10 +8,9 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre, polynomial
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.base import Readout, Shape
-from softbot_models.backbone.dynamics.layout import StateLayout
-from softbot_models.backbone.readout.arm import POINTS, ArmReadout
+from softbot_models.backbone.readout.base import POINTS, ArmReadout, Readout, Shape
 from softbot_models.common import Array, InputError
+from softbot_models.layout import moving
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.mesh import Mesh
 from softbot_models.rod.rotations import cross, rotation
@@ -87,7 +86,7 @@ class RodReadout(ArmReadout):
     def __init__(self, arm: Arm) -> None:
         self.mesh = mesh = Mesh([0.0, arm.length], SHAPES, SHAPES - 1)
         size = mesh.size
-        super().__init__(arm, StateLayout.of(size, len(arm.tendons)))
+        super().__init__(arm, moving(size, len(arm.tendons)))
         self._strains = mesh.shapes(mesh.nodes).reshape(-1, size)
         self._project = self._strains * np.repeat(mesh.weights, 3)[:, None]
         self._kept: tuple[bytes, Array, Array] | None = None
@@ -206,7 +205,7 @@ class MarkerReadout(Readout):
     linear, length = True, None
 
     def __init__(self, markers: int, arc_lengths: Array) -> None:
-        self.layout, self.arc_lengths = StateLayout.of(3 * markers), arc_lengths
+        self.layout, self.arc_lengths = moving(3 * markers), arc_lengths
 
     @property
     def point_count(self) -> int:
@@ -218,8 +217,10 @@ class MarkerReadout(Readout):
         velocities = states[..., self.layout.rates].reshape(positions.shape)
         return Shape(positions, np.empty((*states.shape[:-1], 0, 4)), velocities)
 
-    def positions(self, states: Array) -> Array:
+    def positions(self, states: Array, arc_lengths: Array | None = None) -> Array:
         """Return the markers' positions."""
+        if arc_lengths is not None:
+            raise InputError("a model fitted from data alone knows only its markers")
         return states[..., self.layout.coordinates].reshape(*states.shape[:-1], self.point_count, 3)
 
     def tip(self, states: Array) -> Array:

@@ -7,10 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.base import Shape
-from softbot_models.backbone.dynamics.layout import StateLayout
-from softbot_models.backbone.readout.arm import ArmReadout
+from softbot_models.backbone.readout.base import ArmReadout, Shape
 from softbot_models.common import Array
+from softbot_models.layout import StateLayout
 from softbot_models.rod import Rod
 from softbot_models.rod.kinematics import Stations
 
@@ -27,7 +26,7 @@ class StrainReadout(ArmReadout):
         super().__init__(rod.arm, layout)
         self.rod = rod
         self._points, self._tip = rod.stations(self.arc_lengths), rod.stations([rod.length])
-        self._kept = self.arc_lengths.tobytes(), self._points
+        self._kept = {self.arc_lengths.tobytes(): self._points}
         self._one_shape = self._points.observer(1)
         self._one_pose: tuple[Capture | None, Callable[[Array], Array]] = None, self._one_shape
 
@@ -53,6 +52,10 @@ class StrainReadout(ArmReadout):
     def frames(self, states: Array, arc_lengths: Array) -> Array:
         return self._at(arc_lengths).frames(states[..., self.layout.coordinates])
 
+    def tensions(self, states: Array) -> Array:
+        q, inputs = states[..., self.layout.coordinates], states[..., self.layout.inputs]
+        return self.rod.tensions(q, inputs)
+
     def markers(self, states: Array, capture: Capture) -> Array:
         if states.ndim == 1 and not (self.rod.compression or capture.has_offsets):
             if self._one_pose[0] is not capture:
@@ -66,7 +69,11 @@ class StrainReadout(ArmReadout):
         return self.rod.points(stations, q, inputs, offsets)
 
     def _at(self, arc_lengths: Array) -> Stations:
-        """Return the stations at these arc lengths. The last answer is kept."""
-        if self._kept[0] != arc_lengths.tobytes():
-            self._kept = arc_lengths.tobytes(), self.rod.stations(arc_lengths)
-        return self._kept[1]
+        """Return the stations at these arc lengths. A few answers are kept."""
+        key = arc_lengths.tobytes()
+        if key not in self._kept:
+            self._kept = {
+                **dict(list(self._kept.items())[-7:]),
+                key: self.rod.stations(arc_lengths),
+            }
+        return self._kept[key]

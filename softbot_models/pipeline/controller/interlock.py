@@ -161,7 +161,8 @@ class Interlock:
         """A hand that holds the tip down passes for a payload, but its force grows."""
         if load.all_clear or self._sight is Sight.OFF:
             self._payload, self._restrained = 0.0, False
-        elif load.cause == Cause.PAYLOAD and (arm := self._model.arm):
+        elif load.cause == Cause.PAYLOAD and self._model.mechanics:
+            arm = self._model.mechanics.arm
             self._payload = self._payload or load.payload
             excess = load.force - _HEAVIER * self._payload * np.array(arm.gravity)
             self._restrained |= bool(excess.dot(arm.gravity) > 0)

@@ -33,7 +33,7 @@ def shapes_frame(model: BackboneModel, frame_id: str, capture_frame: str, prefix
         capture_frame: The parameter; may be empty.
         prefix: Of the predictor's own frames.
     """
-    if model.arm:
+    if model.mechanics:
         return frame_id
     return capture_frame or (prefix + CAPTURE if "base" in frame_id.lower() else frame_id)
 
@@ -46,7 +46,7 @@ def misnamed(model: BackboneModel, frame_id: str, capture_frame: str) -> str:
         frame_id: The states' frame.
         capture_frame: The parameter of the node that asks; may be empty.
     """
-    if model.arm:
+    if model.mechanics:
         return ""
     if frame_id.endswith(CAPTURE):
         return (

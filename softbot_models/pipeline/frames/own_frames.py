@@ -8,7 +8,7 @@ import numpy as np
 from transforms3d.axangles import axangle2aff
 
 from softbot_models.backbone import BackboneModel
-from softbot_models.backbone.readout.arm import ArmReadout
+from softbot_models.backbone.readout.base import Readout
 from softbot_models.common import Array
 from softbot_models.pipeline.frames.poses import inverse, pose_of
 from softbot_models.pipeline.state import State
@@ -34,8 +34,9 @@ class OwnFrames:
     def __init__(self, model: BackboneModel) -> None:
         self.names = [TIP]  # without their prefix
         self._fixed: list[list[float]] = []
-        self._readout: ArmReadout | None = None
-        if arm := model.arm:
+        self._readout: Readout | None = None
+        if model.mechanics:
+            arm = model.mechanics.arm
             sections = [f"{_SECTION}{count}" for count in range(1, len(arm.sections) + 1)]
             self.names = [*sections, TIP, CAPTURE, UPRIGHT]
             self._fixed = [
@@ -44,10 +45,7 @@ class OwnFrames:
             ]
             self._joints = arm.section_ends[:-1]
             if len(self._joints):
-                # One of its own, since a read-out keeps only the last arc lengths asked for.
-                readout = model.system.readout(arm, model.capture)
-                assert isinstance(readout, ArmReadout)
-                self._readout = readout
+                self._readout = model.readout
 
     def poses(self, state: State) -> list[list[float]]:
         """Return x, y, z (m) and a quaternion x, y, z, w in the state's frame, for each name."""

@@ -178,7 +178,7 @@ class Monitor:
     ) -> Status:
         settings = self.settings
         base = frame or settings.frame_id
-        if frame and not self.model.arm:
+        if frame and not self.model.mechanics:
             self.surroundings.base_in_doubt = misnamed(self.model, frame, settings.capture_frame)
         try:
             twist = self.surroundings.twist(stamp, settings.timeout, base)

@@ -42,7 +42,7 @@ class MarkerFrames:
 
     def states_frame(self, settings: PredictorSettings) -> str:
         """Return the name of the frame that the states are in."""
-        if self._model.arm:
+        if self._model.mechanics:
             return settings.frame_id
         named = BASE_FRAME if settings.frame_id == self._disputed else settings.frame_id
         prefix = frame_prefix(settings.tf_prefix, self.namespace)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.dynamics.base import Shape
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.backbone.readout.base import Shape
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.frames.base_frame import misnamed

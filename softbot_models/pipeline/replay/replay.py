@@ -54,7 +54,7 @@ class Replay:
         self.tip_error = TipError(model, self.predictor.settings.marker_scale)
         self._clock = 0  # of the last state
         settings = self.predictor.settings
-        if model.arm and settings.publish_tf:  # the one broadcast frame that a plate may be in
+        if model.mechanics and settings.publish_tf:  # the one broadcast frame a plate may be in
             pose = pose_of(inverse(model.capture.capture_from_base))
             name = settings.tf_prefix + CAPTURE
             self.monitor.surroundings.transforms.add(settings.frame_id, name, 0, pose, True)

@@ -21,9 +21,9 @@ def demo_path(model: BackboneModel, duration: float) -> tuple[Array, Array]:
 
     It goes round the reachable points that are nearest to a circle about the tip at rest.
     """
-    assert model.arm is not None
+    assert model.mechanics is not None
     low, high = model.input_range
-    least = None if model.arm.motor_driven else low + _PRETENSION * (high - low)
+    least = None if model.mechanics.arm.motor_driven else low + _PRETENSION * (high - low)
     rest = planning.rest_state(model, np.clip(0.0, low, high))
     positions = model.readout.shape(rest)[0]
     tangent = positions[-1] - positions[-2]
@@ -31,8 +31,11 @@ def demo_path(model: BackboneModel, duration: float) -> tuple[Array, Array]:
     angles = np.linspace(0, 2 * np.pi, _KNOTS + 1)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])[:-1] @ across
     # An arm that bends cannot keep its length along the tangent: on an arc it loses 2 r^2 / 3 L.
-    centre = positions[-1] - tangent / np.linalg.norm(tangent) * model.arm.length * _RADIUS**2 / 1.5
-    targets = centre + _RADIUS * model.arm.length * circle
+    centre = (
+        positions[-1]
+        - tangent / np.linalg.norm(tangent) * model.mechanics.arm.length * _RADIUS**2 / 1.5
+    )
+    targets = centre + _RADIUS * model.mechanics.arm.length * circle
     tips = [planning.solve_tensions(model, target, least).tip for target in targets]
     loop = CubicSpline(angles, [*tips, tips[0]], bc_type="periodic")
     times = np.arange(0, duration + _STEP / 2, _STEP)

@@ -38,7 +38,11 @@ def test_it_follows_its_rod_through_slip_and_slack(rod, split):
 def test_the_filters_transition_does_not_straddle_a_tendon_going_slack(split):
     system = split.system
     states = system.rollout(system.rest(PULLS[:1])[0], PULLS)[0]
-    step, tendon = np.argwhere(np.diff(system.tensions(states) > 0, axis=0))[0]
+    step, tendon = np.argwhere(
+        np.diff(
+            system.rod.tensions(system.strains(states), states[:, system.layout.inputs]) > 0, axis=0
+        )
+    )[0]
     pulls = PULLS[step] + np.outer(np.linspace(-1e-4, 1e-4, 1500), np.eye(PULLS.shape[1])[tendon])
     sizes = np.array([np.abs(system.error_transition(states[step], u)).max() for u in pulls])
     assert sizes.max() < 1.5 * max(sizes[0], sizes[-1])

@@ -8,6 +8,7 @@ from rod_support import SHAPES, arm_of, inputs_of, tuned_model
 from support import STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
+from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.backbone.identification import fit_model
@@ -140,7 +141,7 @@ def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
 
 
 def test_a_weighed_payload_outlasts_a_jolt_that_raises_the_thresholds_above_it(five):
-    port, stream = five.system.force_port(five.readout, five.errors), CorrectedStream(five, 0, HELD)
+    port, stream = ForcePort(five.system, five.readout, five.errors), CorrectedStream(five, 0, HELD)
     laden, watcher = five.with_payload(0.01), LoadWatcher(five, port)
     markers = laden.markers(laden.system.rest(HELD[None])[0])
     for step in range(1, 300):

@@ -40,7 +40,7 @@ def shapes_for(arm: Arm, inputs: Array) -> int:
         rod = Rod(arm, shapes=shapes)
         integrator, tip = Integrator(rod), rod.stations([arm.length])
         rests = np.array([integrator.rest(row) for row in inputs[:: len(inputs) // 12 + 1]])
-        return tip.positions(rests[:, rod.layout.q])[:, 0]
+        return tip.positions(rests[:, rod.layout.coordinates])[:, 0]
 
     exact = tips(_SHAPES[-1])
     for shapes in _SHAPES[len(Rod(arm, shapes=3).mesh.breaks) == 2 : -2]:

@@ -50,7 +50,7 @@ class Shooting:
         swing = _SWING / np.sqrt(rod.length) * rod.modes()[1][:, :4].T * [[1], [1], [0.2], [0.2]]
         self._starts = np.zeros((STARTS if self._step else 0, 2 * rod.size))
         if self._step:
-            self._starts[:4, rod.layout.q] = swing
+            self._starts[:4, rod.layout.coordinates] = swing
             self._starts[4:, rod.layout.rates] = rod.lowest_rate * swing[:2]
         #: The number of values that all the stretches share, and of all values.
         self.shared = unknowns.size + force.size
@@ -135,7 +135,9 @@ class Shooting:
     def _sampled(self, states: Array, times: Array, lag: float) -> tuple[Array, Array]:
         """Return coordinates, by cubic Hermite interpolation, and inputs at the markers' times."""
         layout = self._rod.layout
-        q, rates, inputs = (states[:, part] for part in (layout.q, layout.rates, layout.inputs))
+        q, rates, inputs = (
+            states[:, part] for part in (layout.coordinates, layout.rates, layout.inputs)
+        )
         if not self._step:
             return q[times + 1], inputs[times + 1]
         places = np.clip((times - lag) / self._step, -1.0, len(q))

@@ -7,15 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from softbot_models.backbone.dynamics.base import Dynamics
-from softbot_models.backbone.dynamics.lifted import LiftedDynamics
-from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.identification.preparation import marker_noise, sample_interval
 from softbot_models.backbone.model import BackboneModel
@@ -80,8 +76,8 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
         float(10 * typical),
         noise,
     )
-    system = cast("LiftedDynamics | PlayDynamics", model.system).extended(transition, effect)
-    return replace(model, system=cast(Dynamics, system), errors=errors)
+    system = model.system.extended(transition, effect)
+    return replace(model, system=system, errors=errors)
 
 
 def _autoregression(series: Array, order: int) -> tuple[Array, Array, bool] | None:

@@ -205,5 +205,5 @@ def _with_offset_errors(model: BackboneModel) -> BackboneModel:
         glitch=3 * error,
         tip_floor=noise,
     )
-    extended = LiftedDynamics.of(model.system).extended(kept * identity, effect)
-    return replace(model, system=LiftedDynamics.of(extended), errors=errors)
+    extended = model.system.extended(kept * identity, effect)
+    return replace(model, system=extended, errors=errors)

@@ -88,7 +88,7 @@ class StaticArm:
         for index, row in enumerate(inputs):
             if np.abs(row).max(initial=0.0) <= self.max_input:
                 with suppress(InputError):
-                    shapes[index] = integrator.rest(row)[rod.layout.q]
+                    shapes[index] = integrator.rest(row)[rod.layout.coordinates]
                     continue
             if (failed := failed + 1) > _MAX_FAILED * len(inputs):
                 break

@@ -37,7 +37,7 @@ class LearntTerm:
         self, model: BackboneModel, system: SplitDynamics, episodes: Sequence[Episode]
     ) -> None:
         self._system, self._force = system, LearntForce(system.rod, True)
-        self._capture, self._readout = model.capture, system.readout(model.arm, model.capture)
+        self._capture, self._readout = model.capture, system.readout(model.capture)
         count = int(np.clip(_EFFORT / self._force.size / system.rod.size / _STEPS, 2, 8))
         lag, step = model.capture.lag, model.time_step
         self._stretches = stretches.of_motion(episodes, lag, step, _STEPS, count, _LEAD)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.identification.calibration.procedure import Calibrated
 from softbot_models.backbone.identification.held_out import (
@@ -61,14 +60,16 @@ def fit_split(
     progress("fitting the known term", 0.0)
     episodes, step = rod.episodes, rod.model.time_step
     recorded = _held_inputs(episodes, step)
-    exact = cast(RodStates, rod.model.system)
+    exact = rod.model.system
+    assert exact.mechanics is not None
     shapes = exact.rest(recorded[:: len(recorded) // 200 + 1])[:, exact.layout.coordinates]
 
     def built(model: BackboneModel, terms: Terms) -> SplitDynamics:
-        own = cast(RodStates, model.system)
+        assert model.mechanics is not None
+        own = model.mechanics.rod
         return SplitDynamics(
             *(own.arm, step, own.shapes, terms.substeps, own.learnt),
-            passive=fit_known_term(own.rod, shapes, terms.pairs, rng),
+            passive=fit_known_term(own, shapes, terms.pairs, rng),
             spare_nodes=terms.spare_nodes,
             implicit=terms.implicit,
         )
@@ -77,7 +78,7 @@ def fit_split(
         return held_out_errors(replace(rod.before, system=system), episodes)
 
     tried: list[tuple[float, Terms, SplitDynamics]] = []
-    for terms in _candidates(exact.arm):
+    for terms in _candidates(exact.mechanics.arm):
         if tried and (terms.spare_nodes > 1 or tried[-1][0] < _AS_GOOD * rod.model.held_out_error):
             break
         system = built(rod.before, terms)
