@@ -22,9 +22,10 @@ from softbot_models.backbone.sampling import (
     mean_inputs,
     pose_rows,
 )
+from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm
-from softbot_models.values import array, instance, integer, number
+from softbot_models.values import array, instance, integer, listed, number
 
 RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
@@ -54,9 +55,14 @@ class BackboneModel:
     #: Whether it was fitted on poses at rest. It then takes slow samples for such poses.
     settled: bool = False
     thresholds: Thresholds | None = None  # of a touch; without them, cautious ones are taken
+    sensors: tuple[Sensor, ...] = ()  # what else measures the arm, beside the markers
 
     def __post_init__(self) -> None:
         instance("settled", self.settled, bool)
+        object.__setattr__(self, "sensors", tuple(listed("sensors", self.sensors, Sensor)))
+        names = [Markers.name, *(sensor.name for sensor in self.sensors)]
+        if len(set(names)) < len(names):
+            raise InputError(f"each sensor needs a name of its own, got {', '.join(names)}")
         given: object = self.system
         system = given if isinstance(given, Dynamics) else LiftedDynamics.of(given)
         object.__setattr__(

@@ -1,9 +1,12 @@
 """The interface of a sensor, and markers as one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from softbot_models.backbone.sensors import Markers, Sensor
+from softbot_models.common import InputError
 from softbot_models.parameters import value_at, with_values
 
 
@@ -28,3 +31,8 @@ def test_the_markers_parameters_move_them_and_set_their_latency(model, bent):
     moves = changed.predict(model.readout, bent) - markers.predict(model.readout, bent)
     assert np.linalg.norm(moves.reshape(-1, 3), axis=1) == pytest.approx(0.002 * 3**0.5)
     assert changed.latency == pytest.approx(markers.latency + 0.002)
+
+
+def test_a_model_refuses_two_sensors_of_one_name(model):
+    with pytest.raises(InputError, match="a name of its own"):
+        replace(model, sensors=[Markers(capture=model.capture, noise_std=1e-4)])
