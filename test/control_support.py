@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from support import SECOND
 
+from softbot_models.actuators import Lag
 from softbot_models.contact.alarm import Level
 from softbot_models.control import ControlOptions, TipController
 from softbot_models.pipeline.monitor.monitor import Monitor
@@ -39,7 +40,7 @@ class ClosedLoop:
         self.predictor = Predictor(model, PredictorSettings(use_markers=noise is not None))
         self.controller = TipController(model, ControlOptions(**options))
         self.period, self.drive_gain = period, 1.0
-        self.kept = np.exp(-period / lag) if lag else 0.0
+        self.drive = Lag((lag,) * len(self.inputs))
         self.queue, self.lateness = deque(maxlen=20), lambda: 0  # periods
         self.stamp, self.rng = SECOND, np.random.default_rng(0)
         self.decide, self.took = self.command, 0.0
@@ -63,7 +64,7 @@ class ClosedLoop:
             self.simulator.advance(self.inputs, self.period)
             self.queue.append(command)
             command = self.queue[-min(1 + self.lateness(), len(self.queue))]
-            self.inputs = self.kept * self.inputs + (1 - self.kept) * self.drive_gain * command
+            self.inputs = self.drive.step(self.inputs, self.drive_gain * command, self.period)[1]
             self.stamp += round(self.period * SECOND)
         return Record(*map(np.array, zip(*rows, strict=True)))
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy.linalg import toeplitz
 
+from softbot_models.actuators import Actuator, DeadTime, Lag
 from softbot_models.common import Array
 from softbot_models.control.lateness import MOST_PERIODS, Lateness
 
@@ -15,7 +16,7 @@ _MAX_BIAS = 0.1  # of an input's range
 
 
 class Drive:
-    """a[k+1] = a[k] + (1 - exp(-period / lag)) (c[k - delay / period] + bias - a[k]).
+    """a[k+1] = Lag(DeadTime(c)[k] + bias), as matrices over a plan of commands c.
 
     The bias takes up a drive whose measured inputs a differ from its commands c at rest. The
     delay is the stated one, and what ``Lateness`` finds beyond it.
@@ -43,25 +44,20 @@ class Drive:
         lateness: Lateness,
         early: float = 0.0,
     ) -> None:
-        self._kept = kept = math.exp(-period / lag) if lag else 0.0
-        whole, part = divmod(round(delay / period, 6), 1)
-        past = int(whole) + MOST_PERIODS + 2
+        past = int(round(delay / period, 6)) + MOST_PERIODS + 2
         self._sent, self._bias = np.tile(held, (past, 1)), 0 * held
         self._measured: Array | None = None
         self._lateness = lateness
         self._gain, self._max_bias = min(period / _BIAS_TIME, 0.5), _MAX_BIAS * lateness.spans
         self._settling = (delay + 2 * lag) / period
         # (lateness, period from the last one on, command): those that are due.
-        shape = horizon + 1, past + horizon
-        due = np.array(
-            [
-                (1 - part) * np.eye(*shape, ahead + 1) + part * np.eye(*shape, ahead)
-                for ahead in range(MOST_PERIODS, -1, -1)
-            ]
-        )
+        delays = DeadTime(tuple(delay + period * np.arange(MOST_PERIODS + 1)))
+        due = _convolutions(delays, past + horizon, period)[:, past - 1 :]
         self._were_due = due[:, 0, :past]
-        decay = kept ** np.arange(horizon)
-        filtered = toeplitz(np.append(0, (1 - kept) * decay[:-1]), np.zeros(horizon))
+        lagging = Lag((lag,))
+        filtered = np.eye(horizon, k=-1) @ _convolutions(lagging, horizon, period)[0]
+        decay = lagging.rollout(np.ones(1), np.zeros((horizon - 1, 1)), period)[0][:, 0]
+        self._kept = decay[1]
         blend = (1 - early) * np.eye(horizon) + early * np.eye(horizon, k=1)
         blend[-1, -1] = 1.0
         self._acting, self._decay = blend @ filtered @ due[:, 1:], (blend @ decay)[:, None]
@@ -96,3 +92,10 @@ class Drive:
         both, past = np.tensordot(self._lateness.shares, self._acting, 1), len(self._sent)
         self._of_sent, self.matrix = both[:, :past], both[:, past:]
         self.response = min(1 + math.ceil(self._settling + self._lateness.mean), len(both) - 1)
+
+
+def _convolutions(actuator: Actuator, steps: int, period: float) -> Array:
+    """Return (channels, steps, steps): a linear actuator's outputs from its inputs, from rest."""
+    impulse = np.zeros((steps + 1, actuator.input_size))
+    impulse[1] = 1.0
+    return np.array([toeplitz(each, 0 * each) for each in actuator.response(impulse, period)[1:].T])

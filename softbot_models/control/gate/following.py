@@ -56,8 +56,7 @@ class FollowingMonitor:
         stamp, reading, last = readings.stamp, readings.latest, self._commands[-1][1]
         elapsed, self._stamp = max(stamp - self._stamp, 0) / 1e9, stamp
         under_way = [command for _, command in self._commands]
-        kept = math.exp(-elapsed / limits.lag) if limits.lag else 0.0
-        self._lagged = under_way[0] + kept * (self._lagged - under_way[0])
+        self._lagged = limits.stated_lag.step(self._lagged, under_way[0], elapsed)[1]
         possible = np.array([*under_way, self._lagged])
         gap = np.minimum(np.maximum(reading, possible.min(axis=0)), possible.max(axis=0)) - reading
         tolerance = limits.tolerance(last)

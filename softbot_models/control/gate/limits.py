@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from softbot_models.actuators import Lag
 from softbot_models.common import Array, InputError
 from softbot_models.values import array, number
 
@@ -54,6 +56,11 @@ class DriveLimits:
         values["following_error"] = np.where(error, error, _ZERO_ERROR * self.span)
         for name in ("lag", "delay"):
             values[name] = number(name, values[name], least=0, most=10)
+
+    @cached_property
+    def stated_lag(self) -> Lag:
+        """The drive's first-order lag."""
+        return Lag((self.lag,) * len(self.low))
 
     def tolerance(self, command: Array) -> Array:
         """Return the following error (inputs,) that is allowed under a command (inputs,)."""

@@ -5,18 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from softbot_models import differences
+from softbot_models.actuators import Actuator, Chain, DeadTime, Lag
+from softbot_models.backbone.readout.strain import StrainReadout
+from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.parameters import settings as declare
-from softbot_models.pipeline.simulator.simulated_drive import MAX_DELAY, SimulatedDrive
+from softbot_models.recordings.episode import Episode, Series
 from softbot_models.rod import Arm, Rod, Simulator, Wrench
 from softbot_models.rod.dynamics import stages_for
-from softbot_models.values import number
+from softbot_models.values import array, number
 
+MAX_DELAY = 1.0  # s
 _MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
 _MAX_PUSH, _MAX_PUSH_TIME = 1000.0, 60.0  # N, s
 
@@ -39,36 +45,74 @@ class SimulatorSettings(declare.Settings):
 
 
 class SimulatedArm:
-    """Follows a clock (ns) in even steps, from rest under the inputs nearest to zero."""
+    """Follows a clock (ns) in even steps, from rest under the inputs nearest to zero.
 
-    def __init__(self, arm: Arm, settings: SimulatorSettings) -> None:
-        self.settings = settings
+    A command passes the settings' dead time and lag, and becomes the inputs, as the drive would
+    measure them. Those pass the actuator, and reach the tendons.
+
+    Args:
+        arm: Its description.
+        settings: Those that are not fixed may be replaced while it runs.
+        actuator: With one output for each tendon; without it, each input is a tendon's.
+        sensors: What measures the arm beside its markers.
+    """
+
+    def __init__(
+        self,
+        arm: Arm,
+        settings: SimulatorSettings,
+        actuator: Actuator | None = None,
+        sensors: Sequence[Sensor] = (),
+    ) -> None:
         self.commands = Tally("tension commands")
         self.pushes = Tally("pushes")
         self._push_steps = 0  # for which the push still acts
         rod = Rod(arm)
-        self._limits = arm.input_range
+        self._actuator = actuator or Lag((0.0,) * rod.tendon_count)
+        if (outputs := self._actuator.output_size) != rod.tendon_count:
+            raise InputError(
+                f"the actuator has {outputs} outputs, and the arm {rod.tendon_count} tendons"
+            )
+        self._takes = (
+            f"the arm has {self._actuator.input_size} {'inputs' if actuator else 'tendons'}"
+        )
+        self._sensors = tuple(sensors)
+        self._readout = StrainReadout(rod, rod.layout)
+        self._period = round(1e9 / settings.rate)
+        self._limits = self._actuator.input_range(*arm.input_range)
         self._commanded = self._held = np.clip(0.0, *self._limits)
+        self.settings = settings
+        self._drive_state = self._drive.rest(self._held, self._period / 1e9)[0]
+        self._actuator_state, self._acting = self._actuator.rest(self._held, self._period / 1e9)
         self._idle = "with the motors at rest" if arm.motor_driven else "without tension"
-        self._simulator = Simulator(rod, self._held, stages=stages_for(rod), tolerance=1e-5)
+        self._simulator = Simulator(rod, self._acting, stages=stages_for(rod), tolerance=1e-5)
         own = settings.use_arm_markers and arm.markers
         places = arm.marker_arc_lengths if own else arm.even_arc_lengths(settings.marker_count)
         self._stations = rod.stations(places)
         self._offsets = arm.marker_offsets if own else np.zeros((len(places), 3))
         self._marker_note = f"{len(places)}, {'as in the arm file' if own else 'evenly spaced'}"
-        self._period = round(1e9 / settings.rate)
-        self._drive = SimulatedDrive(self._held, self._period / 1e9)
         self._stamp: int | None = None
         self._skips = 0
         self._clipped = False
         self._failure = ""
         self._rng = np.random.default_rng(0)
 
-    def command(self, tensions: Sequence[float]) -> None:
-        """Take the next step's tensions (N) or pulls (m). As a drive would, keep them in range."""
+    @property
+    def settings(self) -> SimulatorSettings:
+        """A new lag or dead time acts on the commands that are already under way."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: SimulatorSettings) -> None:
+        count = len(self._held)
+        delay = DeadTime((settings.drive_delay,) * count, longest=MAX_DELAY)
+        self._settings, self._drive = settings, Chain((delay, Lag((settings.drive_lag,) * count)))
+
+    def command(self, tensions: Sequence[float] | Array) -> None:
+        """Take the next step's inputs (inputs,). As a drive would, keep them in range."""
         values = np.array(tensions, dtype=float)
         if values.shape != self._held.shape:
-            self.commands.refuse(f"the arm has {len(self._held)} tendons, got {len(values)}")
+            self.commands.refuse(f"{self._takes}, got {len(values)}")
         elif not np.isfinite(values).all():
             self.commands.refuse(f"{values.tolist()} is not finite")
         else:
@@ -104,9 +148,10 @@ class SimulatedArm:
         while self._stamp + self._period // 2 <= now:
             self._stamp += self._period
             try:
-                self._simulator.advance(self._held, self._period / 1e9)
+                self._simulator.advance(self._acting, self._period / 1e9)
             except InputError as error:
-                self._failure, self._held = str(error), self._driven()
+                self._failure = str(error)
+                self._actuate()
                 if self._push_steps:
                     self.pushes.refuse("the simulation does not converge under it")
                     self._end_push()
@@ -115,10 +160,47 @@ class SimulatedArm:
                 self._end_push()
             self._push_steps = max(self._push_steps - 1, 0)
             rod, q = self._simulator.rod, self._simulator.q
-            markers = rod.points(self._stations, q, self._held, self._offsets)
-            self._failure, self._held = "", self._driven()
+            markers = rod.points(self._stations, q, self._acting, self._offsets)
+            self._failure = ""
+            self._actuate()
             noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
             yield self._stamp, self._held, markers + noise
+
+    def measure(self) -> dict[str, Array]:
+        """Return what each sensor measures now (values,), by its name, with its noise.
+
+        The noise v is that of the residual, so the values change by the least d with
+        residual(h + d, h) = v.
+        """
+        state, measured = self._simulator.state, {}
+        for sensor in self._sensors:
+            true = sensor.predict(self._readout, state)
+            gain = differences.jacobian(partial(sensor.residual, predicted=true), true)
+            noise = self._rng.normal(0, sensor.noise_std, len(gain))
+            measured[sensor.name] = true + np.linalg.pinv(gain, 1e-4) @ noise
+        return measured
+
+    def record(self, commands: Array) -> Episode:
+        """Give one row of commands (rows, inputs) a step, and return what a lab would record.
+
+        A sensor's stamps are late by its latency. A step that fails raises an InputError.
+        """
+        commands = array("commands", commands, (None, len(self._held)))
+        rows: list[tuple[int, Array, Array]] = []
+        measured = []
+        for command in commands:
+            self.command(command)
+            rows += self.advance(0 if self._stamp is None else self._stamp + self._period)
+            if self._failure:
+                raise InputError(self._failure)
+            measured.append(self.measure())
+        times = np.arange(len(rows)) * self._period / 1e9
+        inputs, markers = (np.array([row[part] for row in rows]) for part in (1, 2))
+        series = {
+            each.name: Series(times + each.latency, np.array([row[each.name] for row in measured]))
+            for each in self._sensors
+        }
+        return Episode(times, inputs, times, markers, measurements=series)
 
     def health(self, why_silent: str) -> Health:
         """Return the diagnostics."""
@@ -136,8 +218,13 @@ class SimulatedArm:
         idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
         return Health(Level.OK, idle, "simulating" + idle, values)
 
-    def _driven(self) -> Array:
-        return self._drive.step(self._commanded, self.settings.drive_lag, self.settings.drive_delay)
+    def _actuate(self) -> None:
+        """Find the inputs of the next step, and what the tendons get in it."""
+        step = self._period / 1e9
+        self._drive_state, self._held = self._drive.step(self._drive_state, self._commanded, step)
+        self._actuator_state, self._acting = self._actuator.step(
+            self._actuator_state, self._held, step
+        )
 
     def _end_push(self) -> None:
         self._push_steps = 0
