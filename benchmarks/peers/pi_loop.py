@@ -6,7 +6,7 @@ import numpy as np
 from control_support import PERIOD
 
 from softbot_models.backbone import planning
-from softbot_models.backbone.dynamics.rest_search import tip_jacobian
+from softbot_models.backbone.planning.inverse_statics import tip_jacobian
 
 PRETENSION = 1.0  # N
 

@@ -25,8 +25,8 @@ class Optimiser:
     """Minimises sum |y - r|^2 + |w du|^2 + |v (T - T0)|^2 over a plan, within the limits.
 
     y are the tracked outputs, r their reference, du the commands' changes, and T the tensions with
-    the pretension T0. The plan changes by a correction that is linear between a few knots. A motor
-    drive's tensions have soft limits, since they also depend on the arm's motion.
+    the pretension T0. The plan changes by a correction that is linear between a few knots. Tensions
+    that are not the inputs have soft limits, since a motor's also depend on the arm's motion.
 
     Args:
         plant: Gives the outputs' layout.
@@ -40,7 +40,6 @@ class Optimiser:
         self, plant: Plant, options: ControlOptions, limits: Limits, periods: int, size: float
     ) -> None:
         self._plant, self._options, self._limits, self._size = plant, options, limits, size
-        count = len(limits.low)
         knots = np.unique(np.rint(np.geomspace(2, periods + 1, _KNOTS) - 2))
         self._hats = hats = np.column_stack(
             [np.interp(np.arange(periods), knots, each) for each in np.eye(len(knots))]
@@ -51,10 +50,11 @@ class Optimiser:
         ages = np.arange(periods)[:, None] - np.arange(periods)
         self._ages = np.where(ages >= 0, ages, -1)
         self._sampled = np.unique(np.minimum(knots + 2, periods - 1).astype(int))
-        arm = plant.model.arm
-        self._ranges = arm.max_tensions if arm else plant.spans
-        self._idle = np.full(count, options.pretension) if arm else (limits.low + limits.high) / 2
-        self.gain = np.zeros(count)  # m of the tip for a unit of each input, over the horizon
+        self._ranges, self._idle = plant.spans, (limits.low + limits.high) / 2
+        if plant.model.mechanics:
+            self._ranges = plant.model.mechanics.arm.max_tensions
+            self._idle = np.full(len(self._ranges), options.pretension)
+        self.gain = 0 * plant.spans  # m of the tip for a unit of each input, over the horizon
 
     def linearize(self, response: Array, drive: Array, greatest_step: Array | float) -> None:
         """Prepare the steps to come.
@@ -75,12 +75,12 @@ class Optimiser:
         variables = jacobian.shape[2]
         self._tracking = jacobian[:, : plant.tracked].reshape(-1, variables)
         tensions = self._basis.reshape(periods, count, -1)
-        if plant.motor_driven:
+        if plant.has_tensions:
             tensions = jacobian[:, plant.tracked :]
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
         weights = _MOVE * self._options.move_weight * swing / plant.spans
         weights *= 1.0 if plant.model.mechanics else _DATA_ALONE
-        weights *= _MOTORS if plant.motor_driven else 1.0
+        weights *= _MOTORS if plant.model.motor_driven else 1.0
         weights /= math.sqrt(1 + self._options.drive_lag / plant.period)  # a lag smooths them too
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
@@ -89,15 +89,15 @@ class Optimiser:
         hessian = self._tracking.T.dot(self._tracking) + self._changes.T.dot(self._moving)
         hessian += tensions.reshape(-1, variables).T.dot(self._pulling)
         rows = np.vstack([self._basis, -self._basis, self._changes, -self._changes])
-        if plant.motor_driven:  # each tendon gets a variable by which it may pass its limits
-            soft = tensions[self._sampled].reshape(-1, variables)
+        if plant.has_tensions:  # each tendon gets a variable by which it may pass its limits
+            soft, tendons = tensions[self._sampled].reshape(-1, variables), len(self._ranges)
             slack = np.tile(-np.diag(self._ranges), (2 * len(self._sampled), 1))
             rows = np.block(
-                [[rows, np.zeros((len(rows), count))], [np.vstack([soft, -soft]), slack]]
+                [[rows, np.zeros((len(rows), tendons))], [np.vstack([soft, -soft]), slack]]
             )
-            hessian = np.pad(hessian, (0, count))
+            hessian = np.pad(hessian, (0, tendons))
             hessian[variables:, variables:] = (
-                periods * (_OVERSTEP * self._size) ** 2 * np.eye(count)
+                periods * (_OVERSTEP * self._size) ** 2 * np.eye(tendons)
             )
         self._programme = QuadraticProgramme(hessian, rows)
 
@@ -126,7 +126,7 @@ class Optimiser:
         # Only the mean miss is limited, so that a swing about it is damped with the full gain.
         mean = misses.mean(axis=0)
         misses -= mean * max(1 - _ROBUST * self._size / (math.hypot(*mean.tolist()) + 1e-300), 0.0)
-        tensions = outputs[:, plant.tracked :] if plant.motor_driven else plan
+        tensions = outputs[:, plant.tracked :] if plant.has_tensions else plan
         changes = plan.ravel() - np.concatenate([last, plan[:-1].ravel()])
         gradient = misses.ravel().dot(self._tracking) + changes.dot(self._moving)
         gradient += (tensions - self._idle).ravel().dot(self._pulling)
@@ -134,12 +134,12 @@ class Optimiser:
         hard = (high - plan).ravel(), (plan - low).ravel()
         bounds = np.concatenate([*hard, most - changes, most + changes])
         bounds = np.maximum(bounds, 0.0)
-        if plant.motor_driven:
+        if plant.has_tensions:
             sampled = tensions[self._sampled]
             soft = (self._ranges - sampled).ravel(), (sampled - self._idle).ravel()
-            bounds, gradient = np.concatenate([bounds, *soft]), np.append(gradient, 0 * last)
+            bounds, gradient = np.concatenate([bounds, *soft]), np.append(gradient, 0 * self._idle)
         correction = self._programme.solve(gradient, bounds)[: self._basis.shape[1]]
-        if calm and not (plant.motor_driven and np.any(tensions > self._ranges)):
+        if calm and not (plant.has_tensions and np.any(tensions > self._ranges)):
             moves = self._tracking.dot(correction)
             correction *= 1 / (1 + len(plan) * calm**2 / (moves.dot(moves) + 1e-300))
         return plan + self._basis.dot(correction).reshape(plan.shape)

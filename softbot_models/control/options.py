@@ -10,6 +10,7 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.control.gate.limits import DriveLimits
+from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.values import instance, number, vector
 
 
@@ -102,7 +103,7 @@ def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
     low = limits.low
     if model.mechanics and options.pretension >= model.mechanics.arm.max_tensions.min():
         raise InputError(f"a pretension of {options.pretension:g} N is not under max_tension")
-    if model.mechanics and not model.mechanics.arm.motor_driven:
+    if inputs_are_tensions(model):
         low = np.maximum(low, options.pretension)
     if np.any(low > limits.high):
         raise InputError(f"no inputs lie above the pretension, and below {limits.high.tolist()}")

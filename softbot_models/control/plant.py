@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.dynamics.actuated import steady_gain, steady_tendon_inputs
 from softbot_models.common import Array
 from softbot_models.control.errors import ControlError
 from softbot_models.rod import Arm
@@ -22,20 +23,32 @@ def can_turn_tip(model: BackboneModel) -> bool:
     return model.mechanics is not None and len(set(model.mechanics.arm.tendon_ends.tolist())) > 1
 
 
-def _steering(arm: Arm) -> Array:
-    """Return the projection (inputs, inputs) that takes co-contraction out of their change."""
+def inputs_are_tensions(model: BackboneModel) -> bool:
+    """Return whether each input is known to be a tendon's tension, once an actuator has settled."""
+    low, high = model.input_range
+    corners = low + np.tri(len(low) + 1, len(low), -1) * (high - low)
+    steady = steady_tendon_inputs(model.system, corners)
+    return bool(model.mechanics) and not model.motor_driven and np.array_equal(steady, corners)
+
+
+def _steering(arm: Arm, gain: Array) -> Array:
+    """Return the projection (inputs, inputs) that takes co-contraction out of their change.
+
+    ``gain`` (tendons, inputs) is that of the tendons' inputs to the model's.
+    """
     angles, ends = np.radians([tendon.angle_deg for tendon in arm.tendons]), arm.tendon_ends
     holes = [tendon.offset for tendon in arm.tendons] * np.array([np.cos(angles), np.sin(angles)])
     if arm.motor_driven:
         holes *= arm.tendon_stiffnesses * [tendon.pull_scale for tendon in arm.tendons]
-    moments = np.vstack([holes * (ends == end) for end in np.unique(ends)])
+    moments = np.vstack([holes * (ends == end) for end in np.unique(ends)]).dot(gain)
     return np.linalg.pinv(moments, _IN_LINE).dot(moments)
 
 
 class Plant:
     """Its outputs are the tip in m and, if asked for, its tangent times a lever.
 
-    A motor drive's tensions in N follow them. They are negative for a slack tendon.
+    The tendons' tensions in N follow them, if the model knows those and they are not its inputs.
+    They are negative for a slack tendon.
 
     Args:
         model: With the payload that the arm carries.
@@ -49,14 +62,15 @@ class Plant:
         self._system = model.system.with_core(quick[0]) if quick else model.system
         self._steps = quick[1] if quick else steps
         self.tracked = 3 + 3 * with_direction
-        self.motor_driven = model.motor_driven
+        self.has_tensions = bool(model.mechanics) and not inputs_are_tensions(model)
         self.spans = np.ptp(model.input_limits(), axis=0)
-        self._steering = (
-            _steering(model.mechanics.arm) if model.mechanics else np.eye(model.input_count)
-        )
-        self.probes = _PROBE * self.spans
-        if model.mechanics and self.motor_driven:  # towards a pull: a slack tendon does nothing
-            self.probes *= np.sign([tendon.pull_scale for tendon in model.mechanics.arm.tendons])
+        self._steering, self.probes = np.eye(model.input_count), _PROBE * self.spans
+        if model.mechanics:
+            arm, gain = model.mechanics.arm, steady_gain(model.system, model.input_range.mean(0))
+            self._steering = _steering(arm, gain)
+            if arm.motor_driven:  # towards a pull, since a slack tendon does nothing
+                pulls = np.dot([tendon.pull_scale for tendon in arm.tendons], gain)
+                self.probes *= np.where(pulls < 0, -1, 1)
 
     def rollout(self, state: Array, inputs: Array) -> Array:
         """Return the states (periods + 1, n) from this one on, under inputs (periods, inputs)."""
@@ -72,7 +86,7 @@ class Plant:
         if self.tracked > 3:
             frames = readout.frames(states, readout.arc_lengths[-1:])
             parts.append(LEVER * readout.arc_lengths[-1] * frames[..., 0, :, 2])
-        if self.motor_driven and tensions:
+        if self.has_tensions and tensions:
             parts.append(readout.tensions(states))
         return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, planning
+from softbot_models.backbone.dynamics.actuated import last_inputs
 from softbot_models.backbone.planning.rod_requests import check_has_arm
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline.frames.base_frame import shapes_frame
@@ -105,7 +106,7 @@ class Planner:
         given = np.array(tensions) if len(tensions) else None
         if len(state):
             own = np.array(state)
-            return Start(own, own[self.model.readout.layout.inputs] if given is None else given, 0)
+            return Start(own, last_inputs(self.model.system, own) if given is None else given, 0)
         if given is not None and not needed and (why := self._present_or_why(now)[1]):
             note = f"the present state and its payload are left out, since {why}"
             return Start(None, given, 0, note if self.latest else "")

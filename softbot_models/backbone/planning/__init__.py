@@ -7,16 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.dynamics.pull_search import nearest_pulls
-from softbot_models.backbone.dynamics.rest_search import (
-    NEAR_ENOUGH,
-    against_friction,
+from softbot_models.backbone.dynamics.actuated import last_inputs
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.planning.inverse_statics import (
     found_rest,
-    nearest_inputs,
-    tendon_load,
+    inputs_for_tip,
     tip_jacobian,
 )
-from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.planning.request_checks import checked_state, one_row
 from softbot_models.backbone.planning.rod_requests import (
     predict_loaded_shape as predict_loaded_shape,
@@ -121,7 +118,7 @@ def solve_tensions(
     For a motor drive, the limits and the answer are pulls in m. It takes those nearest to the
     present ones that leave no tendon slack and none over its ``max_tension``, if the limits allow
     that. An arm that already rests at the target keeps its pulls. A model from data alone counts as
-    motor-driven if its inputs go well below zero.
+    motor-driven if its inputs go well below zero. Behind an actuator, they are its inputs.
 
     Args:
         model: The arm's model.
@@ -146,25 +143,14 @@ def solve_tensions(
             "no tensions lie between min_tensions and max_tensions within the model's range, "
             f"{model.input_range[0].tolist()} to {model.input_range[1].tolist()}"
         )
-    system, readout = model.system, model.readout
     near = None if present is None else one_row(model, present)[0]
     if not motor_driven(model):
         near = None
     elif near is None:
-        near = np.zeros(0) if state is None else state[readout.layout.inputs]
+        near = np.zeros(0) if state is None else last_inputs(model.system, state)
         near = near if near.size else np.zeros(model.input_count)
-    inputs = None if near is None else _kept(model, goal, state, np.clip(near, low, high))
-    if inputs is None:
-        if model.mechanics and model.motor_driven:
-            near = 0 * low if near is None else near
-            inputs = nearest_pulls(system, model.mechanics, readout, goal, low, high, near)
-        else:
-            inputs = nearest_inputs(system, readout, goal, low, high, near)
-    if state is not None and system.has_friction:
-        inputs, rest = against_friction(system, readout, goal, np.array([low, high]), state, inputs)
-    else:
-        rest = found_rest(system, inputs)
-    tip = readout.tip(rest)
+    inputs, rest = inputs_for_tip(model, goal, np.array([low, high]), state, near)
+    tip = model.readout.tip(rest)
     return Solution(inputs, tip, float(np.linalg.norm(tip - goal)))
 
 
@@ -184,23 +170,7 @@ def linearize(
 def motor_driven(model: BackboneModel) -> bool:
     """Return whether the inputs are motors' positions. No tension goes well below zero."""
     low, high = model.input_range
-    return (
-        model.mechanics.arm.motor_driven
-        if model.mechanics
-        else bool(np.all(low < -0.1 * (high - low)))
-    )
-
-
-def _kept(model: BackboneModel, goal: Array, state: Array | None, inputs: Array) -> Array | None:
-    """Return the inputs if the arm already rests at the goal under them."""
-    system = model.system
-    rest = (system.rest(inputs[None]) if state is None else system.settle(state, inputs[None]))[0]
-    there = np.linalg.norm(model.readout.tip(rest) - goal) < NEAR_ENOUGH
-    return (
-        inputs
-        if there and not system.failed(rest) and tendon_load(system, model.readout, rest) <= 1
-        else None
-    )
+    return model.motor_driven if model.mechanics else bool(np.all(low < -0.1 * (high - low)))
 
 
 def _limit(

@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from softbot_models.backbone.dynamics.actuated import last_inputs, steady_tendon_inputs
 from softbot_models.backbone.dynamics.base import Mechanics
-from softbot_models.backbone.dynamics.rest_search import found_rest
 from softbot_models.backbone.model import MAX_PAYLOAD, BackboneModel
+from softbot_models.backbone.planning.inverse_statics import found_rest
 from softbot_models.backbone.planning.request_checks import checked_state, one_row
 from softbot_models.backbone.readout.base import POINTS
 from softbot_models.common import Array, InputError
@@ -53,8 +54,7 @@ def predict_loaded_shape(
     else:
         check_has_arm(instance("model", model, BackboneModel))
         state = None if state is None else checked_state(model, state)
-        inputs = one_row(model, tensions)[0]
-        rod, start, notes = _rod_of(model, state, inputs)
+        rod, start, inputs, notes = _rod_of(model, state, one_row(model, tensions)[0])
     if rod.arm.friction and state is None:
         rod, notes = (
             rod.varied(replace(rod.arm, friction=0.0), rod.learnt),
@@ -90,7 +90,7 @@ def simulate_impact(
     """Return the force on a plate over time, as the arm runs on from a state with held inputs.
 
     The arm first moves freely until it reaches the plate. A plate that the backbone is already
-    inside is moved back until it just touches.
+    inside is moved back until it just touches. An actuator is taken to come to rest at once.
 
     Args:
         model: A model with an arm.
@@ -107,7 +107,7 @@ def simulate_impact(
     """
     state = checked_state(model, state)
     check_has_arm(model)
-    inputs = one_row(model, state[model.readout.layout.inputs] if tensions is None else tensions)
+    inputs = one_row(model, last_inputs(model.system, state) if tensions is None else tensions)
     normal, offset = forces.Plate.from_pose(vector("plate_pose", plate_pose), np.zeros(3))
     mass = number("carrier_mass", carrier_mass, least=0, most=1e6)
     plate = Plate(normal.tolist(), offset, number("stiffness", stiffness, above=0, most=1e9), mass)
@@ -116,22 +116,23 @@ def simulate_impact(
     if (speed or drive) and not mass:
         raise InputError("carrier_speed and drive_force need a carrier_mass")
     duration = number("duration", duration, above=0, most=10)
-    rod, start, notes = _rod_of(model, state, inputs[0])
+    rod, start, held, notes = _rod_of(model, state, inputs[0])
     instance("touching", touching, bool)
-    result = encounter(rod, start, inputs[0], plate, touching, speed, drive, duration)
+    result = encounter(rod, start, held, plate, touching, speed, drive, duration)
     return result._replace(notes=(*result.notes, *notes))
 
 
 def _rod_of(
     model: BackboneModel, state: Array | None, inputs: Array
-) -> tuple[Rod, Array, list[str]]:
-    """Return the model's rod and its state, with a note if either is out of range."""
+) -> tuple[Rod, Array, Array, list[str]]:
+    """Return the model's rod, its state and its tendons' inputs, with a note if out of range."""
     least, most = model.input_limits()
     inside = np.all((inputs >= least) & (inputs <= most))
     if state is not None:
         model = model.for_state(state)
         inside &= model.system.in_range(state[None], inputs[None])[0]
-    return *described_rod(model, state, inputs), [] if inside else [_OUTSIDE]
+    held = steady_tendon_inputs(model.system, inputs)
+    return *described_rod(model, state, inputs), held, [] if inside else [_OUTSIDE]
 
 
 def check_has_arm(model: BackboneModel) -> Mechanics:

@@ -7,7 +7,6 @@ import pytest
 from rod_support import KINDS, TIMES, inputs_of, plain_model
 
 from softbot_models.backbone import planning
-from softbot_models.backbone.dynamics.rest_search import tendon_load
 from softbot_models.common import InputError
 from softbot_models.pipeline.planner import Planner, PlannerSettings
 
@@ -71,12 +70,8 @@ def test_a_target_out_of_reach_overloads_no_tendon():
     for state in (None, start):
         solution = planning.solve_tensions(model, [0, 0, 0.1], state=state)
         assert solution.distance > 0.01
-        assert (
-            tendon_load(
-                model.system, model.readout, model.system.settle(start, solution.tensions[None])[0]
-            )
-            < 1.1
-        )
+        rest = model.system.settle(start, solution.tensions[None])[0]
+        assert (model.readout.tensions(rest) / model.arm.max_tensions).max() < 1.1
 
 
 @pytest.mark.slow

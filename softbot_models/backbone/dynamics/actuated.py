@@ -1,0 +1,231 @@
+"""Any dynamics behind an actuator."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from softbot_models import differences
+from softbot_models.actuators import Actuator
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
+from softbot_models.backbone.dynamics.energy import ArmEnergy
+from softbot_models.backbone.readout.base import Readout
+from softbot_models.common import Array, InputError
+from softbot_models.layout import Block, StateLayout
+from softbot_models.rod import Arm
+from softbot_models.values import number
+
+
+@dataclass(frozen=True, eq=False)
+class ActuatedDynamics(Dynamics):
+    """(z[k+1], y[k]) = g(z[k], u[k]) and x[k+1] = f(x[k], y[k]), for an actuator g and a core f.
+
+    The state is the core's x, the block ``actuator`` with z, and the block ``actuator_inputs`` with
+    the last u. All methods take the actuator's inputs u, and so do those of ``mechanics``.
+
+    Args:
+        core: The arm's dynamics. Its block ``inputs`` holds the last y.
+        actuator: With one output for each input of the core.
+        time_step: In s, the core's.
+    """
+
+    core: Dynamics
+    actuator: Actuator
+    time_step: float
+
+    kind = "actuated"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.core, ActuatedDynamics):
+            raise InputError("these dynamics already have an actuator; join the two in a Chain")
+        if (outputs := self.actuator.output_size) != self.core.input_size:
+            raise InputError(
+                f"the actuator has {outputs} outputs, and the arm takes {self.core.input_size}"
+            )
+        own = self.actuator.state_size(number("time_step", self.time_step, above=0))
+        vars(self).update(
+            input_size=self.actuator.input_size,
+            state_size=self.core.state_size + own + self.actuator.input_size,
+            relative_cost=self.core.relative_cost,
+        )
+
+    @cached_property
+    def layout(self) -> StateLayout:
+        return self.core.layout.appended(
+            Block("actuator", self._z.stop - self._z.start),
+            Block("actuator_inputs", self.input_size),
+        )
+
+    @cached_property
+    def mechanics(self) -> Mechanics | None:
+        proxy: Any = self.core.mechanics and _ActuatedMechanics(self, self.core.mechanics)
+        return proxy
+
+    @property
+    def settling_steps(self) -> float:
+        return self.core.settling_steps + self.actuator.settling_time / self.time_step
+
+    @property
+    def has_friction(self) -> bool:
+        return self.core.has_friction
+
+    def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
+        own, outputs = self.actuator.step(state[self._z], inputs, self.time_step)
+        after, in_range = self.core.step(state[self._x], outputs)
+        return np.concatenate([after, own, inputs]), in_range
+
+    def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
+        states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
+        states[0], states[1:, ..., self._z.stop :] = start, inputs
+        own, outputs = self.actuator.rollout(states[0, ..., self._z], inputs, self.time_step)
+        states[..., self._z] = own
+        states[..., self._x], in_range = self.core.rollout(start[..., self._x], outputs)
+        return states, in_range
+
+    def jacobians(self, states: Array, inputs: Array) -> Array:
+        x, z, size = self._x, self._z, self.state_size
+        core = self.core.jacobians(states[:, x], self._outputs(states, inputs))
+        result = np.zeros((len(states), size, size + self.input_size))
+        result[:, x, x], result[:, z.stop :, size:] = core[..., x], np.eye(self.input_size)
+        columns = np.r_[z, size : size + self.input_size]
+        for whole, by_outputs, state, held in zip(
+            result, core[..., x.stop :], states, inputs, strict=True
+        ):
+            own = self.actuator.jacobians(state[z], held, self.time_step)
+            whole[z, columns], outputs = np.vsplit(own, [z.stop - z.start])
+            whole[x, columns] = by_outputs @ outputs
+        return result
+
+    def in_range(self, states: Array, inputs: Array) -> Array:
+        return self.core.in_range(states[..., self._x], self._outputs(states, inputs))
+
+    def rest(self, inputs: Array) -> Array:
+        own, outputs = self.actuator.rest(inputs, self.time_step)
+        return np.hstack([self.core.rest(outputs), own, inputs])
+
+    def rough_rest(self, inputs: Array) -> Array:
+        own, outputs = self.actuator.rest(inputs, self.time_step)
+        return np.hstack([self.core.rough_rest(outputs), own, inputs])
+
+    def settle(self, state: Array, inputs: Array) -> Array:
+        own, outputs = self.actuator.rest(inputs, self.time_step)
+        return np.hstack([self.core.settle(state[self._x], outputs), own, inputs])
+
+    def rest_jacobian(self, state: Array, inputs: Array) -> Array:
+        both = differences.jacobian(
+            lambda rows: np.hstack(self.actuator.rest(rows, self.time_step)), inputs, central=True
+        )
+        own, outputs = np.vsplit(both, [self._z.stop - self._z.start])
+        core = self.core.rest_jacobian(state[self._x], self.actuator.steady_outputs(inputs))
+        return np.vstack([core @ outputs, own, np.eye(self.input_size)])
+
+    def for_model(self, arm: Arm | None, time_step: float, markers: int) -> ActuatedDynamics:
+        return replace(self, core=self.core.for_model(arm, time_step, markers), time_step=time_step)
+
+    def with_core(self, core: Dynamics) -> ActuatedDynamics:
+        return self if core is self.core else replace(self, core=core)
+
+    def transformed(self, matrix: Array, shift: Array) -> ActuatedDynamics:
+        return self.with_core(self.core.transformed(matrix[self._x, self._x], shift[self._x]))
+
+    def extended(self, transition: Array, effect: Array) -> ActuatedDynamics:
+        return self.with_core(self.core.extended(transition, effect[self._x]))
+
+    def readout(self, capture: Capture) -> Readout:
+        return self.core.readout(capture)
+
+    def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        header, arrays = self.core.contents()
+        return {**header, "core": self.core.kind, "actuator": _plain(self.actuator)}, arrays
+
+    @classmethod
+    def from_contents(
+        cls, header: dict[str, Any], array: StoredArray, arm: Arm | None, time_step: float
+    ) -> Dynamics:
+        """The model file builds the core and the actuator, since only it knows their kinds."""
+        raise NotImplementedError
+
+    @cached_property
+    def _x(self) -> slice:
+        return slice(0, self.core.state_size)
+
+    @cached_property
+    def _z(self) -> slice:
+        return slice(self.core.state_size, self.state_size - self.input_size)
+
+    def _outputs(self, states: Array, inputs: Array) -> Array:
+        """Return y for the step that starts at these states."""
+        return self.actuator.step(states[..., self._z], inputs, self.time_step)[1]
+
+
+def steady_tendon_inputs(system: Dynamics, inputs: Array) -> Array:
+    """Return what the tendons get at rest (..., tendons), in N or m, under inputs (..., inputs)."""
+    return (
+        system.actuator.steady_outputs(inputs) if isinstance(system, ActuatedDynamics) else inputs
+    )
+
+
+def steady_gain(system: Dynamics, inputs: Array) -> Array:
+    """Return d(``steady_tendon_inputs``)/du (tendons, inputs), at inputs (inputs,)."""
+    if not isinstance(system, ActuatedDynamics):
+        return np.eye(len(inputs))
+    return differences.jacobian(system.actuator.steady_outputs, inputs, central=True)
+
+
+def last_inputs(system: Dynamics, state: Array) -> Array:
+    """Return the inputs (inputs,) of a state's last step; empty if the state does not hold them."""
+    own = state[system.layout["actuator_inputs"]]
+    return own if len(own) else state[system.layout.inputs]
+
+
+class _Proxy:
+    """Answers as a part of the core does, except where a subclass converts the inputs."""
+
+    def __init__(self, system: ActuatedDynamics, part: Mechanics | ArmEnergy) -> None:
+        self._system = system
+        self._core: Any = part
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_core"), name)
+
+
+class _ActuatedMechanics(_Proxy):
+    def energy(self) -> _ActuatedEnergy:
+        return _ActuatedEnergy(self._system, self._core.energy())
+
+    def error_transition(self, state: Array, inputs: Array) -> Array | None:
+        system = self._system
+        return self._core.error_transition(state[system._x], system._outputs(state, inputs))
+
+    def for_prediction(self, steps: int) -> tuple[Dynamics, int] | None:
+        """The step keeps its length, on which the size of the actuator's state may depend."""
+        quick = self._core.for_prediction(1)
+        return quick and (quick[0], steps)
+
+
+class _ActuatedEnergy(_Proxy):
+    def free_energy(self, states: Array, inputs: Array, untouched: Array | bool = False) -> Array:
+        """Return the greater of those under what acts now, and what will once the actuator rests.
+
+        So a command counts as soon as it is given, while a dead time or a lag still holds it back.
+        """
+        system = self._system
+        now, later = (
+            self._core.free_energy(states[..., system._x], outputs, untouched)
+            for outputs in (system._outputs(states, inputs), system.actuator.steady_outputs(inputs))
+        )
+        return np.maximum(now, later)
+
+
+def _plain(value: Any) -> Any:
+    """Return an actuator as plain data: the name of its class under ``kind``, and its fields."""
+    if is_dataclass(value):
+        own = {entry.name: _plain(getattr(value, entry.name)) for entry in fields(value)}
+        return {"kind": type(value).__name__, **own}
+    if isinstance(value, (tuple, list)):
+        return [_plain(item) for item in value]
+    return np.asarray(value).tolist()
