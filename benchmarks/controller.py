@@ -137,7 +137,7 @@ def limit():
         script = excitation(loop.model.arm, 60, seed=5)
 
         def goal(loop=loop, rng=rng, script=script):
-            if loop.model.arm.motor_driven:  # a pose of another script than the fit's
+            if loop.model.motor_driven:  # a pose of another script than the fit's
                 return loop.rest_tip(rng.choice(script.inputs))[0]
             return loop.rest_tip(rng.uniform(1, 35, 3))[0]
 

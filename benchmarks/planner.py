@@ -16,7 +16,7 @@ from sorosim_support import SOROSIM, sorosim_cases
 from support import SHARED
 
 from softbot_models.backbone import planning
-from softbot_models.backbone.planning.rod_requests import described_rod
+from softbot_models.backbone.planning import described_rod
 from softbot_models.rod import Rod
 
 NAMES = ("reference", "payload", "rubbing", "motors", "motors-tapered")

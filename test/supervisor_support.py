@@ -3,9 +3,9 @@
 import numpy as np
 from support import SECOND, STEP
 
+from softbot_models.pipeline.controller.goal_keeper import Goal
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.controller.supervisor import Supervisor
-from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
@@ -13,8 +13,8 @@ from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, Simula
 
 
 class Rig:
-    def __init__(self, model, simulator=(), monitor=(), **settings):
-        self.arm = SimulatedArm(model.arm, SimulatorSettings(**dict(simulator)))
+    def __init__(self, model, simulator=(), monitor=(), actuator=None, **settings):
+        self.arm = SimulatedArm(model.arm, SimulatorSettings(**dict(simulator)), actuator)
         self.predictor = Predictor(model, PredictorSettings())
         self.monitor = Monitor(model, MonitorSettings(**{"start_at_rest": True, **dict(monitor)}))
         self.supervisor = Supervisor(model, ControllerSettings(watchdog=3600, **settings))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.cli.demo_picture import draw_control
-from softbot_models.pipeline.simulator.demo_path import demo_path
+from softbot_models.pipeline.simulator.demo_scene import demo_path
 
 if TYPE_CHECKING:
     from softbot_models.nodes.control_demo import ControlDemo

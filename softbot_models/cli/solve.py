@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from softbot_models.backbone import load_model, planning
-from softbot_models.backbone.planning.rod_requests import FRICTION_LEFT_OUT
+from softbot_models.backbone.planning import FRICTION_LEFT_OUT
 from softbot_models.cli import arguments, output, plans
 
 

@@ -6,7 +6,7 @@ import math
 from argparse import ArgumentParser, Namespace
 
 from softbot_models.backbone import load_model, planning
-from softbot_models.backbone.planning.rod_requests import IMPACT_DURATION
+from softbot_models.backbone.planning import IMPACT_DURATION
 from softbot_models.cli import arguments, plans
 
 _CARRIER = {

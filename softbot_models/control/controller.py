@@ -13,18 +13,16 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
+from softbot_models.control.drive import DelayEstimator
 from softbot_models.control.errors import ControlError, OscillationError
-from softbot_models.control.lateness import Lateness
 from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.oscillation import OscillationWatch
-from softbot_models.control.path import TimedPath
 from softbot_models.control.plant import LEVER, Plant, can_turn_tip
 from softbot_models.control.progress import IDLE, Progress, Scorer
-from softbot_models.control.reach import Reach
 from softbot_models.control.reference import Reference
-from softbot_models.control.target import Target, checked_target
-from softbot_models.control.workspace import Workspace
+from softbot_models.control.target import Target, TimedPath, checked_target
+from softbot_models.control.workspace import ReachSearch, Workspace
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
@@ -58,7 +56,7 @@ class TipController:
     _target: Target | None
     _reference: Reference | None
     _loop: Loop | None  # None while it holds
-    _learnt: tuple[float, Lateness] | None  # with its period; it outlasts a hold
+    _learnt: tuple[float, DelayEstimator] | None  # with its period; it outlasts a hold
     _is_new: bool  # whether the reference has yet to take up the target
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
@@ -93,7 +91,7 @@ class TipController:
     def options(self, options: ControlOptions) -> None:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
-            self._options, self._reach = options, Reach(self._size)
+            self._options, self._reach = options, ReachSearch(self._size)
             self._loop, self._learnt = None, None
 
     @property
@@ -250,7 +248,7 @@ class TipController:
         plant, before = self._plant(*form), self._reference
         early = 1 - 1 / self._least_steps if steps == 1 else 0.0
         if not self._learnt or self._learnt[0] != plant.period:
-            self._learnt = plant.period, Lateness(plant.spans)
+            self._learnt = plant.period, DelayEstimator(plant.spans)
         last, lateness = self.hold(inputs), self._learnt[1]
         self._loop = loop = Loop(plant, options, last, self._rise_time, self._size, lateness, early)
         here = plant.outputs(state, False)

@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 from softbot_models.common import Array
-from softbot_models.control.drive import Drive
+from softbot_models.control.drive import DelayEstimator, Drive
 from softbot_models.control.energy_guard import EnergyGuard
-from softbot_models.control.lateness import Lateness
 from softbot_models.control.optimiser import Optimiser
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.plant import Plant
@@ -45,7 +44,7 @@ class Loop:
         last: Array,
         rise_time: float,
         size: float,
-        lateness: Lateness,
+        lateness: DelayEstimator,
         early: float,
     ) -> None:
         self.plant, self.limits = plant, limits_of(plant.model, options)

@@ -12,7 +12,7 @@ from softbot_models.common import Array
 _AGE = 5  # periods, the age of the plan that a command is compared with
 _LEAST_WINDOW = 0.25  # s
 _WINDOWS = 3
-_LEAST = 0.009  # of the arm's size, for the geometric mean of surprise and wobble
+_LEAST = 0.009  # of the arm's size, for the geometric mean of plan revision and ripple
 _SWING = 0.2  # of the mean error; a tip that is far off and only trembles is at its limits
 _FADING = 0.75  # of the windows before
 
@@ -20,9 +20,9 @@ _FADING = 0.75  # of the windows before
 class OscillationWatch:
     """A stable loop mostly sends what it had planned. One that oscillates keeps changing its mind.
 
-    The surprise is a command less the one that was planned for it a few periods before, in metres
-    of the tip's response. The wobble is the tip's error less its trend. The loop oscillates if
-    their product stays large for some windows of time, and does not fade.
+    The plan revision is a command less the one that was planned for it a few periods before, in
+    metres of the tip's response. The ripple is the tip's error less its trend. The loop oscillates
+    if their product stays large for some windows of time, and does not fade.
 
     Args:
         rise_time: In s, of the arm's response.

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from softbot_models.common import Array
-from softbot_models.control.path import TimedPath
+from softbot_models.control.target import TimedPath
 
 _PIVOT = 0.265  # of the length, from the base: that of a cantilever under a moment
 _RISE, _FALL = 1.5, 5.0  # per s, the quickest change of the pace

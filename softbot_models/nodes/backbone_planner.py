@@ -12,7 +12,7 @@ from rclpy.qos import QoSProfile
 from rclpy.task import Future
 
 from softbot_models.backbone import load_model, planning
-from softbot_models.backbone.planning.rod_requests import IMPACT_DURATION
+from softbot_models.backbone.planning import IMPACT_DURATION
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import BackboneState

@@ -21,10 +21,10 @@ from softbot_models.nodes import conversions
 from softbot_models.nodes.support.command_outlet import CommandOutlet
 from softbot_models.nodes.support.shell import Shell
 from softbot_models.nodes.support.tf import TransformListener
+from softbot_models.pipeline.controller.goal_keeper import Goal
 from softbot_models.pipeline.controller.interlock import STATES, STATUSES
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.controller.supervisor import Supervisor
-from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS
 from softbot_models.pipeline.status import Reason, Status

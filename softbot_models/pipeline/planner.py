@@ -11,7 +11,7 @@ import numpy as np
 
 from softbot_models.backbone import BackboneModel, planning
 from softbot_models.backbone.dynamics.actuated import last_inputs
-from softbot_models.backbone.planning.rod_requests import check_has_arm
+from softbot_models.backbone.planning import check_has_arm
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline.frames.base_frame import shapes_frame
 from softbot_models.pipeline.frames.own_frames import frame_prefix

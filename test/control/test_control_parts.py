@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from softbot_models.control.drive import Drive
+from softbot_models.control.drive import DelayEstimator, Drive
 from softbot_models.control.errors import ControlError
-from softbot_models.control.lateness import Lateness
-from softbot_models.control.path import TimedPath
 from softbot_models.control.qp import QuadraticProgramme
+from softbot_models.control.target import TimedPath
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -43,7 +42,7 @@ def test_a_path_is_round_through_a_circles_points_and_straight_between_corners()
 
 
 def test_the_drive_predicts_a_step_behind_its_dead_time_and_lag():
-    drive = Drive(np.zeros(1), 0.01, 0.03, 0.02, 12, Lateness(np.ones(1)))
+    drive = Drive(np.zeros(1), 0.01, 0.03, 0.02, 12, DelayEstimator(np.ones(1)))
     expected = 1 - np.exp(-np.maximum(np.arange(12) - 2, 0) / 3)
     assert drive.matrix.sum(axis=1) == pytest.approx(expected)
     drive.send(np.ones(1))

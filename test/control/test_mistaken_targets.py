@@ -13,7 +13,7 @@ from softbot_models.backbone import load_model
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.common import InputError
 from softbot_models.control import ControlOptions, TipController
-from softbot_models.pipeline.controller.tip_goal import Goal
+from softbot_models.pipeline.controller.goal_keeper import Goal
 from softbot_models.rod import load_arm
 
 NEAR, BENT = np.array([-0.02, 0.02, 0.4985]), np.array([-0.031, 0.08, 0.4902])

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.control.gate.following import FollowingMonitor, Retreat
+from softbot_models.control.gate.following import FollowingMonitor, Readings, Retreat
 from softbot_models.control.gate.limits import DriveLimits
 from softbot_models.control.gate.mapping import CommandMap
-from softbot_models.control.gate.readings import Readings
 from softbot_models.values import array, instance
 
 _LONGEST_STEP = 0.05  # s of change that one command may hold, however late it comes

@@ -12,10 +12,9 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control import CommandGate, ControlError, OscillationError, TipController
 from softbot_models.control.options import gate_limits, limits_of
-from softbot_models.pipeline.controller.goal_keeper import GoalKeeper, out_of_reach
+from softbot_models.pipeline.controller.goal_keeper import Goal, GoalKeeper, out_of_reach
 from softbot_models.pipeline.controller.interlock import Hold, Interlock
 from softbot_models.pipeline.controller.settings import ControllerSettings
-from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status

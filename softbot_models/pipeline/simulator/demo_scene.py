@@ -1,4 +1,4 @@
-"""The arm, the model and the script that `softbot demo` and demo.launch.py run."""
+"""The arm, the model, the script and the path that `softbot demo` and demo.launch.py run."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
-from softbot_models.backbone import BackboneModel, save_model
+from softbot_models.backbone import BackboneModel, planning, save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.common import InputError
+from softbot_models.common import Array, InputError
+from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
 from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, simulate
@@ -26,6 +28,12 @@ _MARKER_NOISE = 2e-4  # m, that the correction is tuned for
 _PUSH_PLACE = 0.8  # of the arm's length
 _PUSH_BEND = 0.05  # of that distance, by which the push would bend the arm
 _TIP_SPREAD = 2e-4  # of the arm's length, on each axis: assumed, as no data is held out
+_RADIUS = 0.15  # of the arm's length
+_KNOTS = 16
+_LAP_TIME = 4.0  # s
+_RAMP = 0.5  # s, the time constant of speeding up and slowing down
+_STEP = 0.02  # s
+_PRETENSION = 0.05  # of a tension's range, which leaves the controller room on both sides
 
 
 class DemoScene(NamedTuple):
@@ -111,3 +119,26 @@ def _drawing_model(arm: Arm, run: Episode) -> BackboneModel:
     seen = np.random.default_rng(0).normal(run.markers, _MARKER_NOISE)
     start = (part[:_TUNING_STEPS] for part in (run.times, run.inputs, seen))
     return with_disturbances(model, [Episode.from_rows(*start)])
+
+
+def demo_path(model: BackboneModel, duration: float) -> tuple[Array, Array]:
+    """Return times (points,) in s and positions (points, 3) in m, from rest to rest.
+
+    It goes round the reachable points that are nearest to a circle about the tip at rest.
+    """
+    length, (low, high) = planning.check_has_arm(model).arm.length, model.input_range
+    least = low + _PRETENSION * (high - low) if inputs_are_tensions(model) else None
+    rest = planning.rest_state(model, np.clip(0.0, low, high))
+    positions = model.readout.shape(rest)[0]
+    tangent = positions[-1] - positions[-2]
+    across = np.linalg.svd(tangent[None])[2][1:]
+    angles = np.linspace(0, 2 * np.pi, _KNOTS + 1)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])[:-1] @ across
+    # An arm that bends cannot keep its length along the tangent: on an arc it loses 2 r^2 / 3 L.
+    centre = positions[-1] - tangent / np.linalg.norm(tangent) * length * _RADIUS**2 / 1.5
+    targets = centre + _RADIUS * length * circle
+    tips = [planning.solve_tensions(model, target, least).tip for target in targets]
+    loop = CubicSpline(angles, [*tips, tips[0]], bc_type="periodic")
+    times = np.arange(0, duration + _STEP / 2, _STEP)
+    pace = (np.tanh(times / _RAMP) * np.tanh((times[-1] - times) / _RAMP)) ** 2
+    return times, loop(2 * np.pi * np.cumsum(pace) * _STEP / _LAP_TIME)

@@ -11,8 +11,8 @@ from softbot_models.contact.forces import Forces
 from softbot_models.contact.spring import peak
 from softbot_models.control import ControlError
 from softbot_models.pipeline.controller import goal_keeper, supervisor
-from softbot_models.pipeline.controller.energy_limit import EnergyLimit
-from softbot_models.pipeline.controller.tip_goal import Goal
+from softbot_models.pipeline.controller.goal_keeper import Goal
+from softbot_models.pipeline.controller.interlock import EnergyLimit
 from softbot_models.pipeline.status import Reason
 
 NEAR, FAR = np.array([-0.02, 0.02, 0.4985]), np.array([-0.031, 0.08, 0.4902])

@@ -9,9 +9,8 @@ from tf_support import WORLD_FROM_BASE, moved, placed, pose
 
 from softbot_models.backbone import load_model
 from softbot_models.control import TipController
-from softbot_models.pipeline.controller.goal_keeper import GoalKeeper
+from softbot_models.pipeline.controller.goal_keeper import Goal, GoalKeeper
 from softbot_models.pipeline.controller.settings import ControllerSettings
-from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.planner import Planner, PlannerSettings
 from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.replay.replay import Replay

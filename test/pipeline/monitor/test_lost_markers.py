@@ -8,9 +8,9 @@ from support import SECOND, STEP
 
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.controller.goal_keeper import Goal
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.controller.supervisor import Supervisor
-from softbot_models.pipeline.controller.tip_goal import Goal
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.predictor.predictor import Predictor
