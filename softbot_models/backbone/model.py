@@ -107,7 +107,7 @@ class BackboneModel:
     @cached_property
     def id(self) -> str:
         """A digest of what the model computes. States are valid only for the same id."""
-        return digest(*contents(self))
+        return digest(*contents(**vars(self)))
 
     def with_id(self, known: str) -> BackboneModel:
         """Give a model that was just built the id that it is known by, and return it.

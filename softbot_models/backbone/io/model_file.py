@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.base import Dynamics
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.play import PlayDynamics
@@ -20,13 +22,14 @@ from softbot_models.backbone.io.contents import (
     ERROR_ARRAYS,
     ERROR_NUMBERS,
     FORMAT,
-    FORMAT_1_IMPLIES,
     FORMAT_VERSION,
     contents,
     digest,
-    saved_id,
 )
+from softbot_models.backbone.io.migration import first_release_id, migrated
+from softbot_models.backbone.io.parts import part_from_dict
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.rod import Arm
@@ -38,7 +41,7 @@ _KINDS: list[type[Dynamics]] = [LiftedDynamics, PlayDynamics, RodDynamics, Split
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
     """Write a model. The same model always gives the same bytes."""
-    header, arrays = contents(instance("model", model, BackboneModel))
+    header, arrays = contents(**vars(instance("model", model, BackboneModel)))
     header.update(id=model.id, digest=digest(header, arrays))
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8), **arrays}
     with atomic_write(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -104,7 +107,15 @@ def _thresholds(given: Any) -> Thresholds | None:
     return Thresholds(*(number(name, given[name], above=0) for name in ("sudden", "lasting")))
 
 
-def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
+def _saved_id(header: dict[str, Any], arrays: dict[str, Array]) -> object:
+    """Return a file's id. It comes from the file alone, so no change to the code can alter it."""
+    found = digest(header, arrays)
+    kept = header.get("id", found) if found == header.get("digest") else found
+    return first_release_id(header, arrays) or kept
+
+
+def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
+    header = migrated(written)
     used: dict[str, Array] = {}
 
     def array(name: str, *shape: int | None) -> Array:
@@ -118,17 +129,20 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         return used[name]
 
     try:
-        added = FORMAT_1_IMPLIES if header["format_version"] == 1 else header
         arm = None if header["arm"] is None else Arm.from_dict(header["arm"])
         time_step = number("time_step", header["time_step"], least=1e-5, most=10)
-        system = _kind(added["dynamics"]).from_contents(header, array, arm, time_step)
+        actuated = header["dynamics"] == ActuatedDynamics.kind
+        kind = _kind(header["core" if actuated else "dynamics"])
+        system = core = kind.from_contents(header, array, arm, time_step)
+        if actuated:
+            system = ActuatedDynamics(core, part_from_dict(header["actuator"], Actuator), time_step)
         offsets = array("marker_offsets", None, 3)
         capture = Capture(
             array("marker_arc_lengths", len(offsets) if arm else None),
             offsets,
             array("capture_from_base", 4, 4),
             number("lag", header["lag"], least=-10, most=10),
-            instance("sampled_inputs", header.get("sampled_inputs", False), bool),
+            instance("sampled_inputs", header["sampled_inputs"], bool),
         )
         errors = None
         if header["errors"] is not None:
@@ -146,13 +160,16 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             array("tip_covariance", 3, 3),
             {**header["report"]},
             errors,
-            instance("settled", added["settled"], bool),
-            _thresholds(added.get("thresholds")),
+            instance("settled", header["settled"], bool),
+            _thresholds(header["thresholds"]),
+            tuple(part_from_dict(each, Sensor) for each in header["sensors"]),
         )
-    except (KeyError, TypeError, IndexError) as error:
+    except InputError:
+        raise
+    except (KeyError, TypeError, IndexError, ValueError) as error:
         raise InputError(f"its header is incomplete or damaged ({error!r})") from None
-    mismatched = arm is not None and len(arm.tendons) != system.input_size
+    mismatched = arm is not None and len(arm.tendons) != core.input_size
     if mismatched or not len(offsets) or system.state_size < model.readout.layout.motion.stop:
         raise InputError("its dynamics do not fit its arm and markers")
     model.markers(np.zeros(system.state_size))  # refuses markers that are off the arm
-    return model.with_id(instance("its id", saved_id(header, used), str))
+    return model.with_id(instance("its id", _saved_id(written, used), str))
