@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 _Part = TypeVar("_Part")
@@ -25,6 +26,8 @@ class Parameter:
             for others; empty if the number is always fitted.
         drift: By how much it wanders in the square root of a second, in the unit of ``spread``.
         unit: For people.
+        along: The paths of further numbers that take the same change, as a shear modulus does with
+            Young's. They may have parameters of their own too.
     """
 
     path: str
@@ -34,16 +37,31 @@ class Parameter:
     optional: str = ""
     drift: float = 0.0
     unit: str = ""
+    along: tuple[str, ...] = ()
 
     def below(self, prefix: str) -> Parameter:
         """Return the parameter as the part's owner sees it, where the part is at ``prefix``."""
-        return replace(self, path=f"{prefix}.{self.path}")
+        along = tuple(f"{prefix}.{path}" for path in self.along)
+        return replace(self, path=f"{prefix}.{self.path}", along=along)
 
     def moved(self, value: float, deviations: float) -> float:
         """Return a value after a change of so many standard deviations of the prior."""
         if self.logarithmic:
             return value * math.exp(self.spread * min(max(deviations, -_LIMIT), _LIMIT))
         return max(value + self.spread * deviations, self.least)
+
+    def deviations(self, value: float, moved: float) -> float:
+        """Return the standard deviations of the prior from a value to another."""
+        if self.logarithmic:
+            return math.log(moved / value) / self.spread if moved > 0 else -math.inf
+        return (moved - value) / self.spread
+
+
+def components(
+    path: str, size: int, spread: float, unit: str, optional: str = ""
+) -> list[Parameter]:
+    """Return a parameter for each of a vector's ``size`` numbers. See ``Parameter``."""
+    return [Parameter(f"{path}[{i}]", spread, optional=optional, unit=unit) for i in range(size)]
 
 
 def value_at(part: object, path: str) -> Any:
@@ -59,6 +77,7 @@ def with_values(part: _Part, values: Mapping[str, Any]) -> _Part:
     return _changed(part, {_steps(path): value for path, value in values.items()})
 
 
+@lru_cache(maxsize=4096)
 def _steps(path: str) -> tuple[int | str, ...]:
     return tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", path))
 

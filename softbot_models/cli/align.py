@@ -8,9 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone import load_model, save_model
-from softbot_models.backbone.identification.alignment import find_move
+from softbot_models.backbone.identification.alignment import find_move, in_moved_frame
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
-from softbot_models.backbone.identification.moved_frame import in_moved_frame
 from softbot_models.cli import arguments
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import read_recording

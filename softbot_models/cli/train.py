@@ -9,13 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.backbone import save_model
-from softbot_models.backbone.identification.reference import fit_reference_model
+from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.backbone.identification.fitting import fit_model
 from softbot_models.cli import output
 from softbot_models.common import require
 from softbot_models.deflection import deform_mlp_training as mlp
 from softbot_models.deflection.surrogate import fit_table
 from softbot_models.files import atomic_write
+from softbot_models.rod import load_arm, simulate
 from softbot_models.values import integer
+
+_MARKERS = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,8 +38,13 @@ def run(options: Namespace) -> None:
 
 
 def _reference_arm(options: Namespace) -> None:
+    """Fit a simulated minute over the whole range of tensions, as a lab fits its own arm."""
+    arm, seed = load_arm(), options.seed
+    script = excitation(arm, 60.0, 0.0, float(arm.max_tensions.min()), seed=seed)
     with output.Progress() as progress:
-        model = fit_reference_model(options.seed, progress)
+        progress("simulating", 0.0)
+        markers = simulate(arm, script.times, script.inputs, arm.even_arc_lengths(_MARKERS))
+        model = fit_model([script.with_markers(markers)], arm, seed=seed, progress=progress)
     save_model(model, options.folder / "reference_arm.npz")
     print(f"held-out tip error: {1e3 * model.held_out_error:.2f} mm RMS")
 

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, SECOND, free_run_error, smooth_tensions
 
 from softbot_models.backbone import Stream, load_model, save_model
-from softbot_models.backbone.identification.split.trials import comes_to_rest, trial_inputs
+from softbot_models.backbone.identification.split_trials import comes_to_rest, trial_inputs
 from softbot_models.backbone.identification.stability import rough_inputs
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
@@ -105,7 +105,7 @@ def test_a_cut_foreign_or_newer_model_file_is_refused(model, tmp_path):
     np.savez(path, weights=np.zeros(3))
     with pytest.raises(InputError, match="did not write it"):
         load_model(path)
-    header = {**json.loads(arrays["header"].tobytes()), "format_version": 3}
+    header = {**json.loads(arrays["header"].tobytes()), "format_version": 4}
     np.savez(path, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     with pytest.raises(InputError, match="newer"):
         load_model(path)

@@ -7,8 +7,7 @@ from support import ROOT, smooth_tensions, tip_rms
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import corrected_states
-from softbot_models.backbone.identification.alignment import find_move
-from softbot_models.backbone.identification.moved_frame import in_moved_frame
+from softbot_models.backbone.identification.alignment import find_move, in_moved_frame
 from softbot_models.recordings import Episode, write_csv
 
 MOVE = np.eye(4)

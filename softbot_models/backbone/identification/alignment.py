@@ -1,15 +1,15 @@
-"""Finding a capture frame that has moved since a model was fitted."""
+"""Finding a capture frame that has moved since a model was fitted, and the model for it."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
+from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
+from softbot_models.backbone.identification.registration import best_frame, moved
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
@@ -36,7 +36,7 @@ class Alignment(NamedTuple):
 def find_move(
     model: BackboneModel, episodes: Sequence[Episode], settled: bool = False
 ) -> Alignment:
-    """Return the rigid move (R, t) that minimises sum rho(|y - R p - t|), with Cauchy's rho.
+    """Return the rigid move (R, t) that minimises sum rho(|y - R p - t|), for a robust rho.
 
     y are the recorded markers, and p the model's from inputs alone. Raises an InputError if the
     data does not fix the move, or if no move explains it.
@@ -62,8 +62,8 @@ def find_move(
     for index, part in enumerate([] if settled else parts[:_MOST_STARTS]):
         runs[index] = _run_in_motion(model, part, runs[index], tolerance)
     predicted = np.vstack(runs)
-    move = _robust_move(predicted[seen], measured[seen])[0]
-    misses = np.linalg.norm(_moved(move, predicted) - measured, axis=-1)
+    move = best_frame(predicted, measured, _ROUNDS)
+    misses = np.linalg.norm(moved(move, predicted) - measured, axis=-1)
     explained = misses <= 2 * tolerance
     shares = explained.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
     worst = int(np.where(seen.any(axis=0), shares, 1.0).argmin())
@@ -101,31 +101,6 @@ def _check_spread(points: Array, tolerance: float) -> None:
         )
 
 
-def _moved(move: Array, points: Array) -> Array:
-    return points @ move[:3, :3].T + move[:3, 3]
-
-
-def _weighted_move(source: Array, target: Array, weights: Array) -> Array:
-    """Return the rigid move (4, 4) of least weighted squares between two sets of points."""
-    centres = [np.average(points, axis=0, weights=weights) for points in (source, target)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # points on a line get an error of their own
-        rotation = Rotation.align_vectors(target - centres[1], source - centres[0], weights)[0]
-    move = np.eye(4)
-    move[:3, :3], move[:3, 3] = rotation.as_matrix(), centres[1] - rotation.apply(centres[0])
-    return move
-
-
-def _robust_move(source: Array, target: Array) -> tuple[Array, Array]:
-    """Return the move, and the weights that it ends with, by iteratively reweighted squares."""
-    misses = np.linalg.norm(target - np.median(target, axis=0), axis=1)  # for far glitches
-    for _ in range(_ROUNDS):
-        weights = 1 / (1 + (misses / max(2 * np.median(misses), 1e-9)) ** 2)
-        move = _weighted_move(source, target, weights)
-        misses = np.linalg.norm(_moved(move, source) - target, axis=1)
-    return move, weights
-
-
 def _run_in_motion(model: BackboneModel, part: Episode, run: Array, tolerance: float) -> Array:
     """Return the model's markers for an episode that need not start at rest.
 
@@ -134,7 +109,7 @@ def _run_in_motion(model: BackboneModel, part: Episode, run: Array, tolerance: f
     """
     early = part.marker_times <= part.times[0] + _START
     seen = np.isfinite(part.markers[early, :, 0])
-    measured, predicted = part.markers[early][seen], run[early][seen]
+    measured = part.markers[early][seen]
     if len(measured) < 10 * _LEAD_IN.size * model.input_count / 3:
         return run
     least, most = model.input_range
@@ -145,20 +120,46 @@ def _run_in_motion(model: BackboneModel, part: Episode, run: Array, tolerance: f
         inputs = np.vstack([before, part.inputs])
         return model.predict(times, inputs, part.marker_times[rows])
 
-    def residuals(changes: Array, weights: Array) -> Array:
+    def errors(changes: Array) -> Array:
         points = predict(changes, early)[seen]
-        misses = _moved(_weighted_move(points, measured, weights), points) - measured
-        return np.append(misses * np.sqrt(weights)[:, None] / tolerance, changes)
+        return (moved(best_frame(points, measured), points) - measured)[:, None]
 
-    changes = np.zeros(_LEAD_IN.size * model.input_count)
+    changes, problem = np.zeros(_LEAD_IN.size * model.input_count), Problem.differenced(errors, 1.0)
     for _ in range(2):
-        move, weights = _robust_move(predicted, measured)
-        misses = np.linalg.norm(_moved(move, predicted) - measured, axis=1)
+        misses = np.linalg.norm(errors(changes), axis=-1)
         if np.quantile(misses, 0.8) < tolerance / 2:
             break
-        changes = least_squares(
-            residuals, changes, bounds=(-2, 2), ftol=0.02, max_nfev=5, args=(weights,)
-        ).x
-        run = predict(changes, slice(None))
-        predicted = run[early][seen]
-    return run
+        noise = Noise(max(2 * float(np.median(misses)), 1e-9), tolerance)
+        fit = Fit(problem, changes, np.ones(len(changes), bool), np.ones(len(changes)), [noise])
+        changes = fit.minimised(5, -2, 2).values
+    return predict(changes, slice(None)) if changes.any() else run
+
+
+def in_moved_frame(model: BackboneModel, move: Array) -> BackboneModel:
+    """Return the model whose markers are this one's, moved rigidly.
+
+    A model with an arm keeps its id, since its states and its shapes in the base frame are the
+    same. One from data alone has only the capture frame, so its states move, and its id changes.
+
+    Args:
+        model: Any model.
+        move: (4, 4) from its capture frame to the new one, in m.
+    """
+    rotation, errors = move[:3, :3], model.errors
+    turn = np.kron(np.eye(model.marker_count), rotation)
+    if errors is not None:
+        jumps = turn @ errors.jump_covariance @ turn.T
+        errors = replace(errors, jump=errors.jump @ turn.T, jump_covariance=jumps)
+    if model.mechanics is not None:
+        capture = replace(model.capture, capture_from_base=move @ model.capture.capture_from_base)
+        return replace(model, capture=capture, errors=errors).with_id(model.id)
+    layout, size = model.readout.layout, model.system.state_size
+    matrix, shift = np.eye(size), np.zeros(size)
+    matrix[layout.coordinates, layout.coordinates] = matrix[layout.rates, layout.rates] = turn
+    shift[layout.coordinates] = np.tile(move[:3, 3], model.marker_count)
+    return replace(
+        model,
+        system=model.system.transformed(matrix, shift),
+        tip_covariance=rotation @ model.tip_covariance @ rotation.T,
+        errors=errors and replace(errors, inject=matrix @ errors.inject),
+    )

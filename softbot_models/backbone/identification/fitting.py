@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
-from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrated
+from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
+from softbot_models.backbone.identification.clock_offset import Synchronisation
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
@@ -24,11 +26,11 @@ from softbot_models.backbone.identification.preparation import (
     prepare,
     prepare_settled,
 )
-from softbot_models.backbone.identification.split.procedure import fit_split
+from softbot_models.backbone.identification.split import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
-from softbot_models.backbone.identification.synchronisation import Synchronisation
 from softbot_models.backbone.identification.thresholds import with_thresholds
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
 from softbot_models.recordings.markers import check_length_unit
@@ -51,6 +53,8 @@ def fit_model(
     learn: bool = True,
     progress: Progress = lambda stage, fraction: None,
     settled: bool = False,
+    actuator: Actuator | None = None,
+    sensors: Sequence[Sensor] = (),
 ) -> BackboneModel:
     """Fit a backbone model, or raise an InputError that says why the data gives none.
 
@@ -65,12 +69,20 @@ def fit_model(
         learn: Whether a learnt force may be added.
         progress: Called with a stage's name and the fraction that is done.
         settled: Whether each row is a pose at rest under its own inputs.
+        actuator: What lies between the inputs and the arm's tendons. Its parameters are fitted.
+        sensors: Those beside the markers, whose ``measurements`` the episodes hold by their names.
+            Their parameters are fitted.
     """
     episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
     arm = None if arm is None else instance("arm", arm, Arm)
     method = _method(method, arm, instance("settled", settled, bool))
     if method not in _WITH_ARM and not (calibrate and learn):
         raise InputError(f"{method} has no calibration and no learnt term to switch off")
+    if actuator is not None:
+        instance("actuator", actuator, Actuator)  # type: ignore[type-abstract]
+    sensors = listed("sensors", sensors, Sensor)  # type: ignore[type-abstract]
+    if method not in _WITH_ARM and (actuator or sensors):
+        raise InputError(f"{method} fits no actuator and no sensors; that needs pi-edmdc or rod")
     rng = np.random.default_rng(integer("seed", seed))
     for episode in episodes:
         if episode.markers.size:
@@ -81,14 +93,29 @@ def fit_model(
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
     if arm is not None and method in _WITH_ARM:
-        if clocks.refine(partial(_first_model, arm, capture, _part(progress, 0, 0))):
+        _check_parts(arm, actuator, sensors, episodes)
+        calibrated = partial(calibrate_rod, arm, actuator, sensors, capture, settled=settled)
+
+        def first_model(episode: Episode) -> BackboneModel:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the fit proper gives them
+                first = calibrated(
+                    prepare([episode])[0], adjust=True, learn=False, progress=_part(progress, 0, 0)
+                )[0]
+            return first.whole(first.model)
+
+        if clocks.refine(first_model):
             episodes, glitches = prepare(clocks.episodes)
-        rod = calibrated(arm, episodes, capture, settled, calibrate, learn, _part(progress, 0, 0.8))
+        rod, before = calibrated(
+            episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
+        )
         _check(model := rod.model, episodes)
         if method == "pi-edmdc":
-            model = fit_split(rod, learn, rng, _part(progress, 0.8, 0.95))
+            model = fit_split(rod, before, learn, rng, _part(progress, 0.8, 0.95))
         progress("tuning the correction", 0.95)
-        model = with_disturbances(model, episodes)
+        driven = rod.episodes if actuator else episodes
+        model = with_thresholds(with_disturbances(model, driven), driven)
+        model = rod.whole(replace(model, report={**model.report, **_coverage(model, driven)}))
     elif settled:
         model = fit_settled(episodes, places, rng, progress)
         _check(model, episodes)
@@ -100,8 +127,7 @@ def fit_model(
             model = fit_by_edmd(episodes, places, method == "bilinear")
         _check(model, episodes)
         progress("tuning the correction", 0.85)
-        model = with_residuals(model, episodes)
-    model = with_thresholds(model, episodes)
+        model = with_thresholds(with_residuals(model, episodes), episodes)
     report = {
         **model.report,
         "seed": seed,
@@ -109,15 +135,32 @@ def fit_model(
         "seconds": sum(episode.duration for episode in episodes),
         "episodes": len(episodes),
         "glitches": glitches,
-        **_coverage(model, inputs),
+        "recorded_range": [inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist()],
     }
     return clocks.finished(replace(model, report=report))
 
 
-def _first_model(arm: Arm, capture: Capture, progress: Progress, episode: Episode) -> BackboneModel:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the fit proper gives them
-        return calibrated(arm, prepare([episode])[0], capture, False, True, False, progress).model
+def _check_parts(
+    arm: Arm, actuator: Actuator | None, sensors: Sequence[Sensor], episodes: Sequence[Episode]
+) -> None:
+    needed = episodes[0].inputs.shape[1], len(arm.tendons)
+    if actuator and (actuator.input_size, actuator.output_size) != needed:
+        raise InputError(
+            f"the actuator turns {actuator.input_size} inputs into {actuator.output_size}, but the"
+            f" recordings have {needed[0]} inputs and the arm {needed[1]} tendons"
+        )
+    recorded = {
+        name
+        for episode in episodes
+        for name, series in episode.measurements.items()
+        if np.isfinite(series.values).any()
+    }
+    for sensor in sensors:
+        if sensor.name not in recorded:
+            raise InputError(
+                f"the recordings have no measurements of the sensor '{sensor.name}'; they have"
+                f" {', '.join(sorted(recorded)) or 'only markers'}"
+            )
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:
@@ -190,19 +233,17 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
         )
 
 
-def _coverage(model: BackboneModel, inputs: Array) -> dict[str, Any]:
-    recorded = np.array([inputs.min(axis=0), inputs.max(axis=0)])
-    report: dict[str, Any] = {"recorded_range": recorded.tolist()}
-    if model.mechanics:
-        least, most = model.mechanics.arm.input_range
-        anywhere = np.random.default_rng(0).uniform(least, most, (300, len(most)))
-        if model.mechanics.arm.motor_driven:  # tendons that fight each other reach no further
-            anywhere -= anywhere.mean(axis=1, keepdims=True) - inputs.mean()
-        visited = inputs[:: len(inputs) // 1000 + 1]
-        possible, seen = (model.readout.tip(model.system.rest(u)) for u in (anywhere, visited))
-        nearest = np.linalg.norm(possible[:, None] - seen, axis=-1).min(axis=1)
-        report["tension_coverage"] = (
-            np.ptp(np.clip(recorded, least, most), axis=0) / (most - least)
-        ).tolist()
-        report["workspace_coverage"] = float(np.mean(nearest < _NEAR * model.mechanics.arm.length))
-    return report
+def _coverage(model: BackboneModel, episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Return how much of each tendon's range, and of the tip's, the recordings cover."""
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    least, most = model.input_range
+    anywhere = np.random.default_rng(0).uniform(least, most, (300, len(most)))
+    if model.motor_driven:  # tendons that fight each other reach no further
+        anywhere -= anywhere.mean(axis=1, keepdims=True) - inputs.mean()
+    visited = inputs[:: len(inputs) // 1000 + 1]
+    possible, seen = (model.readout.tip(model.system.rest(u)) for u in (anywhere, visited))
+    nearest = np.linalg.norm(possible[:, None] - seen, axis=-1).min(axis=1)
+    return {
+        "tension_coverage": (np.ptp(inputs.clip(least, most), axis=0) / (most - least)).tolist(),
+        "workspace_coverage": float(np.mean(nearest < _NEAR * model.readout.arc_lengths[-1])),
+    }

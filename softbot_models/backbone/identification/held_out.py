@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def before_held_out(episodes: Sequence[Episode]) -> list[Episode]:
         if (~kept_back).sum() >= 2:
             times, markers = episode.marker_times[~kept_back], episode.markers[~kept_back]
             rows = slice(max(2, np.searchsorted(episode.times, times[-1], side="right")))
-            parts.append(Episode(episode.times[rows], episode.inputs[rows], times, markers))
+            part = replace(episode, times=episode.times[rows], inputs=episode.inputs[rows])
+            parts.append(replace(part, marker_times=times, markers=markers))
     return parts
 
 

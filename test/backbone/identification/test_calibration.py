@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from support import MOTOR_ARM, free_run_error, smooth_pulls, smooth_tensions, tip_rms
 
+from softbot_models.actuators import Lag
 from softbot_models.backbone import save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.backbone.identification import fit_model
-from softbot_models.backbone.identification.calibration import stretches
-from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
-from softbot_models.backbone.identification.calibration.resolution import Resolution
-from softbot_models.backbone.identification.calibration.shooting import Shooting
+from softbot_models.backbone.identification import fit_model, stretches
+from softbot_models.backbone.identification.calibration.shooting import Resolution, Shooting
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.backbone.identification.learnt_force import LearntForce
+from softbot_models.backbone.sensors import Markers
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, load_arm, simulate
@@ -53,21 +53,21 @@ def test_the_jacobian_agrees_with_finite_differences(settled):
     times, capture = np.arange(60) / 100, capture_of(MOTOR_ARM)
     inputs = smooth_pulls(4 * times + 1)[:: 10 if settled else 1]
     episode = Episode.from_rows(times[: len(inputs)], inputs, np.zeros((len(inputs), 4, 3)))
+    markers = Markers(capture=capture, noise_std=1.0)
     parts = (
-        stretches.of_poses([episode], 100, 50)
+        stretches.of_poses([episode], [markers], 100, 50)
         if settled
-        else stretches.of_motion([episode], 0.0, 0.005, 30, 2)
+        else stretches.of_motion([episode], [markers], 0.005, 30, 2)
     )
-    unknowns = Unknowns(MOTOR_ARM, MOTOR_ARM, capture)
     force = LearntForce(Rod(MOTOR_ARM, shapes=3), not settled)
+    unknowns = Unknowns(MOTOR_ARM, MOTOR_ARM, markers, Lag((0.03,) * 6), (), force.size)
     problem = Shooting(unknowns, force, parts, Resolution(3, 0.005), settled)
     rng = np.random.default_rng(0)
     values = 0.05 * rng.normal(size=problem.size)
-    free = np.pad(unknowns.applies, (0, problem.size - unknowns.size), constant_values=True)
-    jacobian = problem.jacobian(values, free)
-    for direction in 1e-4 * rng.normal(size=(3, problem.size)) * free:
-        change = (problem.errors(values + direction) - problem.errors(values - direction)) / 2
-        miss = jacobian @ direction[free] - change
+    (jacobian,) = problem.jacobians(values, np.ones(problem.size, dtype=bool))
+    for direction in 1e-4 * rng.normal(size=(3, problem.size)):
+        change = (problem.errors(values + direction)[0] - problem.errors(values - direction)[0]) / 2
+        miss = jacobian @ direction - change
         assert np.linalg.norm(miss) < 0.03 * np.linalg.norm(change)
 
 

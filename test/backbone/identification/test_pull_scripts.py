@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.identification.pull_levels import PullLevels
+from softbot_models.backbone.identification.excitation import PullLevels, excitation
 from softbot_models.common import InputError
 from softbot_models.files import shipped
 from softbot_models.rod import load_arm

@@ -8,25 +8,23 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.calibration import stretches
-from softbot_models.backbone.identification.calibration.estimate import (
-    Linearized,
-    Noise,
-    estimate,
-    without_evidence,
-)
-from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
-from softbot_models.backbone.identification.calibration.resolution import (
+from softbot_models.backbone.identification import stretches
+from softbot_models.backbone.identification.calibration.arm_parameters import LEAST_FRICTION
+from softbot_models.backbone.identification.calibration.shooting import (
     Resolution,
+    Shooting,
     shapes_for,
+    tendon_inputs,
     time_step_for,
 )
-from softbot_models.backbone.identification.calibration.shooting import Shooting
-from softbot_models.backbone.identification.calibration.summary import summary
-from softbot_models.backbone.identification.calibration.unknowns import LEAST_FRICTION, Unknowns
+from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns
 from softbot_models.backbone.identification.first_guess import Guess
+from softbot_models.backbone.identification.learnt_force import LearntForce, cross_validate
+from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.preparation import marker_noise, rms
+from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod
@@ -39,30 +37,20 @@ _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at re
 _LEAST_LAG = 0.05  # steps
 _CAUCHY = (4.0, 10.0)  # median errors at which a weight is halved; poses have fewer glitches
 _LEAST_NOISE = 2e-4  # of the length
-_FORCE_SPREADS = (1e-6, 0.01, 0.03, 0.1, 0.3, 1.0)  # the first stands for no learnt force
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
-_FOLDS = 20
-# Groups that keep their nominal values unless the data clearly asks for others. Else they would
-# soak up noise, and forces that the rod lacks.
-_OPTIONAL = (
-    ("marker_offset",),
-    ("lag",),
-    ("turn", "shift"),
-    ("compression",),
-    ("friction",),
-    ("gravity",),
-)
 
 
 class Calibration:
-    """Least squares on the markers' error, with the drawing as the prior.
+    """Least squares on the sensors' errors, with the description as the prior.
 
     Args:
         drawing: The arm as it was described.
         guess: Where to start.
         episodes: Prepared recordings, which give the range of inputs and the markers' noise.
         settled: Whether their rows are poses at rest.
-        adjust: Whether the description may change, and not only the capture system.
+        adjust: Whether the arm and its actuator may change, and not only how they are seen.
+        actuator: As it was described.
+        sensors: Those beside the markers, as they were described.
     """
 
     def __init__(
@@ -72,168 +60,151 @@ class Calibration:
         episodes: Sequence[Episode],
         settled: bool,
         adjust: bool = True,
+        actuator: Actuator | None = None,
+        sensors: Sequence[Sensor] = (),
     ) -> None:
-        self.unknowns = unknowns = Unknowns(drawing, guess.arm, guess.capture)
-        self._settled, self._remounted = settled, guess.arm.gravity != drawing.gravity
-        shapes = shapes_for(guess.arm, np.vstack([episode.inputs for episode in episodes]))
-        self.resolution = Resolution(shapes, time_step_for(guess.arm))
-        self._rod = Rod(guess.arm, shapes=shapes)
+        inputs = tendon_inputs(actuator, np.vstack([episode.inputs for episode in episodes]), None)
+        self.resolution = Resolution(shapes_for(guess.arm, inputs), time_step_for(guess.arm))
+        self._settled, self._rod = settled, Rod(guess.arm, shapes=self.resolution.shapes)
         self._force = LearntForce(self._rod, not settled)
-        self._noise = _LEAST_NOISE * drawing.length
-        self._noise = max(self._noise, 0.0 if settled else marker_noise(episodes))
-        held = unknowns.among("damping", "drag", "lag") & settled
-        if not adjust:
-            held |= unknowns.physical
-        self._values = np.pad(np.where(held, unknowns.nominal(), 0.0), (0, self._force.size))
-        self._free = np.pad(unknowns.applies & ~held, (0, self._force.size))
-        self._force_spread = 1.0
+        self._noise = max(_LEAST_NOISE * drawing.length, 0.0 if settled else marker_noise(episodes))
+        markers = Markers(capture=guess.capture, noise_std=self._noise)
+        unknowns = Unknowns(drawing, guess.arm, markers, actuator, sensors, self._force.size)
+        self._unknowns, self._weights = unknowns, unknowns.parts == "learnt"
+        held = unknowns.among("damping", "sections[].damping", "drag", "capture.lag") & settled
+        held |= self._weights | (unknowns.physical & (not adjust))
+        self._values, self._free = np.where(held, unknowns.nominal, 0.0), ~held
         self._starts: dict[bytes, Array] = {}  # of stretches that were fitted before
-        #: The last stage's result.
-        self.fit: Linearized | None = None
+        self._fit: Fit  # the last stage's result
+        #: The standard deviation of the learnt weights' prior; None without a learnt force.
+        self.force_spread: float | None = None
 
     @property
-    def arm(self) -> Arm:
-        """The calibrated description."""
-        return self.unknowns.arm(self._values)
+    def setup(self) -> Setup:
+        """The calibrated arm, actuator and sensors."""
+        return self._unknowns.setup(self._values)
 
     @property
     def capture(self) -> Capture:
         """The capture system that was found."""
-        return self.unknowns.capture(self._values)
+        return self._unknowns.capture(self.setup)
 
     @property
     def learnt(self) -> Array | None:
         """The learnt force, as a ``Rod`` takes it."""
-        return self._force.matrix(self._values[self.unknowns.size :])
+        return self._force.matrix(self._values[self._weights])
 
     @property
-    def force_spread(self) -> float | None:
-        """The standard deviation of the learnt weights' prior; None without a learnt force."""
-        return None if self.learnt is None else self._force_spread
+    def error(self) -> float:
+        """The markers' RMS error (m) in the last stage."""
+        return self._noise * rms(self._fit.errors[0])
 
     @property
     def departure(self) -> float:
         """The greatest change of the description, in standard deviations of its prior."""
-        return float(np.abs(self._values[: self.unknowns.size][self.unknowns.physical]).max())
+        return float(np.abs(self._values[self._unknowns.physical]).max())
 
     def start(self, episodes: Sequence[Episode]) -> None:
         """Find rough values. Short stretches have no false minima, whatever the arm's frequency."""
+        sensors = self._unknowns.sensors(self.setup)
         if self._settled:
-            self._stage(stretches.of_poses(episodes, 400, 25), 8, 8)
+            self._stage(stretches.of_poses(episodes, sensors, 400, 25), 8, 8)
         else:
-            lag, step = self.capture.lag, self.resolution.step
-            self._stage(stretches.of_motion(episodes, lag, step, *_SHORT), 5, 5)
+            self._stage(stretches.of_motion(episodes, sensors, self.resolution.step, *_SHORT), 5, 5)
             self._starts.clear()
 
     def refine(self, episodes: Sequence[Episode], *evaluations: int, effort: float = 1.0) -> None:
         """Improve the values on long stretches, which show frequency, damping and friction."""
-        values = int(self._free.sum()) + 6
+        values, sensors = int(self._free.sum()) + 6, self._unknowns.sensors(self.setup)
         steps = int(effort * _EFFORT / values / self._rod.size / self.resolution.substeps)
         if self._settled:
-            chosen = stretches.of_poses(episodes, 2 * steps, 50)
+            chosen = stretches.of_poses(episodes, sensors, 2 * steps, 50)
         else:
-            count = int(np.clip(steps // _LONG, 3, 24))
-            lag, step = self.capture.lag, self.resolution.step
-            chosen = stretches.of_motion(episodes, lag, step, _LONG, count, _LEAD)
+            count, step = int(np.clip(steps // _LONG, 3, 24)), self.resolution.step
+            chosen = stretches.of_motion(episodes, sensors, step, _LONG, count, _LEAD)
         self._stage(chosen, *evaluations)
 
     def align(self) -> None:
         """Turn the base frame about its axis to where the values are nearest to the drawing's.
 
-        Markers cannot tell such a turn, and a descent drifts along it.
+        Markers cannot tell such a turn, and a descent drifts along it. Another sensor may.
         """
-        unknowns, own = self.unknowns, slice(self.unknowns.size)
-        if self._free[own][unknowns.among("hole_angle", "turn")].all():
+        unknowns, setup = self._unknowns, self.setup
+
+        def turned(angle: float) -> Array:
+            return unknowns.moved(self._values, setup, setup.turned(angle))
+
+        if self._turns_freely():
             best = minimize_scalar(
-                lambda angle: np.square(unknowns.turned(self._values[own], angle)).sum(),
-                bounds=(-1, 1),
-                method="bounded",
+                lambda angle: np.square(turned(angle)).sum(), bounds=(-1, 1), method="bounded"
             )
-            self._values[own] = unknowns.turned(self._values[own], best.x)
+            self._values = turned(best.x)
 
     def prune(self) -> None:
         """Give each optional group its nominal values, unless the last fit shows a need for it."""
-        assert self.fit is not None
-        unknowns, fit = self.unknowns, self.fit
-        spare = (0, len(fit.values) - unknowns.size)
-        needed = {"friction": unknowns.drawing.friction > 0, "gravity": self._remounted}
-        optional = [names for names in _OPTIONAL if not needed.get(names[0])]
-        groups = [np.pad(unknowns.among(*names), spare) for names in optional]
-        nominal = np.pad(unknowns.nominal(), spare)
-        spreads, evidence = self._spreads(fit.values), _EVIDENCE[self._settled]
-        values, free = without_evidence(fit, groups, nominal, spreads, evidence)
-        self._values, self._free = values[: len(self._values)], free[: len(self._values)]
+        unknowns, own = self._unknowns, slice(self._unknowns.size)
+        starts = (0, len(self._fit.values) - unknowns.size)
+        groups = [np.pad(group, starts) for group in unknowns.optional_groups()]
+        nominal, evidence = np.pad(unknowns.nominal, starts), _EVIDENCE[self._settled]
+        self._values, self._free = (x[own] for x in self._fit.pruned(groups, nominal, evidence))
+        setup = self.setup
         negligible = {
-            "friction": not unknowns.drawing.friction and self.arm.friction < LEAST_FRICTION,
-            "lag": abs(self.capture.lag) < _LEAST_LAG * self.resolution.step,
+            "friction": not unknowns.drawing.friction and setup.arm.friction < LEAST_FRICTION,
+            "capture.lag": abs(setup.capture.lag) < _LEAST_LAG * self.resolution.step,
         }
-        rows = np.flatnonzero(unknowns.among(*(name for name in negligible if negligible[name])))
-        self._values[rows], self._free[rows] = nominal[rows], False
-        if self._free[: unknowns.size][unknowns.among("turn")].all():
-            self._free[np.argmax(unknowns.among("hole_angle"))] = False  # keeps it aligned
-        if self.arm.friction and not self._settled:  # slip makes the step's error first order
+        for rows in (unknowns.among(path) for path in negligible if negligible[path]):
+            self._values[rows], self._free[rows] = unknowns.nominal[rows], False
+        if self._turns_freely():
+            self._free[unknowns.among("tendons[0].angle_deg")] = False  # keeps it aligned
+        if self.setup.arm.friction and not self._settled:  # slip makes the step's error first order
             self.resolution = self.resolution._replace(substeps=2)
 
-    def learn(self, episodes: Sequence[Episode]) -> bool:
-        """Add a learnt force if cross-validation finds one worth having, and return whether."""
-        assert self.fit is not None
-        if rms(self.fit.errors) < 2.2 * self._noise:
-            return False
-        before, weights = (
-            (self._values, self._free.copy(), self.fit),
-            slice(self.unknowns.size, None),
-        )
-        self._free[weights] = True
+    def learn(self, episodes: Sequence[Episode]) -> None:
+        """Add a learnt force, if cross-validation finds one worth having."""
+        if self.error < 2.2 * self._noise:
+            return
+        before, self._free = (self._values, self._free, self._fit), self._free | self._weights
         self.refine(episodes, 1, effort=1.5)
-        fit = self.fit
-        priors = [self._spreads(fit.values, spread) for spread in _FORCE_SPREADS]
-        scores = [fit.noise.residuals(e)[0].std() for e in fit.left_out(self._folds(), priors)]
-        if min(scores) > _GAIN * scores[0]:
-            self._values, self._free, self.fit = before
-            return False
-        self._force_spread = _FORCE_SPREADS[int(np.argmax(scores <= 1.02 * np.min(scores)))]
-        self.refine(episodes, 5, 4, effort=1.5)
-        return True
+        starts = len(self._fit.values) - len(self._values)
+        spread, share = cross_validate(self._fit, np.pad(self._weights, (0, starts)))
+        if share > _GAIN:
+            self._values, self._free, self._fit = before
+        else:
+            self.force_spread = spread
+            self.refine(episodes, 5, 4, effort=1.5)
 
     def left_out(self) -> Array:
-        """Return the tip's errors (samples, 3) in linearised fits that each leave out a fold."""
-        assert self.fit is not None
-        return self.fit.left_out(self._folds(), [self._spreads(self.fit.values)])[0][:, -1]
+        """Return the tip's errors (samples, 3) in m, in linearised fits that leave out a fold."""
+        return self._noise * self._fit.left_out([self._fit.spreads])[0][0][:, -1]
 
     def summary(self) -> list[dict[str, Any]]:
         """Return each value beside the drawing's, and whether the data fixed it."""
-        assert self.fit is not None
-        fit, result = self.fit, np.eye(len(self.fit.values))
-        result[np.ix_(fit.free, fit.free)] = fit.covariance(self._spreads(fit.values))
-        own = slice(self.unknowns.size)
-        return summary(self.unknowns, self._values[own], result[own, own])
+        fit, own = self._fit, slice(self._unknowns.size)
+        covariance = np.eye(len(fit.values))
+        covariance[np.ix_(fit.free, fit.free)] = fit.covariance()
+        return self._unknowns.summary(self._values, covariance[own, own])
 
-    def _folds(self) -> list[Array]:
-        assert self.fit is not None
-        count = len(self.fit.errors)
-        return np.array_split(np.arange(count), count if count < 3 * _FOLDS else _FOLDS)
-
-    def _spreads(self, values: Array, force: float | None = None) -> Array:
-        spreads = np.ones(len(values))
-        spreads[self.unknowns.size : len(self._values)] = force or self._force_spread
-        return spreads
+    def _turns_freely(self) -> bool:
+        turning = self._unknowns.among("tendons[].angle_deg", "capture.turn")
+        return bool(self._free[turning].all()) and not self.setup.sensors
 
     def _stage(self, chosen: Sequence[stretches.Stretch], *evaluations: int) -> None:
-        """Descend several times, and judge the noise anew before each."""
-        problem = Shooting(self.unknowns, self._force, chosen, self.resolution, self._settled)
-        keys = [stretch.markers[:1].tobytes() for stretch in chosen]
-        blank = np.zeros((problem.size - problem.shared) // len(keys))
+        """Descend several times, and estimate the noise anew before each."""
+        unknowns = self._unknowns
+        shooting = Shooting(unknowns, self._force, chosen, self.resolution, self._settled)
+        problem, extra = Problem(shooting.errors, shooting.jacobians), shooting.size - unknowns.size
+        keys = [stretch.measured[0].values[:1].tobytes() for stretch in chosen]
+        blank = np.zeros(extra // len(keys))
         values = np.concatenate([self._values, *(self._starts.get(key, blank) for key in keys)])
-        starts = np.arange(problem.size) >= problem.shared
-        free = starts | np.pad(self._free, (0, starts.sum()))
-        least = np.full(problem.size, -np.inf)
-        least[: self.unknowns.size] = self.unknowns.lower_bounds()
-        rounds = [(starts, 3)] * bool(len(blank) and set(keys) - set(self._starts))
+        starts = np.arange(shooting.size) >= unknowns.size
+        free = starts | np.pad(self._free, (0, extra))
+        spreads = np.where(np.pad(self._weights, (0, extra)), self.force_spread or 1.0, 1.0)
+        least = np.pad(unknowns.lower_bounds, (0, extra), constant_values=-np.inf)
+        rounds = [(starts, 3)] * bool(extra and set(keys) - set(self._starts))
+        errors: Sequence[Array] = problem.errors(values)
         for moving, count in rounds + [(free, count) for count in evaluations]:
-            errors = problem.errors(values)
-            block = int(np.clip(len(errors) // 30, 1, 40))
-            noise = Noise.of(errors, self._noise, block, _CAUCHY[self._settled])
-            self.fit = estimate(problem, values, moving, noise, count, self._spreads(values), least)
-            values = self.fit.values
-        self._values = values[: problem.shared]
+            noises = [Noise.of(each, 1.0, _CAUCHY[self._settled]) for each in errors]
+            self._fit = Fit(problem, values, moving, spreads, noises).minimised(count, least)
+            values, errors = self._fit.values, self._fit.errors
+        self._values = values[: unknowns.size].copy()
         self._starts.update(zip(keys, values[starts].reshape(len(keys), -1), strict=True))

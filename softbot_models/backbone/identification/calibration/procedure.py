@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.rod import rod_model
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
+from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
+from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
 from softbot_models.backbone.identification.held_out import (
     Progress,
     before_held_out,
@@ -21,47 +24,90 @@ from softbot_models.backbone.identification.held_out import (
 )
 from softbot_models.backbone.identification.preparation import rms, upsampled
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.common import InputError
+from softbot_models.backbone.sampling import grid_inputs
+from softbot_models.backbone.sensors import Sensor
+from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm
 
+_GUESS_STEP = 0.01  # s, at which the actuator runs for the first guess
 _POOR = 0.1  # of the markers' spread: a fit with this error is searched for slips
 _UNLIKELY = 6.0  # standard deviations of the prior, from which a value is a sign of one too
 
 
 class Calibrated(NamedTuple):
-    """The result of ``calibrate``."""
+    """A calibrated arm. Its actuator and sensors stay apart until the rest of a model is fitted."""
 
-    model: BackboneModel  # the rod, fitted to all the data
-    before: BackboneModel  # the rod without the held-out data; ``model`` itself for settled poses
-    episodes: Sequence[Episode]  # as the model takes them: sampled inputs are interpolated
+    model: BackboneModel  # of the rod alone, whose inputs are the tendons'
+    episodes: Sequence[Episode]  # as that model takes them: interpolated if sampled, and driven
+    actuator: Actuator | None
+    sensors: tuple[Sensor, ...]
+    recorded_range: Array  # (2, inputs). It limits an input that the tendons' ranges leave open
+
+    def whole(self, model: BackboneModel) -> BackboneModel:
+        """Return the rod's model, or one made from it, with the actuator and the sensors."""
+        if self.actuator is None:
+            return replace(model, sensors=self.sensors)
+        system = ActuatedDynamics(model.system, self.actuator, model.time_step)
+        added, errors = system.state_size - model.system.state_size, model.errors
+        limits = np.array(self.actuator.input_range(*model.input_range))
+        return replace(
+            model,
+            system=system,
+            input_range=np.where(np.isfinite(limits), limits, self.recorded_range),
+            errors=errors and replace(errors, inject=np.pad(errors.inject, ((0, added), (0, 0)))),
+            sensors=self.sensors,
+        )
 
 
 def calibrate(
     drawing: Arm,
-    episodes: Sequence[Episode],
+    actuator: Actuator | None,
+    sensors: Sequence[Sensor],
     capture: Capture,
+    episodes: Sequence[Episode],
+    *,
     settled: bool,
     adjust: bool,
     learn: bool,
     progress: Progress,
-) -> Calibrated:
+) -> tuple[Calibrated, Calibrated]:
     """Calibrate a description and its capture system, or name the reason why it does not fit.
 
     Args:
         drawing: The arm as it was described.
-        episodes: From ``prepare``, or from ``prepare_settled``.
+        actuator: As it was described; None if the inputs are the tendons'.
+        sensors: Those beside the markers, as they were described.
         capture: Gives the markers' arc lengths and offsets.
+        episodes: From ``prepare``, or from ``prepare_settled``.
         settled: Whether each row is a pose at rest.
-        adjust: Whether the description may change. The capture system is always found.
+        adjust: Whether the arm and the actuator may change. How they are seen is always found.
         learn: Whether to add a learnt force, if cross-validation asks for one.
         progress: Called with a stage's name and the fraction that is done.
+
+    Returns:
+        The fit to all the data, and the fit without the held-out data. For poses they are the same.
     """
+
+    def started(capture: Capture, data: Sequence[Episode]) -> Calibration:
+        guess = hypothesis.guess._replace(capture=capture)
+        first = Calibration(hypothesis.drawing, guess, data, settled, adjust, actuator, sensors)
+        first.start(data if settled else before_held_out(data))
+        return first
+
     progress("finding the frame and gravity", 0.0)
-    hypothesis = Hypothesis(drawing, episodes, capture, settled, adjust)
+    driven = _driven(episodes, actuator, None if settled else _GUESS_STEP)
+    hypothesis = Hypothesis(drawing, driven, capture, settled, adjust)
     progress("calibrating the description", 0.1)
     try:
-        calibration, episodes = _started(hypothesis, episodes, settled, adjust)
+        calibration = started(hypothesis.guess.capture, episodes)
+        step, lag = calibration.resolution.step, calibration.capture.lag
+        delay = (float(np.median(np.concatenate([np.diff(e.times) for e in episodes]))) - step) / 2
+        if not settled and delay >= step / 4 and lag <= -delay / 2:
+            # Holding the inputs made the markers lead, so they are samples of a smooth signal.
+            episodes = [upsampled(episode, step) for episode in episodes]
+            capture = replace(hypothesis.guess.capture, lag=lag + delay, sampled_inputs=True)
+            calibration = started(capture, episodes)
         training = episodes if settled else before_held_out(episodes)
         progress("calibrating the description", 0.25)
         calibration.refine(training, 5, 4)
@@ -76,8 +122,8 @@ def calibrate(
     if learn:
         progress("trying a learnt force", 0.7)
         calibration.learn(training)
-    before = _model(calibration, settled)
-    errors = calibration.left_out() if settled else held_out_errors(before, episodes)
+    before = _result(calibration, episodes, settled)
+    errors = calibration.left_out() if settled else held_out_errors(before.model, before.episodes)
     if not settled:
         progress("calibrating on all the data", 0.8)
         calibration.refine(episodes, 3, effort=2.0)
@@ -90,54 +136,50 @@ def calibrate(
         "calibration": calibration.summary() if adjust else [],
         "notes": list(hypothesis.guess.notes),
     }
-    results = {"tip_covariance": second_moment(errors), "report": report}
-    model = replace(_model(calibration, settled), **results)  # type: ignore[arg-type]
-    return Calibrated(model, replace(before, **results), episodes)  # type: ignore[arg-type]
-
-
-def _started(
-    hypothesis: Hypothesis, episodes: Sequence[Episode], settled: bool, adjust: bool
-) -> tuple[Calibration, Sequence[Episode]]:
-    """Start a calibration. Interpolate the inputs, if holding them made the markers lead."""
-
-    def start(capture: Capture, data: Sequence[Episode]) -> Calibration:
-        guess = hypothesis.guess._replace(capture=capture)
-        calibration = Calibration(hypothesis.drawing, guess, data, settled, adjust)
-        calibration.start(data if settled else before_held_out(data))
-        return calibration
-
-    calibration = start(hypothesis.guess.capture, episodes)
-    step, lag = calibration.resolution.step, calibration.capture.lag
-    delay = (float(np.median(np.concatenate([np.diff(e.times) for e in episodes]))) - step) / 2
-    if settled or delay < step / 4 or lag > -delay / 2:
-        return calibration, episodes
-    episodes = [upsampled(episode, step) for episode in episodes]
-    capture = replace(hypothesis.guess.capture, lag=lag + delay, sampled_inputs=True)
-    return start(capture, episodes), episodes
+    final, before = (
+        each._replace(
+            model=replace(each.model, tip_covariance=second_moment(errors), report=report)
+        )
+        for each in (_result(calibration, episodes, settled), before)
+    )
+    return final, before
 
 
 def _check(hypothesis: Hypothesis, calibration: Calibration, episodes: Sequence[Episode]) -> None:
-    assert calibration.fit is not None
     markers = np.concatenate([episode.markers for episode in episodes])
     markers = markers[:, np.isfinite(markers[..., 0]).any(axis=0)]
-    error, spread = rms(calibration.fit.errors), rms(markers - np.nanmean(markers, axis=0))
+    error, spread = calibration.error, rms(markers - np.nanmean(markers, axis=0))
     if error > _POOR * spread:
         hypothesis.check_slips(f"the calibrated arm misses the markers by {1e3 * error:.3g} mm RMS")
     elif calibration.departure > _UNLIKELY:
         hypothesis.check_slips("the calibrated arm is far from its description")
 
 
-def _model(calibration: Calibration, settled: bool) -> BackboneModel:
-    arm, (shapes, step, substeps) = calibration.arm, calibration.resolution
-    return rod_model(
-        arm,
-        calibration.capture,
-        arm.input_range,
-        np.zeros((3, 3)),
-        {},
-        step,
-        shapes,
-        substeps=substeps,
-        learnt=calibration.learnt,
-        settled=settled,
+def _result(calibration: Calibration, episodes: Sequence[Episode], settled: bool) -> Calibrated:
+    setup, (shapes, step, substeps) = calibration.setup, calibration.resolution
+    arm = replace(setup.arm, markers=setup.markers if setup.arm.markers else ())
+    system = RodDynamics(arm, step, shapes, substeps, calibration.learnt)
+    model = BackboneModel(
+        system, step, arm, calibration.capture, arm.input_range, np.zeros((3, 3)), settled=settled
     )
+    driven = _driven(episodes, setup.actuator, None if settled else step)
+    recorded = np.percentile(np.vstack([episode.inputs for episode in episodes]), (0, 100), axis=0)
+    return Calibrated(model, driven, setup.actuator, setup.sensors, recorded)
+
+
+def _driven(
+    episodes: Sequence[Episode], actuator: Actuator | None, step: float | None
+) -> Sequence[Episode]:
+    """Return the episodes with the tendons' inputs, in steps (s); None for settled poses."""
+
+    def driven(episode: Episode) -> Episode:
+        times, inputs = episode.times, episode.inputs
+        if step:
+            count = int(np.ceil(episode.duration / step - 1e-6)) + 1
+            times, inputs = (
+                times[0] + step * np.arange(count),
+                grid_inputs(times, inputs, step, count),
+            )
+        return replace(episode, times=times, inputs=tendon_inputs(actuator, inputs, step))
+
+    return [driven(episode) for episode in episodes] if actuator else episodes

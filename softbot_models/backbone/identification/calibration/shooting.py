@@ -1,34 +1,73 @@
-"""The markers' errors in runs of the rod, and their Jacobian (multiple shooting)."""
+"""The sensors' errors in runs of the rod, and their Jacobians (multiple shooting)."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
-from softbot_models.backbone.identification.calibration.resolution import Resolution
-from softbot_models.backbone.identification.calibration.stretches import Stretch
-from softbot_models.backbone.identification.calibration.unknowns import Unknowns
-from softbot_models.common import Array
-from softbot_models.rod import Rod
+from softbot_models import differences
+from softbot_models.actuators import Actuator
+from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns
+from softbot_models.backbone.identification.learnt_force import LearntForce
+from softbot_models.backbone.identification.stretches import Stretch, sensor_errors
+from softbot_models.backbone.readout.strain import StrainReadout
+from softbot_models.common import Array, InputError
+from softbot_models.rod import Arm, Rod
 from softbot_models.rod.integrator import Integrator, Recording
 
-STARTS = 6  # values for a stretch: two modes' deflections and the first's rate, in two planes
-STAGES = 2
+_TIME_STEPS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002)
+_STEP_ANGLE = 0.32  # rad of the first mode in one step
+_SHAPES = (3, 4, 5, 6, 8)
+_CLOSE = 5e-4  # of the length
+_STARTS = 6  # values for a stretch: two modes' deflections and the first's rate, in two planes
+_STAGES = 2
 _SWING = 0.2  # rad, the spread of a start in the first mode
-_PROBE = 1e-5
+_SCALE = 10.0  # standard deviations, of which a finite difference takes its share
 _THREADS = min(4, os.cpu_count() or 1)
 
 
+class Resolution(NamedTuple):
+    """Of the rod's simulation."""
+
+    shapes: int
+    step: float  # s
+    substeps: int = 1
+
+
+def time_step_for(arm: Arm) -> float:
+    """Return a round step (s) of about a 25th of the first mode's period."""
+    rate = Rod(arm, shapes=4).lowest_rate
+    for step in _TIME_STEPS:
+        if rate * step <= _STEP_ANGLE:
+            return step
+    raise InputError(f"the arm's first mode, {rate / 2 / np.pi:.0f} Hz, is too fast for a soft arm")
+
+
+def shapes_for(arm: Arm, inputs: Array) -> int:
+    """Return the fewest shapes that give the tip at rest under rows of inputs, nearly as 8 do."""
+
+    def tips(shapes: int) -> Array:
+        rod = Rod(arm, shapes=shapes)
+        integrator, tip = Integrator(rod), rod.stations([arm.length])
+        rests = np.array([integrator.rest(row) for row in inputs[:: len(inputs) // 12 + 1]])
+        return tip.positions(rests[:, rod.layout.coordinates])[:, 0]
+
+    exact = tips(_SHAPES[-1])
+    for shapes in _SHAPES[len(Rod(arm, shapes=3).mesh.breaks) == 2 : -2]:
+        if np.median(np.linalg.norm(tips(shapes) - exact, axis=1)) < _CLOSE * arm.length:
+            return shapes
+    return _SHAPES[-2]
+
+
 class Shooting:
-    """Its values are the unknowns, the learnt force's weights, and then each stretch's start.
+    """Its values are the unknowns, and then each stretch's start.
 
     Args:
-        unknowns: Give the arm and the capture system.
+        unknowns: Give the arm, its actuator and its sensors.
         force: Gives the learnt force.
         stretches: What to simulate.
         resolution: Of the rod.
@@ -43,106 +82,122 @@ class Shooting:
         resolution: Resolution,
         settled: bool,
     ) -> None:
-        self._unknowns, self._force, self.stretches = unknowns, force, stretches
+        self._unknowns, self._force, self._stretches = unknowns, force, stretches
         self._step, self._substeps = None if settled else resolution.step, resolution.substeps
         self._rod = rod = Rod(unknowns.drawing, shapes=resolution.shapes)
-        self._stations = rod.stations(unknowns.capture(np.zeros(unknowns.size)).arc_lengths)
         swing = _SWING / np.sqrt(rod.length) * rod.modes()[1][:, :4].T * [[1], [1], [0.2], [0.2]]
-        self._starts = np.zeros((STARTS if self._step else 0, 2 * rod.size))
-        if self._step:
+        self._starts = np.zeros((0 if settled else _STARTS, 2 * rod.size))
+        if not settled:
             self._starts[:4, rod.layout.coordinates] = swing
             self._starts[4:, rod.layout.rates] = rod.lowest_rate * swing[:2]
-        #: The number of values that all the stretches share, and of all values.
-        self.shared = unknowns.size + force.size
-        self.size = self.shared + len(self._starts) * len(stretches)
-        self._kept: tuple[bytes, list[tuple[Recording, Recording]]] = b"", []
+        #: The number of values.
+        self.size = unknowns.size + len(self._starts) * len(stretches)
+        self._kept_tapes: tuple[bytes, list[tuple[Recording, Recording]]] = b"", []
+        self._kept_jacobians: tuple[bytes, list[Array]] = b"", []
 
-    def errors(self, values: Array) -> Array:
-        """Return the markers' errors (samples, markers, 3) in m; NaN for hidden ones."""
-        runs = [run.states for _, run in self._recorded(values)]
-        measured = np.concatenate([stretch.markers for stretch in self.stretches])
-        return self._markers(self._varied(values), runs, self._unknowns.capture(values)) - measured
+    def errors(self, values: Array) -> list[Array]:
+        """Return each sensor's errors, as ``sensor_errors`` does."""
+        setup, runs = self._setup(values), [run.states for _, run in self._recorded(values)]
+        return self._errors(setup, self._varied(setup), runs)
 
-    def jacobian(self, values: Array, free: Array) -> Array:
-        """Return d(errors)/d(values[free]): (samples, markers, 3, free values)."""
-        unknowns, tapes = self._unknowns, self._recorded(values)
-        rod, capture = self._varied(values), unknowns.capture(values)
-        runs = self._replayed(rod, values, tapes)
-        here, count = self._markers(rod, runs, capture), len(self._starts)
+    def jacobians(self, values: Array, free: Array) -> list[Array]:
+        """Return each sensor's d(errors)/d(values[free]). The starts are always free.
 
-        def derivative(moved: Array | int) -> Array:
-            varied = values.copy()
-            varied[moved] += _PROBE
-            if np.max(moved) < unknowns.size and not unknowns.physical[moved]:
-                return (self._markers(rod, runs, unknowns.capture(varied)) - here) / _PROBE
-            other = self._varied(varied)
-            moved_runs = self._replayed(other, varied, tapes)
-            return (self._markers(other, moved_runs, capture) - here) / _PROBE
+        The last answer is kept, since a descent starts where the one before it ended.
+        """
+        if self._kept_jacobians[0] != (key := values.tobytes() + free.tobytes()):
+            self._kept_jacobians = key, self._differenced(values, free)
+        return self._kept_jacobians[1]
 
+    def _differenced(self, values: Array, free: Array) -> list[Array]:
+        own, count, tapes = self._unknowns.size, len(self._stretches), self._recorded(values)
+        setup = self._setup(values)
+        rod, inputs = self._varied(setup), self._inputs(setup.actuator)
+        runs = self._replayed(rod, inputs, values, tapes)
+        shapes = [errors.shape for errors in self._errors(setup, rod, runs)]
         # A start moves only its own stretch, so one replay serves the same start of them all.
-        shared = np.flatnonzero(free[: self.shared])
-        starts = np.arange(self.shared, self.size).reshape(len(self.stretches), count).T
-        with ThreadPoolExecutor(_THREADS) as pool:
-            columns = np.stack(list(pool.map(derivative, [*shared, *starts])), axis=-1)
-        owners = np.repeat(range(len(self.stretches)), [len(s.times) for s in self.stretches])
-        own = [
-            columns[..., len(shared) :] * (owners == index)[:, None, None, None]
-            for index in range(len(self.stretches))
-        ]
-        return np.concatenate([columns[..., : len(shared)], *own], axis=-1)
+        starts = np.tile(np.eye(len(self._starts)), count)
+        moves = np.vstack([np.eye(self.size)[:own][free[:own]], np.pad(starts, ((0, 0), (own, 0)))])
 
-    def _varied(self, values: Array) -> Rod:
-        learnt = self._force.matrix(values[self._unknowns.size : self.shared])
-        return self._rod.varied(self._unknowns.arm(values), learnt)
+        def errors(move: Array) -> Array:
+            other, parts = self._setup(values + move), self._unknowns.parts[move[:own] != 0]
+            if other.arm == setup.arm and not (
+                move[own:].any() or {"actuator", "learnt"} & {*parts}
+            ):
+                return np.concatenate(self._errors(other, rod, runs), axis=None)
+            varied = self._varied(other)
+            driven = self._inputs(other.actuator) if "actuator" in parts else inputs
+            replayed = self._replayed(varied, driven, values + move, tapes)
+            return np.concatenate(self._errors(other, varied, replayed), axis=None)
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            flat = differences.jacobian(
+                lambda points: np.array(list(pool.map(errors, points @ moves))),
+                np.zeros(len(moves)),
+                _SCALE,
+            )
+        jacobians, ends = [], np.cumsum(np.prod(shapes, axis=1))
+        for index, (shape, rows) in enumerate(zip(shapes, np.split(flat, ends[:-1]), strict=True)):
+            shared, starts = np.split(rows.reshape(*shape, len(moves)), [free[:own].sum()], axis=-1)
+            owners = np.repeat(
+                range(count), [len(s.measured[index].times) for s in self._stretches]
+            )
+            each = (starts * (owners == owner)[:, None, None, None] for owner in range(count))
+            jacobians.append(np.concatenate([shared, *each], axis=-1))
+        return jacobians
+
+    def _setup(self, values: Array) -> Setup:
+        return self._unknowns.setup(values[: self._unknowns.size])
+
+    def _varied(self, setup: Setup) -> Rod:
+        return self._rod.varied(setup.arm, self._force.matrix(setup.learnt))
+
+    def _inputs(self, actuator: Actuator | None) -> list[Array]:
+        """Return the tendons' inputs in each stretch. The actuator runs once for each episode."""
+        histories = {id(stretch.history): stretch.history for stretch in self._stretches}
+        driven = {key: tendon_inputs(actuator, rows, self._step) for key, rows in histories.items()}
+        return [driven[id(stretch.history)][stretch.rows] for stretch in self._stretches]
 
     def _integrator(self, rod: Rod) -> Integrator:
-        return Integrator(rod, (self._step or 1.0) / self._substeps, STAGES, 1e-5)
+        return Integrator(rod, (self._step or 1.0) / self._substeps, _STAGES, 1e-5)
 
     def _started(self, rest: Array, values: Array, index: int) -> Array:
-        own = values[self.shared + index * len(self._starts) :][: len(self._starts)]
+        own = values[self._unknowns.size + index * len(self._starts) :][: len(self._starts)]
         return rest + np.pad(own @ self._starts, (0, len(rest) - self._starts.shape[1]))
 
     def _recorded(self, values: Array) -> list[tuple[Recording, Recording]]:
         """Return each stretch's rest and run. The last answer is kept."""
 
-        def record(index: int) -> tuple[Recording, Recording]:
-            integrator, stretch = self._integrator(rod), self.stretches[index]
-            rest = integrator.record_rest(stretch.inputs[0])
+        def record(index: int, inputs: Array) -> tuple[Recording, Recording]:
+            integrator = self._integrator(rod)
+            rest = integrator.record_rest(inputs[0])
             start = self._started(rest.states[-1], values, index)
-            return rest, integrator.record(start, stretch.inputs, self._step)
+            return rest, integrator.record(start, inputs, self._step)
 
-        if self._kept[0] != values.tobytes():
-            self._kept, rod = (b"", []), self._varied(values)
+        if self._kept_tapes[0] != values.tobytes():
+            self._kept_tapes, setup = (b"", []), self._setup(values)
+            rod, inputs = self._varied(setup), self._inputs(setup.actuator)
             with ThreadPoolExecutor(_THREADS) as pool:
-                self._kept = values.tobytes(), list(pool.map(record, range(len(self.stretches))))
-        return self._kept[1]
+                tapes = list(pool.map(record, range(len(inputs)), inputs))
+            self._kept_tapes = values.tobytes(), tapes
+        return self._kept_tapes[1]
 
     def _replayed(
-        self, rod: Rod, values: Array, tapes: list[tuple[Recording, Recording]]
+        self, rod: Rod, inputs: list[Array], values: Array, tapes: list[tuple[Recording, Recording]]
     ) -> list[Array]:
         integrator, runs = self._integrator(rod), []
-        for index, (stretch, (rest, run)) in enumerate(zip(self.stretches, tapes, strict=True)):
-            still = integrator.replay(rest, rest.states[0], stretch.inputs[:1])[-1]
-            runs.append(integrator.replay(run, self._started(still, values, index), stretch.inputs))
+        for index, (rows, (rest, run)) in enumerate(zip(inputs, tapes, strict=True)):
+            still = integrator.replay(rest, rest.states[0], rows[:1])[-1]
+            runs.append(integrator.replay(run, self._started(still, values, index), rows))
         return runs
 
-    def _markers(self, rod: Rod, runs: Sequence[Array], capture: Capture) -> Array:
-        pairs = zip(runs, self.stretches, strict=True)
-        samples = [self._sampled(run, stretch.times, capture.lag) for run, stretch in pairs]
-        q, inputs = map(np.vstack, zip(*samples, strict=True))
-        return capture.to_capture_frame(rod.points(self._stations, q, inputs, capture.offsets))
+    def _errors(self, setup: Setup, rod: Rod, runs: Sequence[Array]) -> list[Array]:
+        sensors, readout = self._unknowns.sensors(setup), StrainReadout(rod, rod.layout)
+        return sensor_errors(sensors, readout, self._stretches, runs, self._step)
 
-    def _sampled(self, states: Array, times: Array, lag: float) -> tuple[Array, Array]:
-        """Return coordinates, by cubic Hermite interpolation, and inputs at the markers' times."""
-        layout = self._rod.layout
-        q, rates, inputs = (
-            states[:, part] for part in (layout.coordinates, layout.rates, layout.inputs)
-        )
-        if not self._step:
-            return q[times + 1], inputs[times + 1]
-        places = np.clip((times - lag) / self._step, -1.0, len(q))
-        k = np.clip(places.astype(int), 0, len(q) - 2)
-        t = (places - k)[:, None]
-        slopes = self._step * t * (1 - t) * ((1 - t) * rates[k] - t * rates[k + 1])
-        between = q[k] + t * t * (3 - 2 * t) * (q[k + 1] - q[k]) + slopes
-        return between, inputs[k] + t * (inputs[k + 1] - inputs[k])
+
+def tendon_inputs(actuator: Actuator | None, inputs: Array, step: float | None) -> Array:
+    """Return what the tendons get for rows of inputs that each last a step (s); None for poses."""
+    if actuator is None:
+        return inputs
+    return actuator.response(inputs, step) if step else actuator.steady_outputs(inputs)

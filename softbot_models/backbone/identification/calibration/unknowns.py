@@ -1,253 +1,232 @@
-"""What calibration may change, as values that are each about 1 for a plausible error."""
+"""All that a calibration may change, as one vector of values with a standard normal prior."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from softbot_models import differences
+from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
-from softbot_models.common import Array
-from softbot_models.rod import Arm, Rod
-from softbot_models.rod.parts import BOUNDS, Marker, Section, Tendon
+from softbot_models.backbone.identification.calibration.arm_parameters import (
+    arm_parameters,
+    changed_arm,
+    starting_arm,
+    stated,
+)
+from softbot_models.backbone.sensors import Markers, Sensor
+from softbot_models.common import Array, InputError
+from softbot_models.parameters import Parameter, components, value_at, with_values
+from softbot_models.rod import Arm, Marker
 
-#: The standard deviation of each group's prior. Without a comment it is that of a logarithm.
-SPREADS = {
-    "stiffness": 0.3,
-    "twist": 0.25,  # beside the stiffness
-    "mass": 0.05,
-    "taper": 0.12,
-    "curvature": 0.1,  # rad over a section
-    "damping": 0.8,
-    "drag": 0.8,
-    "payload": 0.15,  # of the arm's mass and payload
-    "friction": 0.15,  # the coefficient itself
-    "compression": 0.5,  # the share itself
-    "gravity": 0.15,  # rad
-    "hole_offset": 0.08,
-    "hole_angle": 5.0,  # degrees
-    "end_offset": 0.15,  # of the offset at the base
-    "tendon_stiffness": 0.8,
-    "pull_offset": 0.15,  # of the hole's offset
-    "marker_offset": 0.02,  # of the length
-    "turn": 0.3,  # rad, of the capture frame
-    "shift": 0.2,  # of the length
-    "lag": 0.05,  # s
-}
-FIRST_FRICTION = 0.06  # where the search starts, if the drawing gives none
-_FIRST_COMPRESSION = 0.3
-LEAST_FRICTION = 0.002
-_UNKNOWN_GRAVITY = 6.0  # m/s^2 on each axis, if the drawing gives none
-_VISIBLE_STRAIN = 0.002
-_LIMIT = 12.0  # standard deviations, beyond which a logarithm has no effect
+_FIXED = 0.5  # of the prior's standard deviation, below which the data has fixed a value
+
+
+@dataclass(frozen=True)
+class CaptureFrame:
+    """The frame and the clock of a ``Capture``, as numbers that can be fitted."""
+
+    turn: tuple[float, ...] = (0.0, 0.0, 0.0)  # rad, the base frame's rotation vector in it
+    shift: tuple[float, ...] = (0.0, 0.0, 0.0)  # m, the base's place in it
+    lag: float = 0.0  # s
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """An arm with what drives it and what sees it.
+
+    A path starts with the name of one of these fields, or else is one of the arm file.
+    """
+
+    arm: Arm
+    markers: tuple[Marker, ...]  # those of the recording, which stand for the arm's own
+    capture: CaptureFrame
+    actuator: Actuator | None
+    sensors: tuple[Sensor, ...]
+    learnt: Array  # the weights of a learnt force
+
+    def value(self, path: str) -> Any:
+        """Return what a path leads to."""
+        return value_at(self.arm if _part(path) == "arm" else self, path)
+
+    def parameters(self) -> Iterator[Parameter]:
+        """Yield the parameters of all but the arm."""
+        parts: dict[str, Any] = {"actuator": self.actuator} if self.actuator else {}
+        parts.update({f"sensors[{index}]": sensor for index, sensor in enumerate(self.sensors)})
+        for prefix, part in parts.items():
+            for own in part.parameters():  # groups of one name in two parts are two groups
+                yield replace(own.below(prefix), optional=own.optional and prefix + own.optional)
+        length = self.arm.length
+        yield from components("capture.turn", 3, 0.3, "rad", "capture frame")
+        yield from components("capture.shift", 3, 0.2 * length, "m", "capture frame")
+        yield Parameter("capture.lag", 0.05, optional="lag", unit="s")
+        for index in range(len(self.markers)):
+            yield from components(f"markers[{index}].offset", 3, 0.02 * length, "m", "offsets")
+        yield from components("learnt", len(self.learnt), 1.0, "")
+
+    def turned(self, angle: float) -> Setup:
+        """Return a setup with the same markers, whose base frame is turned about z (rad)."""
+        turn, arm = Rotation.from_rotvec([0, 0, angle]), self.arm
+        values: dict[str, Any] = {"arm.gravity": turn.apply(arm.gravity)}
+        for index, section in enumerate(arm.sections):
+            bend = turn.apply([*section.rest_curvature, 0.0])[:2]
+            values[f"arm.sections[{index}].rest_curvature"] = bend
+        for index, tendon in enumerate(arm.tendons):
+            values[f"arm.tendons[{index}].angle_deg"] = tendon.angle_deg + np.degrees(angle)
+        for index, marker in enumerate(self.markers):
+            values[f"markers[{index}].offset"] = turn.apply(marker.offset)
+        frame = Rotation.from_rotvec(self.capture.turn) * turn.inv()
+        return with_values(self, {**values, "capture.turn": tuple(frame.as_rotvec())})
 
 
 class Unknowns:
-    """All zeros is the first guess, and the prior is a standard normal distribution around it.
+    """Each value is a parameter's change from the first guess, in standard deviations of its prior.
 
     Args:
         drawing: The arm as it was described.
         guess: The drawing with the first guess of its stiffness and gravity.
-        capture: The first guess of the capture system.
+        markers: With the first guess of the capture system.
+        actuator: As it was described.
+        sensors: Those beside the markers, as they were described.
+        weights: The number of a learnt force's weights.
     """
 
-    def __init__(self, drawing: Arm, guess: Arm, capture: Capture) -> None:
-        self.drawing, self._capture = drawing, capture
-        # No real arm is undamped, and a logarithm cannot leave zero.
-        rate = Rod(guess, shapes=3).modes()[0][0]
-        mean_stiffness = guess.profile(guess.even_arc_lengths(20)).bending_stiffness.mean()
-        self._guess = replace(
-            guess,
-            damping=guess.damping or 0.04 * mean_stiffness / rate,
-            drag=guess.drag or 0.02 * guess.mass / guess.length**2,
-            friction=guess.friction or FIRST_FRICTION,
-            compression=guess.compression or _FIRST_COMPRESSION * _may_compress(guess),
+    def __init__(
+        self,
+        drawing: Arm,
+        guess: Arm,
+        markers: Markers,
+        actuator: Actuator | None = None,
+        sensors: Sequence[Sensor] = (),
+        weights: int = 0,
+    ) -> None:
+        self.drawing, self._markers, capture = drawing, markers, markers.capture
+        rotation, shift = capture.capture_from_base[:3, :3], capture.capture_from_base[:3, 3]
+        frame = CaptureFrame(
+            tuple(Rotation.from_matrix(rotation).as_rotvec()), tuple(shift), capture.lag
         )
-        sections, tendons = len(guess.sections), len(guess.tendons)
-        counts = dict.fromkeys(SPREADS, 1)
-        counts.update(dict.fromkeys(("stiffness", "twist", "mass", "taper", "damping"), sections))
-        counts.update(dict.fromkeys(("hole_offset", "hole_angle", "end_offset"), tendons))
-        counts.update(tendon_stiffness=tendons, pull_offset=tendons, curvature=2 * sections)
-        counts.update(gravity=3, turn=3, shift=3, marker_offset=capture.offsets.size)
-        #: The group (size,) of each value.
-        self.groups = np.repeat(list(counts), list(counts.values()))
-        self.size = len(self.groups)
-        self._rows = {name: np.flatnonzero(self.groups == name) for name in counts}
-        #: Which values (size,) change the arm, and not only how it is seen.
-        self.physical = ~self.among("marker_offset", "turn", "shift", "lag")
-        #: Which values (size,) mean anything for this arm.
-        self.applies = ~self.among("pull_offset") | guess.motor_driven
-        self.applies[self._rows["compression"]] = _may_compress(guess)
-        self.applies[self._rows["taper"]] = [s.end_radius is not None for s in guess.sections]
-        self.applies[self._rows["end_offset"]] = [t.end_offset is not None for t in guess.tendons]
-        self.applies[self._rows["gravity"][-1]] = not any(guess.gravity)
+        places = tuple(map(Marker, capture.arc_lengths, capture.offsets))
+        self._start = start = Setup(
+            starting_arm(guess), places, frame, actuator, tuple(sensors), np.zeros(weights)
+        )
+        self.parameters = [*arm_parameters(start.arm, drawing), *start.parameters()]
+        self.size = len(self.parameters)
+        #: The part of the setup that each value (size,) belongs to.
+        self.parts = np.array([_part(parameter.path) for parameter in self.parameters])
+        #: Which values (size,) describe the arm and its drive, and not how it is seen.
+        self.physical = np.isin(self.parts, ("arm", "actuator"))
+        self._first = [start.value(parameter.path) for parameter in self.parameters]
+        for parameter, value in zip(self.parameters, self._first, strict=True):
+            if not parameter.spread > 0 or (parameter.logarithmic and value < 0):
+                raise InputError(
+                    f"cannot fit {parameter.path}: its spread must be above 0, and a logarithmic"
+                    " parameter's value must not be negative"
+                )
+        plain = replace(start.arm, friction=drawing.friction, compression=drawing.compression)
+        self._nominal = replace(start, arm=plain, capture=CaptureFrame())
+        #: The values (size,) of the first guess with the drawing's friction, and no frame or lag.
+        self.nominal = self.moved(np.zeros(self.size), start, self._nominal)
+        #: The least values (size,).
+        self.lower_bounds = np.array(
+            [
+                parameter.deviations(value, parameter.least)
+                for parameter, value in zip(self.parameters, self._first, strict=True)
+            ]
+        )
 
-    def among(self, *groups: str) -> Array:
-        """Return which values (size,) belong to these groups."""
-        return np.isin(self.groups, groups)
+    def among(self, *paths: str) -> Array:
+        """Return which values (size,) are at or below these paths. ``[]`` stands for any index."""
+        escaped = (re.escape(path).replace(r"\[\]", r"\[\d+\]") for path in paths)
+        pattern = re.compile(rf"({'|'.join(escaped)})([.\[]|$)")
+        return np.array([bool(pattern.match(parameter.path)) for parameter in self.parameters])
 
-    def lower_bounds(self) -> Array:
-        """Return the least values (size,). Only friction and compression have one."""
-        least = np.full(self.size, -np.inf)
-        for name, bound in (("friction", LEAST_FRICTION / 2), ("compression", 0.0)):
-            least[self._rows[name]] = (bound - getattr(self._guess, name)) / SPREADS[name]
-        return least
+    def optional_groups(self) -> list[Array]:
+        """Return a mask (size,) for each optional group: the markers' first, the arm's last."""
+        names = np.array([parameter.optional for parameter in self.parameters])
+        return [names == name for name in dict.fromkeys(names[::-1]) if name]
 
-    def nominal(self) -> Array:
-        """Return the first guess's values (size,) with the drawing's friction and no frame."""
-        values, capture = np.zeros(self.size), self._capture
-        frame = capture.capture_from_base
-        undone = {
-            "friction": self.drawing.friction - self._guess.friction,
-            "compression": self.drawing.compression - self._guess.compression,
-            "turn": -Rotation.from_matrix(frame[:3, :3]).as_rotvec(),
-            "shift": -frame[:3, 3] / self.drawing.length,
-            "lag": -capture.lag,
-        }
-        for name, change in undone.items():
-            values[self._rows[name]] = change / SPREADS[name]
-        return values
+    def setup(self, values: Array) -> Setup:
+        """Return the setup for values (size,)."""
+        start, changes = self._start, dict[str, float]()
+        for index in np.flatnonzero(values):
+            parameter, value = self.parameters[index], float(values[index])
+            for path in (parameter.path, *parameter.along):
+                changes[path] = parameter.moved(changes.get(path, start.value(path)), value)
+            if value == self.nominal[index]:  # exactly, so that no friction or frame is left
+                changes[parameter.path] = self._nominal.value(parameter.path)
+        of_arm = {path: changes.pop(path) for path in list(changes) if _part(path) == "arm"}
+        return with_values(start, {**changes, "arm": changed_arm(start.arm, self.drawing, of_arm)})
 
-    def turned(self, values: Array, angle: float) -> Array:
-        """Return values (size,) for the same markers, with the base frame turned about its axis.
+    def capture(self, setup: Setup) -> Capture:
+        """Return a setup's capture system."""
+        frame = np.eye(4)
+        frame[:3, :3] = Rotation.from_rotvec(setup.capture.turn).as_matrix()
+        frame[:3, 3] = setup.capture.shift
+        offsets = np.array([marker.offset for marker in setup.markers])
+        first = self._markers.capture
+        return replace(first, offsets=offsets, capture_from_base=frame, lag=setup.capture.lag)
 
-        Args:
-            values: (size,).
-            angle: In rad, by which the holes, the rest curvature, the markers and gravity turn.
-        """
-        turn, arm, guess = Rotation.from_rotvec([0, 0, angle]), self.arm(values), self._guess
-        capture, first = self.capture(values), self._capture
-        bends = turn.apply([(*section.rest_curvature, 0.0) for section in arm.sections])[:, :2]
-        frames = Rotation.from_matrix([each.capture_from_base[:3, :3] for each in (capture, first)])
-        changes = {
-            "hole_angle": values[self._rows["hole_angle"]] * SPREADS["hole_angle"]
-            + np.degrees(angle),
-            "curvature": [
-                (bend - section.rest_curvature) * section.length
-                for bend, section in zip(bends, guess.sections, strict=True)
-            ],
-            "marker_offset": (turn.apply(capture.offsets) - first.offsets) / self.drawing.length,
-            "turn": (frames[0] * turn.inv()).as_rotvec() - frames[1].as_rotvec(),
-            "gravity": SPREADS["gravity"] * self._gravity_values(turn.apply(arm.gravity)),
-        }
+    def sensors(self, setup: Setup) -> list[Sensor]:
+        """Return a setup's markers as a sensor, and then its others."""
+        return [replace(self._markers, capture=self.capture(setup)), *setup.sensors]
+
+    def moved(self, values: Array, setup: Setup, other: Setup) -> Array:
+        """Return the values (size,) of another setup, given those of one that it was made from."""
         result = values.copy()
-        for name, change in changes.items():
-            result[self._rows[name]] = np.ravel(change) / SPREADS[name]
+        for index, parameter in enumerate(self.parameters):
+            whole = re.sub(r"\[\d+\]$", "", parameter.path)  # gravity is scaled as one vector
+            if not np.array_equal(other.value(whole), setup.value(whole)):
+                value = other.value(parameter.path)
+                result[index] = parameter.deviations(self._first[index], value)
         return result
 
-    def arm(self, values: Array) -> Arm:
-        """Return the arm for values (size,). A payload below zero means a lighter backbone."""
-        guess = self._guess
-        change = {name: values[rows] * SPREADS[name] for name, rows in self._rows.items()}
-        factor = {
-            name: np.exp(np.clip(values[rows], -_LIMIT, _LIMIT) * SPREADS[name])
-            for name, rows in self._rows.items()
-            if name != "hole_angle"
-        }
-        payload = guess.payload + change["payload"][0] * (guess.mass + guess.payload)
-        factor["mass"] *= np.exp(4 * min(payload, 0.0) / guess.mass)
-        friction = guess.friction + change["friction"][0]
-        single = len(guess.sections) == 1 and guess.sections[0].damping is None
-        capture = self.capture(values)
-        return Arm.of_sections(
-            [self._section(i, factor, change, single) for i in range(len(guess.sections))],
-            self._gravity(values[self._rows["gravity"]]),
-            [self._tendon(i, factor, change, friction > 1e-9) for i in range(len(guess.tendons))],
-            damping=guess.damping * factor["damping"][0],
-            drag=guess.drag * factor["drag"][0],
-            payload=max(payload, 0.0),
-            drive=guess.drive,
-            compression=max(float(_cleared(guess.compression + change["compression"])[0]), 0.0),
-            friction=min(friction, BOUNDS["friction"][1]) if friction > 1e-9 else 0.0,
-            markers=tuple(
-                map(Marker, capture.arc_lengths, capture.offsets) if guess.markers else ()
-            ),
+    def summary(self, values: Array, covariance: Array) -> list[dict[str, Any]]:
+        """Return, as plain data, each parameter beside the drawing's, with its standard deviation.
+
+        Args:
+            values: (size,), the result.
+            covariance: (size, size), of the result.
+        """
+        shown = self.parts != "learnt"
+        parameters = [self.parameters[index] for index in np.flatnonzero(shown)]
+
+        def numbers(setup: Setup) -> list[float]:
+            return [float(setup.value(parameter.path) or 0) for parameter in parameters]
+
+        def at(points: Array) -> Array:
+            return np.array([numbers(self.setup(values + point)) for point in points @ moves])
+
+        moves = np.eye(self.size)[shown]
+        jacobian = differences.jacobian(at, np.zeros(len(moves)))
+        variances = (jacobian @ covariance[np.ix_(shown, shown)] * jacobian).sum(axis=1)
+        columns = (
+            numbers(replace(self._nominal, arm=stated(self.drawing))),
+            numbers(self.setup(values)),
+            np.sqrt(np.abs(variances)).tolist(),
+            np.linalg.norm(jacobian, axis=1).tolist(),
         )
-
-    def capture(self, values: Array) -> Capture:
-        """Return the capture system for values (size,)."""
-        first, length = self._capture, self.drawing.length
-        offsets, turn, shift, lag = (
-            values[self._rows[name]] * SPREADS[name]
-            for name in ("marker_offset", "turn", "shift", "lag")
-        )
-        turn += Rotation.from_matrix(first.capture_from_base[:3, :3]).as_rotvec()
-        frame = np.eye(4)
-        frame[:3, :3] = Rotation.from_rotvec(_cleared(turn)).as_matrix()
-        frame[:3, 3] = _cleared(first.capture_from_base[:3, 3] + shift * length)
-        return replace(
-            first,
-            offsets=first.offsets + offsets.reshape(-1, 3) * length,
-            capture_from_base=frame,
-            lag=float(_cleared(first.lag + lag)[0]),
-        )
-
-    def _section(
-        self, index: int, factor: dict[str, Array], change: dict[str, Array], single: bool
-    ) -> Section:
-        section, stiffness = self._guess.sections[index], factor["stiffness"][index]
-        damping = self._guess.damping if section.damping is None else section.damping
-        bend = change["curvature"].reshape(-1, 2)[index] / section.length
-        end = section.end_radius
-        return replace(
-            section,
-            youngs_modulus=section.youngs_modulus * stiffness,
-            shear_modulus=section.shear_modulus * stiffness * factor["twist"][index],
-            mass=section.mass * factor["mass"][index],
-            end_radius=end and end + (end - section.inner_radius) * (factor["taper"][index] - 1),
-            rest_curvature=tuple(section.rest_curvature + bend),
-            damping=None if single else damping * factor["damping"][index],
-        )
-
-    def _tendon(
-        self, index: int, factor: dict[str, Array], change: dict[str, Array], rubs: bool
-    ) -> Tendon:
-        guess = self._guess
-        tendon, wider = guess.tendons[index], factor["hole_offset"][index]
-        stiffness, end = tendon.stiffness, tendon.end_offset
-        if rubs or guess.motor_driven:  # else a tendon's stretch has no effect
-            stiffness = guess.tendon_stiffnesses[index] * factor["tendon_stiffness"][index]
-        if end is not None:
-            end = abs(end * wider + change["end_offset"][index] * tendon.offset)
-        return replace(
-            tendon,
-            offset=tendon.offset * wider,
-            angle_deg=tendon.angle_deg + change["hole_angle"][index],
-            end_offset=end,
-            stiffness=stiffness,
-            pull_offset=tendon.pull_offset + change["pull_offset"][index] * tendon.offset,
-        )
-
-    def _gravity(self, values: Array) -> tuple[float, ...]:
-        """Tilt the guess, or find all three components if the drawing gives no gravity."""
-        gravity = np.array(self._guess.gravity)
-        if not gravity.any():
-            return tuple(_UNKNOWN_GRAVITY * values)
-        if not values.any():
-            return self._guess.gravity
-        across = np.linalg.svd(gravity[None])[2][1:]
-        return tuple(Rotation.from_rotvec(SPREADS["gravity"] * values[:2] @ across).apply(gravity))
-
-    def _gravity_values(self, gravity: Array) -> Array:
-        """The inverse of ``_gravity``."""
-        guess = np.array(self._guess.gravity)
-        if not guess.any():
-            return gravity / _UNKNOWN_GRAVITY
-        axis = np.cross(guess, gravity)
-        sine = max(float(np.linalg.norm(axis)), 1e-300)
-        tilt = axis / sine * np.arctan2(sine, guess @ gravity)
-        return np.append(np.linalg.svd(guess[None])[2][1:] @ tilt / SPREADS["gravity"], 0.0)
+        return [
+            {
+                "name": parameter.path,
+                "unit": parameter.unit,
+                "drawing": drawn,
+                "value": value,
+                "std": deviation,
+                "fixed_by_data": deviation < _FIXED * prior,
+            }
+            for parameter, drawn, value, deviation, prior in zip(parameters, *columns, strict=True)
+            if prior > 1e-6 * abs(value)  # else it has no effect on this arm
+        ]
 
 
-def _may_compress(arm: Arm) -> bool:
-    """Return whether the tendons at their greatest tensions could shorten the backbone visibly."""
-    places = arm.even_arc_lengths(20)
-    loads = (arm.tendon_ends > places[:, None] - arm.length / 40) @ arm.max_tensions
-    strain = np.mean(loads / arm.profile(places).axial_stiffness)
-    return not arm.motor_driven and bool(strain > _VISIBLE_STRAIN)
+_PARTS = {entry.name for entry in fields(Setup)}
 
 
-def _cleared(values: Array) -> Array:
-    """Return zero for what is left by rounding when a guess is undone."""
-    return np.where(np.abs(values) < 1e-12, 0.0, values)
+def _part(path: str) -> str:
+    first = path.partition(".")[0].partition("[")[0]
+    return first if first in _PARTS else "arm"

@@ -10,12 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.first_guess.placement import (
-    best_frame,
-    moved,
-    typical_distance,
-)
 from softbot_models.backbone.identification.first_guess.poses import Poses
+from softbot_models.backbone.identification.registration import best_frame, moved, typical_distance
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.integrator import Integrator

@@ -7,12 +7,12 @@ from itertools import product
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from softbot_models.backbone.identification.first_guess.placement import moved, typical_distance
 from softbot_models.backbone.identification.first_guess.poses import Poses
 from softbot_models.backbone.identification.first_guess.static_arm import StaticArm, Trial
+from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
+from softbot_models.backbone.identification.registration import moved, typical_distance
 from softbot_models.common import Array
 
 _STIFFNESSES = (1.0, 0.7, 1.4, 0.5, 2.0, 0.3, 3.3)
@@ -21,7 +21,7 @@ _LEAST_NOISE = 1e-3  # of the length; the coarse rod is no better
 _MAX_INDEPENDENT = 80  # errors. Those of a model are alike from pose to pose.
 _OUTLIER = 3.0  # typical distances, the scale of the Cauchy loss
 _EVALUATIONS = 8
-_PROBE = 1e-4
+_SCALE = 100.0  # of the finite differences
 # The unknowns: log stiffness, a turn of gravity, a turn and a shift of the frame, and the faults.
 _GRAVITY, _TURN, _SHIFT, _FAULTS = slice(1, 3), slice(3, 6), slice(6, 9), slice(9, None)
 
@@ -87,44 +87,36 @@ class StaticFit:
         """Return the trial, its chi^2, and the mean error (m) that the faults leave."""
         arm, measured = self._arm, self._poses.markers[self._seen]
         length, limit = arm.drawing.length, np.log(_MAX_FACTOR)
-        spread = 0.2 if arm.drawing.motor_driven else 0.7  # of log stiffness
         across = null_space(start.gravity[None])[:, :2]
-        free = np.ones(_FAULTS.start + self._faults.shape[-1], dtype=bool)
+        values = np.zeros(_FAULTS.start + self._faults.shape[-1])
+        free, spreads = np.ones(len(values), dtype=bool), np.full(len(values), np.inf)
+        values[0], spreads[0] = np.log(start.stiffness), 0.2 if arm.drawing.motor_driven else 0.7
         free[_GRAVITY] = free_gravity and start.gravity.any()
         free[_TURN] = free[_SHIFT] = free_frame
+        spreads[_FAULTS] = 1.0
 
         @cache
-        def shapes(log_factor: float, *turn: float) -> tuple[float, Array, Array]:
-            stiffness = float(np.exp(np.clip(np.log(start.stiffness) + log_factor, -limit, limit)))
+        def shapes(log_stiffness: float, *turn: float) -> tuple[float, Array, Array]:
+            stiffness = float(np.exp(np.clip(log_stiffness, -limit, limit)))
             gravity = Rotation.from_rotvec(across @ turn).as_matrix() @ start.gravity
             return stiffness, gravity, arm.markers(self._poses.inputs, stiffness, gravity)
 
-        def unpack(x: Array) -> tuple[float, Array, Array, Array, Array, Array]:
-            values, motion = np.zeros(len(free)), np.eye(4)
-            values[free] = x
+        def frame(values: Array) -> Array:
+            motion = np.eye(4)
             motion[:3, :3] = Rotation.from_rotvec(values[_TURN]).as_matrix()
             motion[:3, 3] = length * values[_SHIFT]
-            stiffness, gravity, nominal = shapes(*values[: _GRAVITY.stop])
-            frame, faults = start.frame @ motion, values[_FAULTS]
-            errors = moved(frame, nominal[self._seen] + self._faults @ faults) - measured
-            return stiffness, gravity, frame, nominal, faults, np.nan_to_num(errors, nan=length)
+            return start.frame @ motion
 
-        def residuals(x: Array) -> Array:
-            stiffness, *_, faults, errors = unpack(x)
-            squares = (errors**2).sum(axis=1) / (_OUTLIER * self.noise) ** 2 + 1e-12
-            weights = self._weight / self.noise * np.sqrt(np.log1p(squares) / squares)
-            return np.r_[(errors * weights[:, None]).ravel(), faults, np.log(stiffness) / spread]
+        def errors(values: Array) -> Array:
+            nominal = shapes(*values[: _GRAVITY.stop])[2][self._seen]
+            markers = moved(frame(values), nominal + self._faults @ values[_FAULTS])
+            return np.nan_to_num(markers - measured, nan=length)[:, None]
 
-        def jacobian(x: Array) -> Array:
-            probed = np.array([residuals(x + step) for step in _PROBE * np.eye(len(x))])
-            return (probed - residuals(x)).T / _PROBE
-
-        scales = np.where(np.arange(len(free)) < _FAULTS.start, 0.3, 5.0)[free]
-        result = least_squares(
-            residuals, 0 * scales, jacobian, x_scale=scales, ftol=3e-3, max_nfev=_EVALUATIONS
-        )
-        stiffness, gravity, frame, nominal, _, errors = unpack(result.x)
-        error = typical_distance(moved(frame, nominal), self._poses.markers)
-        distances = np.linalg.norm(errors, axis=1)
-        noise = np.minimum(distances, np.percentile(distances, 85)).mean()
-        return Trial(stiffness, gravity, frame, error), 2 * result.cost, float(noise)
+        noise = Noise(_OUTLIER * self.noise, self.noise / self._weight)
+        fit = Fit(Problem.differenced(errors, _SCALE), values, free, spreads, [noise])
+        fit = fit.minimised(_EVALUATIONS)
+        stiffness, gravity, nominal = shapes(*fit.values[: _GRAVITY.stop])
+        error = typical_distance(moved(frame(fit.values), nominal), self._poses.markers)
+        distances = np.linalg.norm(fit.errors[0], axis=-1)
+        left = float(np.minimum(distances, np.percentile(distances, 85)).mean())
+        return Trial(stiffness, gravity, frame(fit.values), error), fit.chi_square, left

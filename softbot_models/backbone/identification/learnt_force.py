@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 import scipy.linalg
 
+from softbot_models.backbone.identification.least_squares import Fit
 from softbot_models.common import Array
 from softbot_models.rod import Rod
 
 _BEND = 0.1  # rad by which a weight of 1 bends the arm, when its feature is 1
 _MOST_PAIRS = 4
+_SPREADS = (1e-6, 0.01, 0.03, 0.1, 0.3, 1.0)  # of the weights' prior; the first stands for no force
 
 
 class LearntForce:
@@ -44,3 +46,18 @@ class LearntForce:
         if not weights.any():
             return None
         return self._forces @ weights.reshape(self._forces.shape[1], -1) @ self._features
+
+
+def cross_validate(fit: Fit, weights: Array) -> tuple[float, float]:
+    """Return the narrowest prior of the weights that predicts left-out samples about best.
+
+    Args:
+        fit: Of any simulation with the force, in which the weights are free.
+        weights: Which of the fit's values (size,) they are.
+
+    Returns:
+        The prior's standard deviation, and the least error as a share of that without the force.
+    """
+    priors = [np.where(weights, spread, fit.spreads) for spread in _SPREADS]
+    scores = np.array([fit.weighed(errors).std() for errors in fit.left_out(priors)])
+    return _SPREADS[np.argmax(scores <= 1.02 * scores.min())], float(scores.min() / scores[0])

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from softbot_models.common import Array
 
 _KEPT = 0.85  # of each marker's distances; the rest may be outliers
-_REWEIGHTINGS = 3
 
 
 def moved(transform: Array, points: Array) -> Array:
@@ -30,15 +29,18 @@ def typical_distance(predicted: Array, measured: Array) -> float:
     return float(least.mean()) if len(least) and np.isfinite(least).all() else np.inf
 
 
-def best_frame(predicted: Array, measured: Array) -> Array:
-    """Return the motion (4, 4) that takes predicted markers (..., 3) nearest to the measured."""
+def best_frame(predicted: Array, measured: Array, rounds: int = 3) -> Array:
+    """Return the motion (4, 4) that takes predicted markers (..., 3) nearest to the measured.
+
+    It is found by so many rounds of reweighted least squares.
+    """
     both = np.isfinite(predicted[..., 0] + measured[..., 0])
     points, targets, transform = predicted[both], measured[both], np.eye(4)
     if len(points) < 3:
         return transform
     # Before any frame is known, an outlier is a point far from all the others.
     distances = np.linalg.norm(targets - np.median(targets, axis=0), axis=1)
-    for _ in range(_REWEIGHTINGS):
+    for _ in range(rounds):
         weights = 1 / (1 + (distances / (3 * np.median(distances) + 1e-12)) ** 2) ** 2
         centre, goal = weights @ points / weights.sum(), weights @ targets / weights.sum()
         with warnings.catch_warnings():  # about points on one line, where any best turn will do

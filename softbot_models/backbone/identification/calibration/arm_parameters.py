@@ -1,0 +1,123 @@
+"""What a calibration may change in an arm's description, by the paths of the arm file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from softbot_models.parameters import Parameter, components, with_values
+from softbot_models.rod import Arm, Rod
+from softbot_models.rod.parts import BOUNDS
+
+LEAST_FRICTION = 0.002  # less counts as none
+_FIRST_FRICTION = 0.06  # where the search starts, if the drawing gives none
+_FIRST_COMPRESSION = 0.3
+_UNKNOWN_GRAVITY = 6.0  # m/s^2 on each axis, if the drawing gives none
+_VISIBLE_STRAIN = 0.002
+
+
+def arm_parameters(start: Arm, drawing: Arm) -> Iterator[Parameter]:
+    """Yield the parameters, with priors for a built arm's usual departures from its drawing.
+
+    If they were always fitted, the optional ones would soak up noise and forces that the rod lacks.
+
+    Args:
+        start: From ``starting_arm``.
+        drawing: The arm as it was described.
+    """
+    for index, section in enumerate(start.sections):
+        own = [
+            Parameter("youngs_modulus", 0.3, True, unit="Pa", along=("shear_modulus",)),
+            Parameter("shear_modulus", 0.25, True, unit="Pa"),
+            Parameter("mass", 0.05, True, unit="kg"),
+            *components("rest_curvature", 2, 0.1 / section.length, "rad/m"),
+        ]
+        if section.end_radius is not None:
+            wall = 1 - section.inner_radius / section.end_radius
+            own.append(Parameter("end_radius", 0.12 * wall, True, unit="m"))
+        if section.damping is not None:
+            own.append(Parameter("damping", 0.8, True, unit="N m^2 s"))
+        yield from (parameter.below(f"sections[{index}]") for parameter in own)
+    if start.sections[0].damping is None:
+        yield Parameter("damping", 0.8, True, unit="N m^2 s")
+    yield Parameter("drag", 0.8, True, unit="kg/m^2")
+    yield Parameter("payload", 0.15 * (start.mass + start.payload), unit="kg")
+    tilt = 0.15 * math.hypot(*start.gravity) or _UNKNOWN_GRAVITY
+    yield from components(
+        "gravity", 3, tilt, "m/s^2", "gravity" * (start.gravity == drawing.gravity)
+    )
+    optional = "" if drawing.friction else "friction"
+    yield Parameter("friction", 0.15, least=LEAST_FRICTION / 2, optional=optional)
+    if _may_compress(start):
+        yield Parameter("compression", 0.5, least=0.0, optional="compression")
+    for index, tendon in enumerate(start.tendons):
+        converges = tendon.end_offset is not None
+        own = [
+            Parameter("offset", 0.08, True, unit="m", along=("end_offset",) * converges),
+            Parameter("angle_deg", 5.0, unit="deg"),
+            Parameter("stiffness", 0.8, True, unit="N/m"),
+        ]
+        if converges and tendon.offset:
+            own.append(Parameter("end_offset", 0.15 * tendon.offset, least=0.0, unit="m"))
+        if start.motor_driven and tendon.offset:
+            own.append(Parameter("pull_offset", 0.15 * tendon.offset, unit="m"))
+        yield from (parameter.below(f"tendons[{index}]") for parameter in own)
+
+
+def starting_arm(guess: Arm) -> Arm:
+    """Return an arm with the losses that a real one has, since a logarithm cannot leave zero."""
+    rate = Rod(guess, shapes=3).modes()[0][0]
+    mean_stiffness = guess.profile(guess.even_arc_lengths(20)).bending_stiffness.mean()
+    lossy = replace(
+        guess,
+        damping=guess.damping or 0.04 * mean_stiffness / rate,
+        drag=guess.drag or 0.02 * guess.mass / guess.length**2,
+        friction=guess.friction or _FIRST_FRICTION,
+        compression=guess.compression or _FIRST_COMPRESSION * _may_compress(guess),
+    )
+    return stated(lossy)
+
+
+def stated(arm: Arm) -> Arm:
+    """Return the same arm, with a number at each path that its file may leave to a default."""
+    values = {f"tendons[{i}].stiffness": value for i, value in enumerate(arm.tendon_stiffnesses)}
+    for index, section in enumerate(arm.sections):
+        if section.damping is None and len(arm.sections) > 1:
+            values[f"sections[{index}].damping"] = arm.damping
+    return with_values(arm, values)
+
+
+def changed_arm(start: Arm, drawing: Arm, changes: Mapping[str, float]) -> Arm:
+    """Return ``start`` with new values at these paths, as far as they are physical.
+
+    Gravity keeps its size, if it has one. A payload below zero means a lighter backbone.
+    """
+    values: dict[str, float | None] = dict(changes)
+    if (payload := changes.get("payload", 0.0)) < 0:
+        values["payload"] = 0.0
+        for index, section in enumerate(start.sections):
+            path = f"sections[{index}].mass"
+            values[path] = changes.get(path, section.mass) * math.exp(4 * payload / start.mass)
+    gravity = {
+        f"gravity[{i}]": changes.get(f"gravity[{i}]", g) for i, g in enumerate(start.gravity)
+    }
+    if any(start.gravity):
+        factor = math.hypot(*start.gravity) / math.hypot(*gravity.values())
+        values.update({path: factor * value for path, value in gravity.items()})
+    values["friction"] = min(changes.get("friction", start.friction), BOUNDS["friction"][1])
+    if not (values["friction"] or start.motor_driven):  # a tendon's stretch then has no effect
+        values.update(
+            {f"tendons[{i}].stiffness": t.stiffness for i, t in enumerate(drawing.tendons)}
+        )
+    return with_values(start, values)
+
+
+def _may_compress(arm: Arm) -> bool:
+    """Return whether the tendons at their greatest tensions could shorten the backbone visibly."""
+    places = arm.even_arc_lengths(20)
+    loads = (arm.tendon_ends > places[:, None] - arm.length / 40) @ arm.max_tensions
+    strain = np.mean(loads / arm.profile(places).axial_stiffness)
+    return not arm.motor_driven and bool(strain > _VISIBLE_STRAIN)

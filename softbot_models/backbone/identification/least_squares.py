@@ -1,0 +1,228 @@
+"""Robust least squares on sensors' errors, with a normal prior on the values.
+
+It minimises sum(cauchy(|e| / scale)) (scale / deviation)^2 + |values / spreads|^2 by scipy's trust
+region. Each e is one group of a sensor's errors, such as a marker's x, y and z.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from softbot_models import differences
+from softbot_models.common import Array, InputError
+
+_FOLDS = 20
+_FREE_STEP = 0.3  # the trust region's first size, for a value without a prior
+
+
+class Problem(NamedTuple):
+    """Errors as a function of values (size,)."""
+
+    #: Returns (samples, groups, group size) of each sensor, NaN where unseen; or an InputError.
+    errors: Callable[[Array], Sequence[Array]]
+    #: Takes a mask of the free values too, and returns (samples, groups, group size, free values).
+    jacobians: Callable[[Array, Array], Sequence[Array]]
+
+    @classmethod
+    def differenced(
+        cls,
+        errors: Callable[[Array], Array],
+        scale: float,
+        each: Callable[..., Iterable[Any]] = map,
+    ) -> Problem:
+        """Return the problem of one sensor's errors, with finite differences.
+
+        Args:
+            errors: Gives (samples, groups, group size).
+            scale: As ``differences.jacobian`` takes it.
+            each: Maps a function over values, perhaps on several threads.
+        """
+
+        def jacobians(values: Array, free: Array) -> list[Array]:
+            def moved(moves: Array) -> Array:
+                return np.array(list(each(errors, values + moves @ np.eye(len(free))[free])))
+
+            return [differences.jacobian(moved, np.zeros(free.sum()), scale)]
+
+        return cls(lambda values: [errors(values)], jacobians)
+
+
+class Noise(NamedTuple):
+    """What a sensor's errors are weighed by, in their unit."""
+
+    scale: float  # of the Cauchy loss
+    deviation: float  # of the white noise that would mislead a fit as much as the errors do
+
+    @classmethod
+    def of(cls, errors: Array, least: float, outlier: float) -> Noise:
+        """Estimate the noise. A model's errors are alike for long, so they are summed in blocks.
+
+        Args:
+            errors: (samples, groups, group size), NaN where unseen.
+            least: The least noise.
+            outlier: The multiple of the median error at which a group's weight is halved.
+        """
+        if np.isnan(errors).all():
+            return cls(outlier * least, least)
+        typical = max(float(np.nanmedian(np.linalg.norm(errors, axis=-1))), least)
+        clipped = np.clip(errors, -3 * typical, 3 * typical)
+        blocks = np.array_split(clipped, -(-len(errors) // np.clip(len(errors) // 30, 1, 40)))
+        sums = [np.nansum(block, axis=(0, 1)) for block in blocks]
+        variance = np.square(sums).sum() / np.isfinite(errors).sum()
+        return cls(outlier * typical, max(float(np.sqrt(variance)), least))
+
+    def residuals(self, errors: Array) -> tuple[Array, Array]:
+        """Return residuals whose squares sum to the Cauchy loss, and their Jacobians' weights."""
+        squares = np.maximum((errors * errors).sum(axis=-1, keepdims=True) / self.scale**2, 1e-12)
+        shrunk = np.sqrt(np.log1p(squares) / squares)
+        weights = 1 / ((1 + squares) * shrunk * self.deviation)
+        return np.nan_to_num(errors * shrunk / self.deviation), np.nan_to_num(weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A problem at some values. Its errors and their Jacobians are found when first needed.
+
+    Args:
+        problem: Gives the errors.
+        values: (size,).
+        free: (size,), which values may change.
+        spreads: (size,), the standard deviations of the prior around 0; infinite for none.
+        noises: One for each sensor.
+    """
+
+    problem: Problem
+    values: Array
+    free: Array
+    spreads: Array
+    noises: Sequence[Noise]
+
+    @cached_property
+    def errors(self) -> Sequence[Array]:
+        """Of each sensor."""
+        return self.problem.errors(self.values)
+
+    @cached_property
+    def jacobians(self) -> Sequence[Array]:
+        """Of each sensor's errors, by the free values."""
+        found = self.problem.jacobians(self.values, self.free)
+        return [np.nan_to_num(each, copy=False, posinf=0.0, neginf=0.0) for each in found]
+
+    @property
+    def chi_square(self) -> float:
+        """What is minimised."""
+        return float(np.square(self._residuals()).sum())
+
+    def minimised(self, evaluations: int, lower: Any = -np.inf, upper: Any = np.inf) -> Fit:
+        """Return the best fit of so many trials, within bounds that are numbers or (size,)."""
+        start, prior = self.values[self.free], 1 / self.spreads[self.free]
+        count, trials, best, latest = len(self._residuals()), 0, self, self
+
+        def residuals(move: Array) -> Array:
+            nonlocal latest, trials
+            values, trials = self.values.copy(), trials + 1
+            values[self.free] += move
+            latest = replace(self, values=values) if move.any() else self
+            try:
+                return latest._residuals()
+            except InputError:  # not an arm, or one that cannot be simulated
+                return np.full(count, np.inf)
+
+        def jacobian(move: Array) -> Array:
+            nonlocal best
+            best = latest  # scipy asks at each trial that it accepts,
+            if trials >= evaluations:  # also at the last, where it makes no use of the answer
+                return np.zeros((count, len(start)))
+            return np.vstack([best._weighted()[0], np.diag(prior)])
+
+        below, above = ((bound - self.values)[self.free] for bound in (lower, upper))
+        bounds = np.minimum(below, -1e-6), np.maximum(above, 1e-6)
+        scales = np.where(prior, 2 * self.spreads[self.free], _FREE_STEP)
+        least_squares(
+            residuals, 0 * start, jacobian, bounds, x_scale=scales, ftol=2e-3, max_nfev=evaluations
+        )
+        return best
+
+    def covariance(self) -> Array:
+        """Return the posterior covariance of the free values."""
+        return np.linalg.inv(self._normal()[0] + np.diag(self.spreads[self.free] ** -2.0))
+
+    def newton_step(self, spreads: Array) -> Array:
+        """Return the best values (size,) for linearised errors, under a prior of these spreads."""
+        values = self.values.copy()
+        values[self.free] += self._move(*self._normal(), spreads)
+        return values
+
+    def left_out(self, priors: Sequence[Array]) -> list[list[Array]]:
+        """Return each sensor's errors in linearised fits that each leave out a fold of the samples.
+
+        Args:
+            priors: Spreads (size,). There is one result for each.
+        """
+        samples = len(self.errors[0])
+        count = samples if samples < 3 * _FOLDS else _FOLDS
+        folds = [np.array_split(np.arange(len(errors)), count) for errors in self.errors]
+        gram, gradient = self._normal()
+        results = [[errors.copy() for errors in self.errors] for _ in priors]
+        for fold in zip(*folds, strict=True):
+            own = self._normal(fold)
+            for result, spreads in zip(results, priors, strict=True):
+                move = self._move(gram - own[0], gradient - own[1], spreads)
+                for errors, jacobian, rows in zip(result, self.jacobians, fold, strict=True):
+                    errors[rows] += jacobian[rows] @ move
+        return results
+
+    def weighed(self, errors: Sequence[Array]) -> Array:
+        """Return the flat residuals of each sensor's errors."""
+        pairs = zip(self.noises, errors, strict=True)
+        return np.concatenate([noise.residuals(each)[0].ravel() for noise, each in pairs])
+
+    def pruned(
+        self, groups: Sequence[Array], nominal: Array, evidence: float
+    ) -> tuple[Array, Array]:
+        """Return values and which are free, with each group nominal if the rest make up for it.
+
+        Args:
+            groups: Masks (size,), in the order in which to try them.
+            nominal: (size,).
+            evidence: The rise of chi-square for three values, from which a group is kept.
+        """
+        covariance, free, values = self.covariance(), self.free.copy(), self.values.copy()
+        best = self.newton_step(self.spreads)[free]
+        for group in groups:
+            rows = np.flatnonzero((group & free)[self.free])
+            miss, own = best[rows] - nominal[group & free], covariance[np.ix_(rows, rows)]
+            if len(rows) and miss @ np.linalg.solve(own, miss) < evidence * max(len(rows) / 3, 1):
+                gain = np.linalg.solve(own, covariance[rows]).T
+                best, covariance = best - gain @ miss, covariance - gain @ covariance[rows]
+                values[self.free] -= gain @ (values[self.free][rows] - nominal[group & free])
+                free[group] = False
+        return np.where(free == self.free, values, nominal), free
+
+    def _residuals(self) -> Array:
+        return np.append(self.weighed(self.errors), (self.values / self.spreads)[self.free])
+
+    def _weighted(self, fold: Sequence[Array] | None = None) -> tuple[Array, Array]:
+        """Return J and r without the prior, of all samples or of each sensor's rows in a fold."""
+        jacobians, residuals = [], []
+        for index, noise in enumerate(self.noises):
+            rows = slice(None) if fold is None else fold[index]
+            own, weights = noise.residuals(self.errors[index][rows])
+            weighted = self.jacobians[index][rows] * weights[..., None]
+            jacobians.append(weighted.reshape(own.size, weighted.shape[-1]))
+            residuals.append(own.ravel())
+        return np.vstack(jacobians), np.concatenate(residuals)
+
+    def _normal(self, fold: Sequence[Array] | None = None) -> tuple[Array, Array]:
+        jacobian, residuals = self._weighted(fold)
+        return jacobian.T @ jacobian, jacobian.T @ residuals
+
+    def _move(self, gram: Array, gradient: Array, spreads: Array) -> Array:
+        prior = spreads[self.free] ** -2.0
+        return np.linalg.solve(gram + np.diag(prior), -gradient - prior * self.values[self.free])

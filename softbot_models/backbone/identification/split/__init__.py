@@ -1,1 +1,0 @@
-"""Fitting the split Koopman model of an arm."""

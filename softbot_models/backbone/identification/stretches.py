@@ -1,0 +1,155 @@
+"""The parts of the recordings that a fit simulates, each from a start of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.identification.preparation import spread_over_motion
+from softbot_models.backbone.readout.base import Readout
+from softbot_models.backbone.sampling import grid_inputs, pose_rows
+from softbot_models.backbone.sensors import Markers, Sensor
+from softbot_models.common import Array, InputError
+from softbot_models.recordings.episode import Episode, Series
+
+_MAX_MARKERS = 12_000  # seen markers in all the stretches
+
+
+class Stretch(NamedTuple):
+    """Some steps of an episode, and what was measured meanwhile."""
+
+    #: (steps, inputs) of the whole episode, each held for a step; or those of its settled poses.
+    #: An actuator's state at the stretch's start depends on all before it.
+    history: Array
+    rows: slice  # of the history
+    measured: list[Series]  # by each sensor. Times are s from the start, or rows of settled poses
+
+    @property
+    def inputs(self) -> Array:
+        """Its own rows of inputs."""
+        return self.history[self.rows]
+
+
+def of_motion(
+    episodes: Sequence[Episode],
+    sensors: Sequence[Sensor],
+    step: float,
+    steps: int,
+    count: int,
+    lead: int = 0,
+) -> list[Stretch]:
+    """Return up to ``count`` stretches that do not overlap, where the arm moves most.
+
+    Args:
+        episodes: Recordings of motion.
+        sensors: The markers, and then any others.
+        step: In s.
+        steps: The length of a stretch.
+        count: The greatest number of stretches.
+        lead: Steps before each stretch, in which high modes and friction forget the start.
+    """
+    steps = max(3, min(steps, int(np.ceil(max(e.duration for e in episodes) / step))))
+    length, stretches = steps * step, []
+    interval = step * -(-steps * count * episodes[0].markers.shape[1] // _MAX_MARKERS)
+    everything = sum(np.ceil(e.duration / length - 0.05) for e in episodes) <= count
+    for episode, rows in zip(episodes, spread_over_motion(episodes, count), strict=True):
+        times, covered = episode.times - episode.times[0], 0.0
+        history = grid_inputs(episode.times, episode.inputs, step, int(times[-1] / step) + 3)
+        streams = [_series(episode, sensor) for sensor in sensors]
+        tiles = np.floor(times[rows] / length)
+        if everything:
+            tiles = np.arange(np.ceil(episode.duration / length - 0.05))
+        for tile in np.unique(tiles):
+            first = max(min(tile * length, times[-1] - length), covered)
+            covered = min(first + length, times[-1])
+            start, measured = max(int(first / step + 1e-6) - lead, 0), []
+            for sensor, (stamps, values) in zip(sensors, streams, strict=True):
+                since = stamps - episode.times[0] - sensor.latency
+                inside = np.flatnonzero((since >= first) & (since < covered))
+                inside = inside[np.isfinite(values[inside]).any(axis=1)]
+                slots = np.floor((since[inside] - first) / interval + 1e-6)
+                inside = inside[np.unique(slots, return_index=True)[1]]
+                origin = episode.times[0] + start * step
+                measured.append(Series(stamps[inside] - origin, values[inside]))
+            if len(measured[0].times) >= 3:
+                end = int(np.ceil(covered / step - 1e-6)) + 1
+                stretches.append(Stretch(history, slice(start, end), measured))
+    if not stretches:
+        raise InputError("the markers are too sparse to follow the arm's swing; record them faster")
+    return stretches
+
+
+def of_poses(
+    episodes: Sequence[Episode], sensors: Sequence[Sensor], most: int, piece: int
+) -> list[Stretch]:
+    """Return stretches of settled poses: all of them, or ``most`` rows in even pieces."""
+    total = sum(len(episode.times) for episode in episodes)
+    spans = [(e, 0, len(e.times)) for e in episodes]
+    if total > most:
+        spans = [(e, a, min(a + piece, b)) for e, _, b in spans for a in range(0, b, piece)]
+        count = max(1, round(len(spans) * most / total))
+        spans = [spans[int((index + 0.5) * len(spans) / count)] for index in range(count)]
+    stretches = []
+    for episode, first, end in spans:
+        start, measured = max(0, first - 3), []  # friction forgets its start within a few poses
+        for stamps, values in (_series(episode, sensor) for sensor in sensors):
+            rows = pose_rows(episode.times, stamps)
+            inside = (rows >= first) & (rows < end) & np.isfinite(values).any(axis=1)
+            measured.append(Series(rows[inside] - start, values[inside]))
+        if len(measured[0].times):
+            stretches.append(Stretch(episode.inputs, slice(start, end), measured))
+    return stretches
+
+
+def sensor_errors(
+    sensors: Sequence[Sensor],
+    readout: Readout,
+    stretches: Sequence[Stretch],
+    runs: Sequence[Array],
+    step: float | None,
+) -> list[Array]:
+    """Return each sensor's residuals over its noise: (samples, groups, group size).
+
+    Args:
+        sensors: As the stretches were made for.
+        readout: Of the runs' states.
+        stretches: What was measured.
+        runs: The states (rows + 1, state) of each stretch.
+        step: In s; None for settled poses.
+    """
+
+    def sampled(states: Array, times: Array, latency: float) -> Array:
+        if step is None:
+            return states[times + 1]
+        places = np.clip((times - latency) / step, -1.0, len(states))
+        rows = np.clip(places.astype(int), 0, len(states) - 2)
+        return readout.between(states[rows], states[rows + 1], (places - rows)[:, None], step)
+
+    def errors(index: int, sensor: Sensor) -> Array:
+        times, values = zip(*(stretch.measured[index] for stretch in stretches), strict=True)
+        if not any(map(len, times)):
+            return np.empty((0, 1, 1))
+        states = np.vstack(
+            [sampled(*each, sensor.latency) for each in zip(runs, times, strict=True)]
+        )
+        measured, predicted = (
+            np.vstack([v for v in values if len(v)]),
+            sensor.predict(readout, states),
+        )
+        if measured.shape != predicted.shape:
+            raise InputError(
+                f"the sensor '{sensor.name}' gives {predicted.shape[-1]} values, and its"
+                f" measurements have {measured.shape[-1]}"
+            )
+        residuals = sensor.residual(measured, predicted) / sensor.noise_std
+        return residuals.reshape(len(states), -1, sensor.group_size)
+
+    return [errors(index, sensor) for index, sensor in enumerate(sensors)]
+
+
+def _series(episode: Episode, sensor: Sensor) -> Series:
+    if isinstance(sensor, Markers):
+        return Series(episode.marker_times, episode.markers.reshape(len(episode.markers), -1))
+    return episode.measurements.get(sensor.name, Series(np.empty(0), np.empty((0, 0))))
