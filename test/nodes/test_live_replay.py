@@ -156,7 +156,9 @@ def test_commands_ramp_down_on_ctrl_c(graph, tmp_path):
     (tmp_path / "script.csv").write_text("t,u1,u2\n0,20,10\n60,20,10\n")
     commands = graph.listen(TendonTensions, "tension_commands")
     player = graph.softbot("play", "script.csv", "--commands")
-    graph.until(lambda: commands)
+    graph.until(lambda: commands and commands[-1].tensions[0] == 20)
+    assert commands[0].tensions[0] < 0.1  # without readings, it ramps up from zero
+    del commands[:-1]
     player.send_signal(signal.SIGINT)
     graph.until(lambda: not any(commands[-1].tensions))
     drops = -np.diff([command.tensions[0] for command in commands])
