@@ -21,7 +21,7 @@ PREDICTORS = {"model": "model", "static": "static", "hold_last": "hold last"}  #
 _MAX_STARTS = (20_000, 1500)  # up to SHORT, and beyond
 
 
-class Run(NamedTuple):
+class ScoredRun(NamedTuple):
     """One unbroken episode, predicted from its inputs alone. Markers are in the capture frame."""
 
     number: int  # from 1, counting the episodes without markers too
@@ -50,7 +50,7 @@ class Evaluation(NamedTuple):
     """The scores, and the runs that they come from."""
 
     summary: dict[str, Any]  # plain data, in m and s
-    runs: list[Run]
+    runs: list[ScoredRun]
     unscored: int  # episodes in which no marker was seen
 
 
@@ -91,7 +91,7 @@ def evaluate(
             errors[name].append(((guess - part.markers) ** 2).sum(axis=-1))
         times, shape = part.marker_times - part.times[0], states[:, : fitted.readout.size].copy()
         runs.append(
-            Run(number, part.name, times, part.markers, guesses[0], in_range, fitted, shape)
+            ScoredRun(number, part.name, times, part.markers, guesses[0], in_range, fitted, shape)
         )
     if len({squares.shape[1] for squares in errors["model"]}) > 1:
         raise InputError("the recordings differ in their numbers of markers")
@@ -132,11 +132,19 @@ def corrected_states(
     ends = np.searchsorted(
         stamps[seen] - round(model.capture.lag * 1e9), period * np.arange(steps + 1), "right"
     )
+    further: dict[int, list[tuple[str, int, Array]]] = {}  # by the step that they fall in
+    for sensor in model.sensors:
+        for time, values in zip(*episode.measurements.get(sensor.name, ((), ())), strict=True):
+            stamp = round((time - episode.times[0]) * 1e6) * 1000
+            index = -((round(sensor.latency * 1e9) - stamp) // period)
+            further.setdefault(index, []).append((sensor.name, stamp, values))
     states = []
     for index, rows in enumerate(np.split(seen, ends)[:-1]):
         if len(rows):
             with contextlib.suppress(InputError):
                 stream.observe(int(stamps[rows[-1]]), episode.markers[rows[-1]])
+        for measurement in further.get(index, ()):
+            stream.measure(*measurement)
         states.append(stream.advance(index * period, inputs[index]))
         each(stream)
     return episode.times[0] + model.time_step * np.arange(steps + 1), inputs, np.array(states)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.evaluation import PREDICTORS, Run
+from softbot_models.backbone.evaluation import PREDICTORS, ScoredRun
 from softbot_models.cli import output
 from softbot_models.common import Array
 
@@ -31,7 +31,7 @@ class ErrorHistory:
     The errors are those of the tip, or of the outermost marker that was seen if the tip never was.
     """
 
-    def __init__(self, runs: Sequence[Run], settled: bool) -> None:
+    def __init__(self, runs: Sequence[ScoredRun], settled: bool) -> None:
         self.runs, self.settled = runs, settled
         self.label = "pose" if settled else "time (s)"
         own = [1.0 + np.arange(len(run.times)) if settled else run.times for run in runs]

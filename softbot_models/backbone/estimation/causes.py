@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models import differences
 from softbot_models.backbone.dynamics.force_port import RodSigns
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.common import Array
-
-# Times in s over which evidence is kept: of the place, of the cause, and of the payload's mass.
-_PLACE_TIME, _CAUSE_TIME, _MASS_TIME = 0.15, 0.5, 1.0
-_ALIKE = 0.05  # s for which the errors of a sign are alike
-_SMOOTHING = 0.15  # s, over which the filter's lag behind a payload's inertia evens out
-_SURE = 6.0  # in chi-square, by which one cause must beat the others
-_INEXACT = 0.002  # of a sign's square, that the right cause leaves through lag and curvature
-_UNEXPLAINED = 0.1  # of that square: a cause that leaves more explains nothing
-_NOISE = 25.0  # in chi-square, that noise may leave beside that
-_INEXACT_WEIGHT = 0.08  # of that square, that a payload may leave
-_LEAST_PAYLOAD_TIME = 0.7  # s
-_PROBE = 1e-6
 
 
 class Evidence(NamedTuple):
@@ -36,84 +26,149 @@ class Evidence(NamedTuple):
     weighing: Array  # (3, 3): weighted products of those and of the second's rate
 
 
-def explain(
-    signs: RodSigns,
-    q: Array,
-    rates: Array,
-    sign: Array,
-    weight: Array,
-    before: Evidence | None,
-    elapsed: float,
-) -> tuple[Load, Evidence]:
-    """Return the likeliest cause of a sign, with the force and its place.
-
-    A force F at the arc length s has the sign G(s) F. This minimises (y - G F)' W (y - G F) over F
-    and s, and compares that with the same for an error of each tendon's tension.
+@dataclass(frozen=True)
+class CauseFinder:
+    """Compares the causes of a load, with evidence that fades. Times are in s.
 
     Args:
-        signs: The arm's rod.
-        q: (n,), its coordinates.
-        rates: (n,), their rates.
-        sign: y, (signs,) in rad.
-        weight: W, the inverse of its covariance.
-        before: The evidence so far; None at the start of a touch.
-        elapsed: In s, since then.
+        signs: Of the forces on the arm's rod.
+        place_time: For which evidence of the place is kept.
+        cause_time: The same, of the cause.
+        mass_time: The same, of a payload's mass.
+        correlation_time: For which the errors of a sign are alike.
+        smoothing: Over which the filter's lag behind a payload's inertia evens out.
+        least_payload_time: Before which no payload is named.
+        margin: In chi-square, by which one cause must beat the others.
+        inexact: The share of a sign's square that the right cause leaves, by lag and curvature.
+        inexact_weight: The share that a payload may leave.
+        unexplained: A cause that leaves more than this share explains nothing.
+        noise: In chi-square, that noise may leave beside that.
     """
-    square = float(sign @ weight @ sign)
-    scale = 1 / (1 + _INEXACT * square)
-    levers = signs.stations.jacobians(q)[0]
-    of_forces = levers @ signs.of_force.T  # (places, 3, signs)
-    forces, covariances, misses = _forces(of_forces, sign, weight, square)
-    tendons = _tendon_misses(signs, q, sign, weight, square)
-    tip_velocity = levers[-1] @ rates
-    before = before or Evidence(
-        0.0,
-        0 * misses,
-        np.zeros(1 + len(tendons)),
-        np.zeros(2),
-        tip_velocity,
-        np.zeros((2, len(sign))),
-        np.zeros((3, 3)),
-    )
 
-    def summed(old: Array, new: Array, time: float) -> Array:
-        return old * math.exp(-elapsed / time) + new * min(elapsed / _ALIKE, 1.0)
+    signs: RodSigns
+    place_time: float = 0.15
+    cause_time: float = 0.5
+    mass_time: float = 1.0
+    correlation_time: float = 0.05
+    smoothing: float = 0.15
+    least_payload_time: float = 0.7
+    margin: float = 6.0
+    inexact: float = 0.002
+    inexact_weight: float = 0.08
+    unexplained: float = 0.1
+    noise: float = 25.0
 
-    places = summed(before.places, scale * misses, _PLACE_TIME)
-    chances = np.exp(-0.5 * (places - places.min()))
-    chances /= chances.sum()
-    best, arc_length = int(places.argmin()), float(chances @ signs.arc_lengths)
-    causes = np.append(misses[best], tendons)
-    pull = signs.rod.body.gravity - (tip_velocity - before.tip_velocity) / elapsed
-    now, share = np.array([sign, pull @ of_forces[-1]]), -math.expm1(-elapsed / _SMOOTHING)
-    smoothed = before.smoothed + share * (now - before.smoothed)
-    regressors = np.vstack([smoothed, now[1] - smoothed[1]])  # the rate takes up the filter's lag
-    evidence = Evidence(
-        before.age + elapsed,
-        places,
-        summed(before.causes, scale * causes, _CAUSE_TIME),
-        summed(
-            before.left,
-            np.array([causes.min() / (_UNEXPLAINED * square + _NOISE), 1.0]),
-            _PLACE_TIME,
-        ),
-        tip_velocity,
-        smoothed,
-        summed(before.weighing, scale * regressors @ weight @ regressors.T, _MASS_TIME),
-    )
-    force, spacing = chances @ forces, signs.arc_lengths[0]
-    scatter = (forces - force).T * chances @ (forces - force)
-    points = signs.stations.positions(q)
-    load = Load(
-        force=force,
-        force_covariance=covariances[best] / scale + scatter,
-        arc_length=arc_length,
-        arc_length_deviation=math.sqrt(
-            chances @ (signs.arc_lengths - arc_length) ** 2 + spacing**2 / 12
-        ),
-        point=np.array([np.interp(arc_length, signs.arc_lengths, axis) for axis in points.T]),
-    )
-    return _named(load, evidence, signs.rod.length), evidence
+    def explain(
+        self,
+        q: Array,
+        rates: Array,
+        sign: Array,
+        weight: Array,
+        before: Evidence | None,
+        elapsed: float,
+    ) -> tuple[Load, Evidence]:
+        """Return the likeliest cause of a sign, with the force and its place.
+
+        A force F at the arc length s has the sign G(s) F. This minimises (y - G F)' W (y - G F)
+        over F and s, and compares that with the same for an error of each tendon's tension.
+
+        Args:
+            q: (n,), the rod's coordinates.
+            rates: (n,), their rates.
+            sign: y, (signs,) in rad.
+            weight: W, the inverse of its covariance.
+            before: The evidence so far; None at the start of a touch.
+            elapsed: In s, since then.
+        """
+        signs, square = self.signs, float(sign @ weight @ sign)
+        scale = 1 / (1 + self.inexact * square)
+        levers = signs.stations.jacobians(q)[0]
+        of_forces = levers @ signs.of_force.T  # (places, 3, signs)
+        forces, covariances, misses = _forces(of_forces, sign, weight, square)
+        tendons = _tendon_misses(signs, q, sign, weight, square)
+        tip_velocity = levers[-1] @ rates
+        before = before or Evidence(
+            0.0,
+            0 * misses,
+            np.zeros(1 + len(tendons)),
+            np.zeros(2),
+            tip_velocity,
+            np.zeros((2, len(sign))),
+            np.zeros((3, 3)),
+        )
+
+        def summed(old: Array, new: Array, time: float) -> Array:
+            return old * math.exp(-elapsed / time) + new * min(elapsed / self.correlation_time, 1.0)
+
+        places = summed(before.places, scale * misses, self.place_time)
+        chances = np.exp(-0.5 * (places - places.min()))
+        chances /= chances.sum()
+        best, arc_length = int(places.argmin()), float(chances @ signs.arc_lengths)
+        causes = np.append(misses[best], tendons)
+        specific_force = signs.rod.body.gravity - (tip_velocity - before.tip_velocity) / elapsed
+        now, share = (
+            np.array([sign, specific_force @ of_forces[-1]]),
+            -math.expm1(-elapsed / self.smoothing),
+        )
+        smoothed = before.smoothed + share * (now - before.smoothed)
+        regressors = np.vstack(
+            [smoothed, now[1] - smoothed[1]]
+        )  # the rate takes up the filter's lag
+        evidence = Evidence(
+            before.age + elapsed,
+            places,
+            summed(before.causes, scale * causes, self.cause_time),
+            summed(
+                before.left,
+                np.array([causes.min() / (self.unexplained * square + self.noise), 1.0]),
+                self.place_time,
+            ),
+            tip_velocity,
+            smoothed,
+            summed(before.weighing, scale * regressors @ weight @ regressors.T, self.mass_time),
+        )
+        force, spacing = chances @ forces, signs.arc_lengths[0]
+        scatter = (forces - force).T * chances @ (forces - force)
+        points = signs.stations.positions(q)
+        load = Load(
+            force=force,
+            force_covariance=covariances[best] / scale + scatter,
+            arc_length=arc_length,
+            arc_length_deviation=math.sqrt(
+                chances @ (signs.arc_lengths - arc_length) ** 2 + spacing**2 / 12
+            ),
+            point=np.array([np.interp(arc_length, signs.arc_lengths, axis) for axis in points.T]),
+        )
+        return self._named(load, evidence), evidence
+
+    def _named(self, load: Load, evidence: Evidence) -> Load:
+        size = f"{np.linalg.norm(load.force):.3g} N at {load.arc_length:.3g} m"
+        if (
+            evidence.age > self.least_payload_time
+            and load.arc_length > 0.85 * self.signs.rod.length
+        ):
+            square, products = evidence.weighing[0, 0], evidence.weighing[0, 1:]
+            mass, lag = weights = np.linalg.lstsq(evidence.weighing[1:, 1:], products, rcond=1e-9)[
+                0
+            ]
+            if abs(lag) < mass and weights @ products > (1 - self.inexact_weight) * square:
+                text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
+                return load._replace(cause=Cause.PAYLOAD, payload=float(mass), message=text)
+        if evidence.left[0] > evidence.left[1] and evidence.age > self.place_time:
+            text = (
+                "no single force or tendon explains the markers; check their frame, order and"
+                " clock, and whether the arm has changed"
+            )
+            return load._replace(cause=Cause.UNKNOWN, message=text)
+        touch, tendons = evidence.causes[0], evidence.causes[1:]
+        if len(tendons) and tendons.min() < touch - self.margin:
+            tendon = int(tendons.argmin())
+            text = f"tendon {tendon + 1} does not pull as its input says; check it, and its sensor"
+            return Load(cause=Cause.TENDON, tendon=tendon, message=text)
+        if touch < tendons.min(initial=math.inf) - self.margin / 3:
+            return load._replace(cause=Cause.TOUCH, message=f"the arm is touched with {size}")
+        text = f"a touch of {size}, or a tendon's fault: it cannot tell which"
+        return load._replace(cause=Cause.UNKNOWN, message=text)
 
 
 def _forces(of_forces: Array, sign: Array, weight: Array, square: float) -> tuple[Array, ...]:
@@ -129,32 +184,6 @@ def _forces(of_forces: Array, sign: Array, weight: Array, square: float) -> tupl
 
 def _tendon_misses(signs: RodSigns, q: Array, sign: Array, weight: Array, square: float) -> Array:
     """Return the chi-square (tendons,) that the best error of each tendon's tension leaves."""
-    lengths = signs.rod.extensions(q + _PROBE * np.eye(len(q) + 1, len(q), -1))
-    of_tensions = signs.of_force @ (lengths[1:] - lengths[0])
+    of_tensions = signs.of_force @ differences.jacobian(signs.rod.extensions, q).T
     weighted = weight @ of_tensions
     return square - (sign @ weighted) ** 2 / ((of_tensions * weighted).sum(axis=0) + 1e-300)
-
-
-def _named(load: Load, evidence: Evidence, length: float) -> Load:
-    size = f"{np.linalg.norm(load.force):.3g} N at {load.arc_length:.3g} m"
-    if evidence.age > _LEAST_PAYLOAD_TIME and load.arc_length > 0.85 * length:
-        square, products = evidence.weighing[0, 0], evidence.weighing[0, 1:]
-        mass, lag = weights = np.linalg.lstsq(evidence.weighing[1:, 1:], products, rcond=1e-9)[0]
-        if abs(lag) < mass and weights @ products > (1 - _INEXACT_WEIGHT) * square:
-            text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
-            return load._replace(cause=Cause.PAYLOAD, payload=float(mass), message=text)
-    if evidence.left[0] > evidence.left[1] and evidence.age > _PLACE_TIME:
-        text = (
-            "no single force or tendon explains the markers; check their frame, order and clock,"
-            " and whether the arm has changed"
-        )
-        return load._replace(cause=Cause.UNKNOWN, message=text)
-    touch, tendons = evidence.causes[0], evidence.causes[1:]
-    if len(tendons) and tendons.min() < touch - _SURE:
-        tendon = int(tendons.argmin())
-        text = f"tendon {tendon + 1} does not pull as its input says; check it, and its sensor"
-        return Load(cause=Cause.TENDON, tendon=tendon, message=text)
-    if touch < tendons.min(initial=math.inf) - _SURE / 3:
-        return load._replace(cause=Cause.TOUCH, message=f"the arm is touched with {size}")
-    text = f"a touch of {size}, or a tendon's fault: it cannot tell which"
-    return load._replace(cause=Cause.UNKNOWN, message=text)

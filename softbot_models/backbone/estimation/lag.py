@@ -10,16 +10,11 @@ from collections import deque
 
 import numpy as np
 
-from softbot_models.backbone.estimation.stream import CorrectedStream
+from softbot_models.backbone.estimation.ekf import Ekf
+from softbot_models.backbone.estimation.gate import OutlierGate
+from softbot_models.backbone.estimation.stream import MAX_DELAY, CorrectedStream
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
-
-_RATE_WINDOW = 0.03  # s over which the inputs' rate is measured
-_TREND_TIME = 0.15  # s in which that rate is expected to fade
-_MEMORY = 2.0  # s over which the error of the extrapolated inputs is averaged
-_LEAST_RATE_ERROR = 0.1  # input ranges per second: a still arm may be about to move
-_NO_RAMP = 0.05  # of the variance of a, for errors of the inputs that are not linear in time
-_FIRST_RATE_ERROR = 1.0  # input ranges per second, until errors have been seen
 
 
 def stream_at_stamp(
@@ -38,6 +33,7 @@ class DelayedStream(CorrectedStream):
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
     ) -> None:
         super().__init__(model, stamp, inputs, marker_noise)
+        self._lag = round(model.capture.lag * 1e9)
         self._waiting: deque[tuple[int, Array]] = deque()
 
     def advance(self, stamp: int, inputs: Array) -> Array:
@@ -45,7 +41,7 @@ class DelayedStream(CorrectedStream):
         due = max(stamp - self._lag, self.start)
         while self._waiting and self._waiting[0][0] <= due:
             super().advance(*self._waiting.popleft())
-        if self.stamp < due or self._buffer.redo_from is not None:
+        if self.stamp < due or self._redo_from is not None:
             super().advance(due, self._inputs_at(due, *self._waiting[0]))
         return self.state
 
@@ -58,13 +54,19 @@ class ExtrapolatedStream(CorrectedStream):
     showed. The newest markers, which are ahead of the inputs, narrow a down by a Kalman update.
     """
 
+    rate_window = 0.03  # s over which r is measured
+    trend_time = 0.15  # s, c
+    memory = 2.0  # s over which the variance of a is averaged
+    least_rate_error = 0.1  # input ranges per second: a still arm may be about to move
+    curvature = 0.05  # of the variance of a, for errors of the inputs that are not linear in time
+
     def __init__(
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
     ) -> None:
         super().__init__(model, stamp, inputs, marker_noise)
         self._lead = -model.capture.lag
         self._spans = np.ptp(model.input_limits(), axis=0)
-        self._rate_variance = _FIRST_RATE_ERROR**2
+        self._rate_variance = 1.0  # of a, in input ranges per second
         self._recent: deque[tuple[int, Array]] = deque([(stamp, self._held)])
         self._forecasts: deque[tuple[int, Array]] = deque()
         self._newest_markers: tuple[int, Array] | None = None
@@ -86,30 +88,33 @@ class ExtrapolatedStream(CorrectedStream):
     def advance(self, stamp: int, inputs: Array) -> Array:
         state = super().advance(stamp, inputs)
         model, rate = self.model, self._track_inputs(stamp, inputs)
-        spread = self._spans * math.sqrt(self._rate_variance + _LEAST_RATE_ERROR**2)
+        spread = self._spans * math.sqrt(self._rate_variance + self.least_rate_error**2)
         # The first run has a = 0. Each other one has one input's a at its standard deviation.
         errors = np.vstack([0 * spread, np.diag(spread)])
         times = model.time_step * np.arange(self._lead // model.time_step + 1)[:, None, None]
         runs = model.system.rollout(state, self._trend(inputs, rate, times) + times * errors)[0]
         states = self._within(runs, self._lead)
         shift, posterior = self._update(runs, stamp)
-        tips, spread = model.readout.tip(states), posterior + _NO_RAMP * np.eye(len(posterior))
+        tips, spread = (
+            model.readout.tip(states),
+            posterior + self.curvature * np.eye(len(posterior)),
+        )
         self._added_covariance = (tips[1:] - tips[0]).T @ spread @ (tips[1:] - tips[0])
         return states[0] + shift @ (states[1:] - states[0])
 
     def _trend(self, inputs: Array, rate: Array, times: Array | float) -> Array:
-        expected = inputs - rate * _TREND_TIME * np.expm1(-times / _TREND_TIME)
+        expected = inputs - rate * self.trend_time * np.expm1(-times / self.trend_time)
         least, most = self.model.input_range
         return np.clip(expected, np.minimum(least, inputs), np.maximum(most, inputs))
 
     def _track_inputs(self, stamp: int, inputs: Array) -> Array:
         """Return the inputs' rate (per s), and learn from the forecasts that have come due."""
         recent, forecasts = self._recent, self._forecasts
-        weight = min((stamp - recent[-1][0]) / 1e9 / _MEMORY, 1.0)
+        weight = min((stamp - recent[-1][0]) / 1e9 / self.memory, 1.0)
         recent.append((stamp, inputs))
-        while stamp - recent[1][0] >= _RATE_WINDOW * 1e9:
+        while stamp - recent[1][0] >= self.rate_window * 1e9:
             recent.popleft()
-        rate = (inputs - recent[0][1]) / max((stamp - recent[0][0]) / 1e9, _RATE_WINDOW)
+        rate = (inputs - recent[0][1]) / max((stamp - recent[0][0]) / 1e9, self.rate_window)
         due = None
         while forecasts and stamp - forecasts[0][0] >= self._lead * 1e9:
             due = forecasts.popleft()
@@ -125,24 +130,19 @@ class ExtrapolatedStream(CorrectedStream):
         index = min(int(time / step), len(runs) - 2)
         return self.model.readout.between(runs[index], runs[index + 1], time / step - index, step)
 
-    def _update(self, runs: Array, stamp: int) -> tuple[Array, Array]:
-        """Return the mean and covariance of a, in standard deviations, given the newest markers."""
+    def _update(self, runs: Array, stamp: int) -> Ekf:
+        """Return the distribution of a, in standard deviations, given the newest markers."""
         count = runs.shape[1] - 1
-        prior = np.zeros(count), np.eye(count)
-        if self._newest_markers is None or self.marker_age > 0.5:
+        prior = Ekf(np.zeros(count), np.eye(count))
+        if self._newest_markers is None or self.marker_age > MAX_DELAY:
             return prior
         time = self._lead + (self._newest_markers[0] - stamp) / 1e9
         if not 0 < time <= self._lead + self.model.time_step:
             return prior
         predicted = self.model.markers(self._within(runs, time)).reshape(count + 1, -1)
-        innovation = self._newest_markers[1] - predicted[0]
-        seen = np.isfinite(innovation)
         noise = math.sqrt(self._noise**2 + np.trace(self.model.tip_covariance))
-        jacobian, innovation = (
-            (predicted[1:] - predicted[0]).T[seen] / noise,
-            innovation[seen] / noise,
-        )
-        posterior = np.linalg.inv(np.eye(count) + jacobian.T @ jacobian)
-        shift = posterior @ jacobian.T @ innovation
-        glitch = np.abs(innovation - jacobian @ shift).max(initial=0) > 6
-        return prior if glitch else (shift, posterior)
+        jacobian = (predicted[1:] - predicted[0]).T / noise
+        residual = (self._newest_markers[1] - predicted[0]) / noise
+        posterior = prior.update(prior.innovation(residual, jacobian))
+        left = (residual - jacobian @ posterior.mean)[np.isfinite(residual)]
+        return posterior if np.all(np.abs(left) <= OutlierGate.threshold) else prior

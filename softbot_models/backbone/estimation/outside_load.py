@@ -4,39 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.belief import Belief
-from softbot_models.backbone.estimation.causes import Evidence, explain
+from softbot_models.backbone.estimation.causes import CauseFinder, Evidence
+from softbot_models.backbone.estimation.filter import Belief, Filter, Outcome, Track
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
-WARM_UP = 0.3  # s in which the filter finds the arm's motion and the markers' noise
-_STIRRED = (2.0, 1.7)  # process noise (a factor) that shows a start in motion, and s it lingers
-_RELEASE = 0.7  # of the limit, under which a touch ends
-_HOLD = 0.15  # s for which it must stay under that
-_PAYLOAD_HOLD = 0.5  # s, the same for a payload: a fast move can hide a light one for a while
-_AFTERMATH = 0.7  # s for which the filter stays agile after a touch
-_NOISIER = 3.0  # factor of the sudden threshold meanwhile
-_LEFT_OVER = 0.1  # of a touch, that the filter may still show when it has ended
-_SMOOTH = 0.05  # of the inputs' range in one step. More shakes modes that the model lacks.
-_FAST = 0.09  # rad of bending in one step, which counts as much
-_JOLT_TIME = 0.6  # s
-_CERTAIN = 1.3  # limits, from which one sample is enough to start a touch
-_PATIENCE = (0.05, 0.5)  # s of wrong markers until they are reported: all, or a few of them
-_INEXACT = (1e-4, 0.004)  # the error of a marker's move: of the length, and of the moves' size
-_MAX_NOISE = 100.0  # factor of the markers' variance, up to which the thresholds follow it
-_SMOOTHING = 0.15  # s
-_NO_FORCE = np.zeros(3)
 _STARTING = Load(message="the markers have only just begun, so a touch would not be seen yet")
+_NO_FORCE = np.zeros(3)
 
 
-class Scale(NamedTuple):
+class Sensitivity(NamedTuple):
     """How a state's forces are judged, for as long as the filter keeps its linearisation."""
 
     signs: Array  # from the forces to their sign y
@@ -45,24 +30,30 @@ class Scale(NamedTuple):
     untouched: Load
 
 
+class Detection(NamedTuple):
+    """The course of a touch."""
+
+    rising: bool = False  # whether the last moves were over a threshold
+    last_detection: int | None = None  # the last step at which a touch showed; None without one
+    last_report: int = 0  # the last step at which one was reported
+    evidence: Evidence | None = None
+
+
 class Watch(NamedTuple):
-    """What is carried from one sighting to the next. It is never changed, so it can be rewound."""
+    """What is carried from step to step. It is never changed, so it can be rewound."""
 
     load: Load = _STARTING
     step: int = 0
-    scale: Scale | None = None
+    sensitivity: Sensitivity | None = None
     smoothed: Array | None = None  # the markers' moves
     sizes: tuple[float, float] = (0.0, 0.0)  # m RMS, of those moves as they are and smoothed
     inputs: Sequence[float] = ()
     jolt: float = 0.0  # their greatest recent change in one step, as a share of their range
-    rising: bool = False  # whether the last sign was over the limit
-    loud: int | None = None  # the last step at which a touch showed; None without a touch
-    last: int = 0  # the last step at which one was reported
-    peak: float = 0.0  # m, its smoothed moves, which fade; 0 once its aftermath is over
-    evidence: Evidence | None = None
-    clean: int | None = None  # the last step at which nothing was wrong with the markers
-    dropped: frozenset[int] = frozenset()  # markers that have been glitches ever since
-    stirred: int = 0  # the step until which a start in motion leaves the forces noisy
+    start_transient: int = 0  # the step until which a start in motion leaves the forces noisy
+    last_sound: int | None = None  # the last step at which nothing was wrong with the markers
+    outliers: frozenset[int] = frozenset()  # markers that have been outliers ever since
+    peak: float = 0.0  # m, a touch's smoothed moves, which fade; 0 once its aftermath is over
+    detection: Detection = Detection()
 
 
 def cautious(model: BackboneModel) -> Thresholds:
@@ -71,138 +62,189 @@ def cautious(model: BackboneModel) -> Thresholds:
     return Thresholds(2 * lasting if model.readout.length else lasting, lasting)
 
 
+@dataclass(eq=False)
 class LoadWatcher:
     """The arm is touched while the estimated forces move the markers by more than a threshold.
 
+    The model gives one threshold for the moves as they are, and one for the smoothed moves. Both
+    rise while the forces are known to be noisy. Times are in s.
+
     Args:
-        model: Gives the thresholds.
-        port: Its force port.
+        filter: Whose forces are watched.
+        warm_up: In which the filter finds the arm's motion and the markers' noise.
+        smoothing: The time constant of the smoothed moves.
+        certain: Thresholds, from which one sample starts a touch. Else it takes two.
+        release: The share of a threshold under which a touch ends.
+        hold: For which it must stay under that.
+        payload_hold: The same for a payload: a fast move can hide a light one for a while.
+        aftermath: For which the filter stays agile after a touch.
+        noisier: The factor of the sudden threshold meanwhile.
+        left_over: The share of a touch that the filter may still show when it has ended.
+        moving_start: The scale of the process noise that shows a start in motion.
+        transient: For which such a start leaves the forces noisy.
+        smooth: The share of the inputs' range in one step, from which they are a jolt, and shake
+            modes that the model lacks.
+        fast: The bending (rad) in one step that counts as much.
+        jolt_time: In which a jolt fades.
+        most_noise: The scale of the markers' variance, up to which the thresholds follow it.
+        inexact: The error of a marker's move, as shares of the length and of the moves' size.
+        patience: Until wrong markers are reported: if all are wrong, and if a few are.
     """
 
-    def __init__(self, model: BackboneModel, port: ForcePort) -> None:
-        self._model, self._port, self._step = model, port, model.time_step
+    filter: Filter
+    warm_up: float = 0.3
+    smoothing: float = 0.15
+    certain: float = 1.3
+    release: float = 0.7
+    hold: float = 0.15
+    payload_hold: float = 0.5
+    aftermath: float = 0.7
+    noisier: float = 3.0
+    left_over: float = 0.1
+    moving_start: float = 2.0
+    transient: float = 1.7
+    smooth: float = 0.05
+    fast: float = 0.09
+    jolt_time: float = 0.6
+    most_noise: float = 100.0
+    inexact: tuple[float, float] = (1e-4, 0.004)
+    patience: tuple[float, float] = (0.05, 0.5)
+
+    def __post_init__(self) -> None:
+        self._model = model = self.filter.model
+        self._port = port = ForcePort(model.system, model.readout, self.filter.errors)
+        self._step, self._layout = model.time_step, model.readout.layout
         learnt = model.thresholds or cautious(model)
         # Motion does not fix the scale of the arm's mass, so a payload's effect is less certain.
         factor = 1 + 3 * model.payload / port.physics.rod.arm.mass if port.physics else 1.0
         self._thresholds = Thresholds(factor * learnt.sudden, factor * learnt.lasting)
-        self._inputs = model.readout.layout.inputs
         self._span = float(np.ptp(model.input_limits(), axis=0).mean()) + 1e-12
-        self._rates = model.readout.layout.rates
         if port.physics:
-            self._fast = (_FAST / self._step) ** 2 / port.physics.rod.length
-            self._markers = port.physics.rod.stations(model.capture.arc_lengths)
+            self._causes, rod = CauseFinder(port.physics), port.physics.rod
+            self._fast = (self.fast / self._step) ** 2 / rod.length
+            self._markers_and_tip = rod.stations([*model.capture.arc_lengths, rod.length])
 
-    def update(self, watch: Watch, belief: Belief, state: Array) -> Watch:
-        """Return the verdict after markers were offered to the filter, which then held this."""
-        index, scale = belief.offered, watch.scale
-        elapsed = min(max(index - watch.step, 1) * self._step, 0.1)
-        inputs, jolt = state[self._inputs].tolist(), watch.jolt * math.exp(-elapsed / _JOLT_TIME)
-        if watch.inputs:
-            change = math.dist(inputs, watch.inputs) / self._span
-            jolt = max(jolt, change * self._step / elapsed)
-        if scale is None or (belief.linear and belief.linear.step > watch.step):
-            if self._port.physics and not (watch.peak or belief.tuning.shaken):
-                rates = state[self._rates]
-                jolt = max(jolt, _SMOOTH * rates.dot(rates) / self._fast)
-            scale = self._scale(belief, state, jolt)
-        moves = scale.moves.dot(state[self._port.rows])
-        warm = (index - belief.started) * self._step >= WARM_UP
-        smoothed = watch.smoothed if warm and watch.smoothed is not None else 0 * moves
-        smoothed = smoothed + elapsed / _SMOOTHING * (moves - smoothed)
-        sizes = math.sqrt(moves.dot(moves)), math.sqrt(smoothed.dot(smoothed))
-        excess = self._excess(watch, belief, sizes, jolt)
-        if sizes[1] > 3 * sizes[0] and watch.loud is not None:  # the touch is over; forget it
-            smoothed = 0.5 * smoothed
-        if belief.streak > 1 and excess < 1 and warm and not watch.peak:
-            calm = scale.untouched, index, scale, smoothed, sizes, inputs, jolt
-            return Watch(*calm, clean=index, stirred=watch.stirred)
+    def prepare(self, watch: Watch, belief: Belief, state: Array, step: int) -> Belief:
+        """Return the belief with which to take a step's markers, in a touch and just after it.
 
-        load, loud, evidence, stirred = scale.untouched, watch.loud, None, watch.stirred
-        if not warm:
-            load, excess = _STARTING, 0.0
-            stirred = index + round(_STIRRED[1] / self._step) * (
-                belief.tuning.process > _STIRRED[0]
-            )
-        hold = _PAYLOAD_HOLD if watch.load.cause == Cause.PAYLOAD else _HOLD
-        if excess > (_RELEASE if loud is not None else 1 if watch.rising else _CERTAIN):
-            loud = index
-        elif loud is not None and (index - loud) * self._step > hold:
-            loud = None
-        if loud == index and belief.accepted == index:
-            load, evidence = self._explained(scale, state, belief, watch.evidence, elapsed)
-        elif loud is not None and watch.load.touched:
-            load, evidence = watch.load, watch.evidence
-        last = index if loud is not None else watch.last
-        peak = max(watch.peak * math.exp(-elapsed / _AFTERMATH), sizes[1] * (loud is not None))
-        peak *= (index - last) * self._step < 2 * _AFTERMATH
-        now = Watch(
-            load,
-            index,
-            scale,
-            smoothed,
-            sizes,
-            inputs,
-            jolt,
-            excess > 1,
-            loud,
-            last,
-            peak,
-            evidence,
-            stirred=stirred,
+        The forces must then follow the markers closely. After it they also fade, in ``state``.
+        """
+        if (watch.step - watch.detection.last_report) * self._step >= self.aftermath:
+            return belief
+        belief = belief._replace(
+            process_scale=max(belief.process_scale, self.filter.adaptive.agile)
         )
-        return self._with_faults(now, watch, belief)
+        if watch.detection.last_detection is None:
+            return self.filter.fade_forces(belief, state, step - watch.step)
+        return belief
 
-    def agile(self, watch: Watch) -> bool:
-        """Return whether the forces must follow the markers closely: in a touch, and after."""
-        return watch.peak > 0 and (watch.step - watch.last) * self._step < _AFTERMATH
+    def update(self, watch: Watch, belief: Belief, track: Track, state: Array) -> Watch:
+        """Return the verdict on a corrected state, after a step with the markers of ``track``."""
+        outcome, sensitivity, linear = track.outcome, watch.sensitivity, belief.jacobians
+        step, pushed = outcome.step, self.filter.expects_forces(belief)
+        elapsed = min(max(step - watch.step, 1) * self._step, 0.1)
+        inputs = state[self._layout.inputs].tolist()
+        jolt = watch.jolt * math.exp(-elapsed / self.jolt_time)
+        if watch.inputs:
+            jolt = max(jolt, math.dist(inputs, watch.inputs) / self._span * self._step / elapsed)
+        renewed = linear is not None and linear.step > watch.step
+        if (renewed or not sensitivity) and self._port.physics and not (watch.peak or pushed):
+            rates = state[self._layout.rates]
+            jolt = max(jolt, self.smooth * float(rates.dot(rates)) / self._fast)
+        leniency = max(jolt / self.smooth, 1.0)
+        if self._port.physics and not pushed:
+            leniency *= min(track.noise.scale, self.most_noise) ** 0.4
+        if renewed or sensitivity is None:
+            sensitivity = self._sensitivity(state, leniency)
+        moves = sensitivity.moves.dot(state[self._port.rows])
+        warm = (step - track.started) * self._step >= self.warm_up
+        smoothed = watch.smoothed if warm and watch.smoothed is not None else 0 * moves
+        smoothed = smoothed + elapsed / self.smoothing * (moves - smoothed)
+        sizes = math.sqrt(moves.dot(moves)), math.sqrt(smoothed.dot(smoothed))
+        if sizes[1] > 3 * sizes[0] and watch.detection.last_detection is not None:
+            smoothed = 0.5 * smoothed  # the touch is over, so forget it
+        load, transient = sensitivity.untouched, watch.start_transient
+        excess = self._excess(watch, outcome, sizes) / leniency
+        if not warm:
+            load, excess, moving = _STARTING, 0.0, belief.process_scale > self.moving_start
+            transient = step + moving * round(self.transient / self._step)
+        now = Watch(load, step, sensitivity, smoothed, sizes, inputs, jolt, transient, step)
+        if excess > 1 or watch.peak:
+            now = self._with_touch(now, watch, belief, outcome, state, excess, elapsed)
+        return self._with_fault(now, watch, outcome) if outcome.fault or outcome.outliers else now
 
-    def _excess(
-        self, watch: Watch, belief: Belief, sizes: tuple[float, float], jolt: float
-    ) -> float:
+    def _excess(self, watch: Watch, outcome: Outcome, sizes: tuple[float, float]) -> float:
         """Return the moves over their thresholds, higher after a touch or a start in motion."""
         sudden, lasting = self._thresholds.sudden, self._thresholds.lasting
         if watch.peak:
-            sudden = sudden * _NOISIER + _LEFT_OVER * 2 * watch.peak
-            lasting += _LEFT_OVER * watch.peak
-        elif belief.offered < watch.stirred:
-            sudden, lasting = sudden * _NOISIER, lasting * 2
-        size = max(sizes[0], belief.miss) if belief.accepted == belief.offered else sizes[0]
-        return max(size / sudden, sizes[1] / lasting) / self._leniency(belief, jolt)
+            sudden = sudden * self.noisier + self.left_over * 2 * watch.peak
+            lasting += self.left_over * watch.peak
+        elif outcome.step < watch.start_transient:
+            sudden, lasting = sudden * self.noisier, lasting * 2
+        size = sizes[0] if outcome.used is None else max(sizes[0], outcome.miss)
+        return max(size / sudden, sizes[1] / lasting)
 
-    def _leniency(self, belief: Belief, jolt: float) -> float:
-        """Return the factor of the thresholds for noisy markers, and after a jolt."""
-        plain = self._port.physics is None or belief.tuning.shaken
-        noise = 1.0 if plain else min(belief.tuning.noise, _MAX_NOISE) ** 0.4
-        return noise * max(jolt / _SMOOTH, 1.0)
-
-    def _scale(self, belief: Belief, state: Array, jolt: float) -> Scale:
-        physics, least = self._port.physics, math.nan
-        signs = self._port.matrix(state)
-        of_signs = np.eye(len(signs))
+    def _sensitivity(self, state: Array, leniency: float) -> Sensitivity:
+        physics, least, signs = self._port.physics, math.nan, self._port.matrix(state)
         if physics:
-            q = physics.strains(state)
-            levers = self._markers.jacobians(q)[0]
-            of_signs = levers.reshape(-1, len(q)).dot(physics.bends) / math.sqrt(len(levers))
-            at_tip = self._model.capture.arc_lengths[-1] == physics.rod.length
-            tip = levers[-1] if at_tip else physics.tip.jacobians(q)[0][0]
+            levers = self._markers_and_tip.jacobians(physics.strains(state))[0]
+            markers, tip = levers[:-1].reshape(-1, levers.shape[-1]), levers[-1]
+            of_signs = markers.dot(physics.bends) / math.sqrt(len(levers) - 1)
             of_tip = of_signs.dot(physics.of_force.dot(tip.T))
             across = math.sqrt(0.5 * np.vdot(of_tip, of_tip) + 1e-300)  # two directions show
-            least = self._thresholds.lasting * self._leniency(belief, jolt) / across
+            least = self._thresholds.lasting * leniency / across
+        else:
+            of_signs = np.eye(len(signs))
         moves = of_signs.dot(signs)
         load = Load(
             watched=True,
             force=_NO_FORCE if physics else _STARTING.force,
             least_force=least,
-            disagreement=float(np.linalg.norm(moves.dot(state[self._port.rows]))),
+            disagreement=math.hypot(*moves.dot(state[self._port.rows]).tolist()),
             message="the markers agree with the model",
         )
-        return Scale(signs, of_signs, moves, load)
+        return Sensitivity(signs, of_signs, moves, load)
+
+    def _with_touch(
+        self,
+        now: Watch,
+        before: Watch,
+        belief: Belief,
+        outcome: Outcome,
+        state: Array,
+        excess: float,
+        elapsed: float,
+    ) -> Watch:
+        """Start, explain, hold or end a touch."""
+        rising, detected, reported, earlier = before.detection
+        load, step, evidence = now.load, now.step, None
+        hold = self.payload_hold if before.load.cause == Cause.PAYLOAD else self.hold
+        if excess > (self.release if detected is not None else 1 if rising else self.certain):
+            detected = step
+        elif detected is not None and (step - detected) * self._step > hold:
+            detected = None
+        if detected == step and outcome.used is not None and now.sensitivity:
+            load, evidence = self._explained(now.sensitivity, state, belief, earlier, elapsed)
+        elif detected is not None and before.load.touched:
+            load, evidence = before.load, earlier
+        peak = before.peak * math.exp(-elapsed / self.aftermath)
+        if detected is not None:
+            reported, peak = step, max(peak, now.sizes[1])
+        peak *= (step - reported) * self._step < 2 * self.aftermath
+        detection = Detection(excess > 1, detected, reported, evidence)
+        return now._replace(load=load, peak=peak, detection=detection)
 
     def _explained(
-        self, scale: Scale, state: Array, belief: Belief, evidence: Evidence | None, elapsed: float
+        self,
+        sensitivity: Sensitivity,
+        state: Array,
+        belief: Belief,
+        evidence: Evidence | None,
+        elapsed: float,
     ) -> tuple[Load, Evidence | None]:
-        physics, forces = self._port.physics, state[self._port.rows]
-        miss = float(np.linalg.norm(scale.moves.dot(forces)))
+        (signs, of_signs, moves, untouched), physics = sensitivity, self._port.physics
+        forces = state[self._port.rows]
+        miss = float(np.linalg.norm(moves.dot(forces)))
         if physics is None:
             text = (
                 f"the markers are {1e3 * miss:.3g} mm from the model, which cannot tell why without"
@@ -210,33 +252,34 @@ class LoadWatcher:
             )
             load = Load(cause=Cause.UNKNOWN, message=text)
         else:
-            own = slice(-len(forces), None)
-            covariance = scale.moves.dot(belief.covariance[own, own]).dot(scale.moves.T)
-            inexact = (_INEXACT[0] * physics.rod.length) ** 2 + (_INEXACT[1] * miss) ** 2
-            covariance.flat[:: len(covariance) + 1] += inexact
-            weight = scale.of_signs.T.dot(np.linalg.solve(covariance, scale.of_signs))
-            q, rates = physics.strains(state), state[self._model.readout.layout.rates]
-            load, evidence = explain(
-                physics, q, rates, scale.signs.dot(forces), weight, evidence, elapsed
+            inexact = (self.inexact[0] * physics.rod.length) ** 2 + (self.inexact[1] * miss) ** 2
+            of_errors = moves.dot(self.filter.errors.inject[self._port.rows])
+            weight = of_signs.T.dot(
+                np.linalg.solve(belief.ekf.project(of_errors, inexact), of_signs)
             )
-        least = scale.untouched.least_force
+            q, rates = physics.strains(state), state[self._layout.rates]
+            load, evidence = self._causes.explain(
+                q, rates, signs.dot(forces), weight, evidence, elapsed
+            )
+        least = untouched.least_force
         load = load._replace(watched=True, touched=True, least_force=least, disagreement=miss)
         return load, evidence
 
-    def _with_faults(self, now: Watch, before: Watch, belief: Belief) -> Watch:
+    def _with_fault(self, now: Watch, before: Watch, outcome: Outcome) -> Watch:
         """Put the markers' own faults first, once they have lasted."""
-        dropped = frozenset(belief.dropped)
-        dropped = dropped & before.dropped or dropped
-        lasting = belief.fault or dropped & before.dropped
-        clean = before.clean if lasting and before.clean is not None else now.step - bool(lasting)
-        now = now._replace(clean=clean, dropped=dropped)
-        if not lasting or (now.step - clean) * self._step < _PATIENCE[not belief.fault]:
+        again = before.outliers.intersection(outcome.outliers)
+        now = now._replace(outliers=again or frozenset(outcome.outliers))
+        if not (outcome.fault or again):
             return now
-        if now.load.touched and belief.accepted == now.step:
+        sound = now.step - 1 if before.last_sound is None else before.last_sound
+        now, used = now._replace(last_sound=sound), outcome.used is not None
+        early = (now.step - sound) * self._step < self.patience[not outcome.fault]
+        if early or (now.load.touched and used):
             return now
-        names = " and ".join(str(index + 1) for index in sorted(dropped))
-        text = belief.fault or f"marker {names} is off the arm's shape, and is set aside; check it"
-        if belief.accepted == now.step:
+        names = " and ".join(str(index + 1) for index in sorted(again))
+        text = outcome.fault or f"marker {names} is off the arm's shape, and is set aside; check it"
+        if used:
             return now._replace(load=now.load._replace(cause=Cause.MARKERS, message=text))
-        load = Load(cause=Cause.MARKERS, disagreement=belief.miss, message=text)
-        return now._replace(load=load, loud=None, evidence=None)
+        load = Load(cause=Cause.MARKERS, disagreement=outcome.miss, message=text)
+        ended = now.detection._replace(last_detection=None, evidence=None)
+        return now._replace(load=load, detection=ended)

@@ -1,18 +1,17 @@
-"""Correcting a pose at rest from the markers that were seen at it."""
+"""Correcting a pose at rest from what was measured at it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models import differences
+from softbot_models.backbone.estimation.ekf import Ekf
+from softbot_models.backbone.estimation.filter import SensorChannel
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
-
-_ITERATIONS = 3
-_PROBE = 0.05  # standard deviations of an error
-_GATE = 6.0  # standard deviations of a marker
 
 
 class CorrectedPose(NamedTuple):
@@ -20,7 +19,7 @@ class CorrectedPose(NamedTuple):
 
     state: Array
     tip_covariance: Array  # (3, 3) m^2
-    glitches: int  # markers that were left out
+    outliers: int  # groups that were left out
 
 
 def uncertain_poses(
@@ -52,45 +51,66 @@ def uncertain_poses(
 
 
 def corrected_pose(
-    model: BackboneModel, state: Array, inputs: Array, markers: Array, noise: float
+    model: BackboneModel,
+    state: Array,
+    inputs: Array,
+    measurements: Sequence[tuple[SensorChannel, Array]],
+    iterations: int = 3,
+    probe: float = 0.05,
 ) -> CorrectedPose | None:
-    """Return the pose whose errors d, in standard deviations, explain the markers y best.
+    """Return the pose whose errors d ~ N(0, I) explain the measurements best, by an iterated EKF.
 
-    Gauss-Newton steps minimise |y - markers(d)|^2 / noise^2 + |d|^2.
+    The group that misses most is left out, and the search repeated, until all the others fit.
 
     Args:
         model: A model with an error model.
         state: Its pose from inputs alone.
         inputs: (inputs,) that hold that pose.
-        markers: (3 x markers,) in m in the capture frame; NaN where hidden.
-        noise: Of the markers, in m on each axis.
+        measurements: Each sensor's channel with its values; NaN where missing.
+        iterations: Of each search.
+        probe: The step of the finite differences in d, well above the tolerance of a settled pose.
 
     Returns:
-        None if too few markers fit any pose of the model.
+        None if no more than half of what was measured fits a pose of the model.
     """
-    errors = model.errors
-    assert errors is not None
+    assert model.errors is not None
     count, poses_at = uncertain_poses(model, state, inputs)
-    used = np.isfinite(markers)
-    seen = int(used.sum())
-    probes = _PROBE * np.eye(count + 1, count, -1)
-    while count and 2 * used.sum() > seen:
-        estimate = np.zeros(count)
-        for _ in range(_ITERATIONS):
-            poses = poses_at(estimate + probes)
-            predicted = model.markers(poses).reshape(count + 1, -1)[:, used] / noise
-            jacobian = (predicted[1:] - predicted[0]).T / _PROBE
-            posterior = np.linalg.inv(np.eye(count) + jacobian.T @ jacobian)
-            innovation = markers[used] / noise - predicted[0] + jacobian @ estimate
-            estimate = posterior @ jacobian.T @ innovation
-        pose = poses_at(estimate[None])
-        misses = np.where(used, markers - model.markers(pose).ravel(), 0.0).reshape(-1, 3)
-        misses = np.linalg.norm(misses, axis=1)
-        fits = misses.max() <= max(_GATE * noise, errors.glitch)
-        if fits and model.system.in_range(pose, inputs[None])[0]:
-            tips = model.readout.tip(poses)
-            to_tip = (tips[1:] - tips[0]).T / _PROBE
-            covariance = to_tip @ posterior @ to_tip.T + errors.tip_floor**2 * np.eye(3)
-            return CorrectedPose(pose[0], covariance, (seen - int(used.sum())) // 3)
-        used &= np.repeat(misses < misses.max(), 3)
+    readout, prior = model.readout, Ekf(np.zeros(count), np.eye(count))
+
+    def residuals(poses: Array) -> list[Array]:
+        return [
+            each.sensor.residual(values, each.sensor.predict(readout, poses))
+            / each.sensor.noise_std
+            for each, values in measurements
+        ]
+
+    def tips_and_readings(errors: Array) -> Array:
+        poses = poses_at(errors)
+        return np.hstack([readout.tip(poses), -np.hstack(residuals(poses))])
+
+    parts = residuals(state)
+    gates = [
+        channel.gate
+        for (channel, _), part in zip(measurements, parts, strict=True)
+        for _ in range(len(part) // channel.gate.group_size)
+    ]
+    groups = np.repeat(np.arange(len(gates)), [gate.group_size for gate in gates])
+    limits = np.array([max(gate.threshold, gate.least_miss) for gate in gates])
+    used = np.isfinite(np.hstack(parts))
+    present, outliers = used.sum(), 0
+    while count and 2 * used.sum() > present:
+        ekf, residual = prior, np.hstack(residuals(poses_at(prior.mean[None])))[0]
+        for _ in range(iterations):
+            both = differences.jacobian(tips_and_readings, ekf.mean, probe / differences.STEP)
+            to_tip, jacobian = both[:3], np.nan_to_num(both[3:])
+            residual = np.where(used, residual + jacobian @ ekf.mean, np.nan)
+            ekf = prior.update(prior.innovation(residual, jacobian))
+            pose = poses_at(ekf.mean[None])
+            residual = np.hstack(residuals(pose))[0]
+        misses = np.sqrt(np.bincount(groups, np.where(used, residual, 0.0) ** 2)) / limits
+        if misses.max() <= 1 and model.system.in_range(pose, inputs[None])[0]:
+            covariance = to_tip @ ekf.covariance @ to_tip.T + model.errors.tip_floor**2 * np.eye(3)
+            return CorrectedPose(pose[0], covariance, outliers)
+        used &= misses[groups] < misses.max()
+        outliers += 1
     return None

@@ -1,36 +1,43 @@
-"""A stream that markers correct, at any rate and delay."""
+"""A stream that sensors correct, each at its own rate and delay."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.dynamics.force_port import ForcePort
-from softbot_models.backbone.estimation.belief import Belief
-from softbot_models.backbone.estimation.delay_buffer import DelayBuffer, Sighting, Step
-from softbot_models.backbone.estimation.kalman import KalmanFilter
+from softbot_models.backbone.estimation.filter import (
+    Belief,
+    Filter,
+    Measurement,
+    SensorChannel,
+    Track,
+    Transition,
+)
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.backbone.estimation.marker_faults import MarkerFaults, marker_places
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
-from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
+from softbot_models.backbone.sensors import Markers
 from softbot_models.backbone.stream import Stream, checked_stamp
-from softbot_models.common import Array, InputError
-from softbot_models.values import number
+from softbot_models.common import Array, InputError, unknown
+from softbot_models.values import array, number
 
-MAX_DELAY = 0.5  # s by which markers may trail the inputs
-_BLIND = 1.0  # s without markers, after which nothing is known of outside forces
-_FORGET = 5.0  # s without markers, after which the filter starts anew
+MAX_DELAY = 0.5  # s by which measurements may trail the inputs
+_FORGET = 5.0  # s without any, after which the filter starts anew
 _MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
 _DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
 _AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
-_EYE = np.eye(3)
+_NO_SHAPE = "the markers fit no shape of the arm; check their frame, unit, order and clock"
 
 
 class Estimate(NamedTuple):
-    """What the markers so far have shown."""
+    """What the measurements so far have shown."""
 
     belief: Belief
     watch: Watch
@@ -38,8 +45,18 @@ class Estimate(NamedTuple):
     outer: int | None = None  # the last step that used a marker on the arm's outer half
 
 
+@dataclass(slots=True)
+class _Step:
+    """One model step with all that it started from, so that a late measurement can redo it."""
+
+    index: int  # from 1
+    inputs: Array
+    state: Array
+    estimate: Estimate | None
+
+
 class CorrectedStream(Stream):
-    """Without markers it gives exactly the states of a ``Stream``.
+    """Without measurements it gives exactly the states of a ``Stream``.
 
     Args:
         model: The model to run.
@@ -53,79 +70,82 @@ class CorrectedStream(Stream):
     ) -> None:
         super().__init__(model, stamp, inputs)
         self.glitches = 0
-        self.estimate: Estimate | None = None
-        self._buffer = self._new_buffer()
-        self._counted = 0  # the last step whose glitches were counted
-        self._pose_markers: tuple[int, Array] | None = None  # the newest, for a settled model
-        self._pose: CorrectedPose | None = None  # until the next step
-        self._free_pose = self.state  # that pose from inputs alone
-        self._lag = round(model.capture.lag * 1e9)
-        self._tip_covariance: tuple[Array | None, Array] = None, _EYE
+        self._forget()
+        self._newest: dict[str, tuple[int, Array]] = {}  # of each sensor, for a settled model
+        self._free_pose = self.state  # the last pose from inputs alone
         noise = number("marker_noise", marker_noise, least=0)
-        self._noise = noise or (model.errors.marker_noise if model.errors else 0.0)
-        self._parts: tuple[KalmanFilter, LoadWatcher] | None = None
-        self._stiction = Stiction(model, self._noise) if model.system.has_friction else None
+        self._noise = noise or max(model.errors.marker_noise if model.errors else 0.0, 1e-9)
 
     def observe(self, stamp: int, markers: Array) -> None:
-        """Take markers for the next ``push`` to use.
+        """Take markers for the next ``push`` to use. Of several in one step, the last count.
 
         Args:
             stamp: When they were seen, in ns on the capture system's clock.
             markers: (markers, 3) in m in the capture frame, base to tip; NaN where hidden.
         """
-        stamp, markers = checked_stamp(stamp), _checked_markers(markers, self.model.marker_count)
-        if self.model.errors is None:
-            raise InputError("this model has no error model to correct it with")
-        index, rest = divmod(stamp - self._lag - self._origin + self._period - 1, self._period)
-        late = (self._buffer.index - index) * self.model.time_step
-        if self.model.settled and late <= MAX_DELAY:
-            self._pose_markers = stamp, markers
-            if late < -4 * MAX_DELAY:
-                return
-        if late > MAX_DELAY or late < -4 * MAX_DELAY:
-            side = "behind" if late > 0 else "ahead of"
-            raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
-        if index > 0:
-            self._buffer.add_sighting(index, Sighting((rest + 1) / self._period, markers))
+        stamp, count = checked_stamp(stamp), self.model.marker_count
+        try:
+            values = np.array(markers, dtype=float, order="C").reshape(3 * count)
+        except (TypeError, ValueError):
+            text = f"markers must be {count} rows of x, y, z; a hidden one is NaN"
+            raise InputError(text) from None
+        self._add(Markers.name, stamp, values, alone=True)
+
+    def measure(self, name: str, stamp: int, values: Array) -> None:
+        """Take a measurement for the next ``push`` to use, beside any others of its step.
+
+        Args:
+            name: That of one of the model's sensors, or "markers".
+            stamp: In ns on the sensor's clock.
+            values: (values,) as the sensor's ``predict`` gives them; NaN where missing.
+        """
+        if name not in self._filter.channels:
+            raise unknown("sensor", name, self._filter.channels)
+        values = array(name, values, self._shapes[name], finite=False)
+        self._add(name, checked_stamp(stamp), values, alone=False)
 
     def see_with(self, model: BackboneModel) -> None:
         """From now on, take the markers of another ``for_markers`` form of the same model."""
         self._replace_model(model.with_payload(self.model.payload))
-        self._buffer.sightings.clear()
-        self._buffer.redo_from = self._pose_markers = self.estimate = None
-        for step in self._buffer.steps:
-            step.memory = None
+        self._measurements.clear()
+        self._newest.clear()
+        self._redo_from = self.estimate = None
+        for step in self._steps:
+            step.estimate = None
 
     def carry(self, payload: float) -> None:
         """From now on, count a known payload (kg) at the tip, or raise an InputError."""
         self._replace_model(self.model.with_payload(payload))
         self._on_grid = self._on_grid.copy()
-        for step in self._buffer.steps:
+        for step in self._steps:
             step.state = step.state.copy()
-        for state in (self._on_grid, *(step.state for step in self._buffer.steps)):
+        for state in (self._on_grid, *(step.state for step in self._steps)):
             state[self.model.readout.layout.payload] = payload
 
     def advance(self, stamp: int, inputs: Array) -> Array:
-        if self._buffer.redo_from is not None and (steps := self._buffer.stale_steps()):
-            self._on_grid, self.estimate = steps[0].state, steps[0].memory
+        if self._redo_from is not None:
+            count, self._redo_from = min(self._index + 1 - self._redo_from, len(self._steps)), None
+            steps = [self._steps[-back] for back in range(count, 0, -1)]
+            self._on_grid, self.estimate = steps[0].state, steps[0].estimate
             for step in steps:
-                step.state, step.memory = self._on_grid, self.estimate
+                step.state, step.estimate = self._on_grid, self.estimate
                 self._take(step)
         return super().advance(stamp, inputs)
 
     @property
     def load(self) -> Load:
         """What acts on the arm from outside, as the last markers showed it."""
-        if self.estimate is None or self._since(self.estimate.belief.offered) > _BLIND:
-            return _AT_POSE if self._pose else NO_MARKERS
-        return self.estimate.watch.load
+        estimate, track = self.estimate, self._markers
+        if not (estimate and track) or self._since(track.outcome.step) > self._filter.blind_time:
+            return _AT_POSE if self.at_pose else NO_MARKERS
+        return estimate.watch.load
 
     @property
     def marker_age(self) -> float:
         """Seconds since the last markers that were used; infinite if there were none."""
-        if self.estimate is None:
-            return 0.0 if self._pose else math.inf
-        return self._since(self.estimate.belief.accepted)
+        if track := self._markers:
+            return self._since(track.accepted)
+        return 0.0 if self.at_pose else math.inf
 
     @property
     def watched_at(self) -> int | None:
@@ -134,12 +154,12 @@ class CorrectedStream(Stream):
         Those on the arm's inner half hardly move under one, so they do not count.
         """
         if self.estimate is None or self.estimate.outer is None:
-            return self._origin if self._pose else None
+            return self._origin if self.at_pose else None
         return self._origin + self.estimate.outer * self._period
 
     @property
     def at_pose(self) -> bool:
-        """Whether the state is a pose at rest that markers have corrected."""
+        """Whether the state is a pose at rest that has been corrected."""
         return self._pose is not None
 
     def covariance(self, corrected: bool) -> Array:
@@ -148,109 +168,207 @@ class CorrectedStream(Stream):
         It is wide while markers and model disagree without an explanation.
         """
         own = self.tip_covariance if corrected else self.model.tip_covariance
-        if self.estimate is not None and (load := self.load).cause in _DOUBTFUL:
-            return own + load.disagreement**2 * _EYE
+        if self.estimate is not None and self.estimate.watch.load.cause in _DOUBTFUL:
+            load = self.load
+            return own + load.disagreement**2 * np.eye(3) if load.cause else own
         return own
 
     @property
     def tip_covariance(self) -> Array:
         """The covariance (m^2) of the corrected tip's error."""
-        belief, errors = self.estimate and self.estimate.belief, self.model.errors
-        if not (belief and belief.linear and errors):
+        belief, track = self.estimate and self.estimate.belief, self._markers
+        if not (belief and belief.jacobians):
             return self._pose.tip_covariance if self._pose else self.model.tip_covariance
-        if self._tip_covariance[0] is not belief.covariance:
-            spread = belief.linear.tip.dot(belief.covariance).dot(belief.linear.tip.T)
-            floor = max(errors.tip_floor**2, _MISFIT_AT_TIP * belief.tuning.misfit)
-            self._tip_covariance = belief.covariance, 0.5 * (spread + spread.T) + floor * _EYE
-        return self._tip_covariance[1]
+        misfit = track.noise.misfit * self._noise**2 if track else 0.0
+        floor = max(self._filter.errors.tip_floor**2, _MISFIT_AT_TIP * misfit)
+        return belief.ekf.project(belief.jacobians.tip, floor)
 
-    def _since(self, index: int | None) -> float:
-        return math.inf if index is None else (self._buffer.index - index) * self.model.time_step
+    @property
+    def _markers(self) -> Track | None:
+        return self.estimate.belief.tracks.get(Markers.name) if self.estimate else None
 
-    def _new_buffer(self) -> DelayBuffer[Estimate | None]:
-        return DelayBuffer(round(MAX_DELAY / self.model.time_step) + 1)
+    @cached_property
+    def _filter(self) -> Filter:
+        model, errors = self.model, self.model.errors
+        if errors is None:
+            raise InputError("this model has no error model to correct it with")
+        markers = SensorChannel(
+            Markers(capture=model.capture, noise_std=self._noise),
+            errors.glitch,
+            MarkerFaults(model, math.sqrt(3 * self._noise**2 + model.held_out_error**2)),
+            errors.jump_size > 0,
+            _NO_SHAPE,
+        )
+        channels = markers, *map(SensorChannel, model.sensors)
+        return Filter(model, errors, {each.sensor.name: each for each in channels})
+
+    @cached_property
+    def _watcher(self) -> LoadWatcher:
+        return LoadWatcher(self._filter)
+
+    @cached_property
+    def _stiction(self) -> Stiction | None:
+        return Stiction(self.model) if self.model.system.has_friction else None
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each sensor's measurements."""
+        readout, channels = self.model.readout, self._filter.channels
+        return {name: c.sensor.predict(readout, self.state).shape for name, c in channels.items()}
+
+    @cached_property
+    def _outer_half(self) -> int:
+        """The first row of a marker that is at least half as far along the arm as the last."""
+        places = marker_places(self.model)
+        return 3 * int(np.argmax(2 * places >= places[-1]))
 
     def _replace_model(self, model: BackboneModel) -> None:
-        self.model, self._parts = model, None
-        self._stiction = self._stiction and Stiction(model, self._noise)
+        self.model = model
+        for name in ("_filter", "_watcher", "_stiction", "_shapes", "_outer_half"):
+            vars(self).pop(name, None)
+
+    def _forget(self) -> None:
+        """Start the count of steps and the filter anew."""
+        self.estimate: Estimate | None = None
+        self._pose: CorrectedPose | None = None  # until the next step
+        self._index = self._counted = 0  # the last step, and the last whose glitches were counted
+        self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 1)
+        self._measurements: dict[int, list[Measurement]] = {}  # by the step that they fall in
+        self._redo_from: int | None = None  # the first step that has got one since it was taken
+
+    def _since(self, index: int | None) -> float:
+        return math.inf if index is None else (self._index - index) * self.model.time_step
+
+    def _add(self, name: str, stamp: int, values: Array, alone: bool) -> None:
+        """File a measurement under its step; if ``alone``, in place of the sensor's others."""
+        sensor = self._filter.channels[name].sensor
+        if not values.dot(values) < math.inf:
+            _hide_absurd(values, sensor.group_size)
+        time = stamp - round(sensor.latency * 1e9) - self._origin
+        index, rest = divmod(time + self._period - 1, self._period)
+        late = self._since(index)
+        if self.model.settled and late <= MAX_DELAY:
+            self._newest[name] = stamp, values
+            if late < -4 * MAX_DELAY:
+                return
+        if late > MAX_DELAY or late < -4 * MAX_DELAY:
+            side = "behind" if late > 0 else "ahead of"
+            raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
+        if index > 0:
+            due = [Measurement((rest + 1) / self._period, name, values)]
+            if others := self._measurements.get(index):
+                due += (other for other in others if not (alone and other.name == name))
+                due.sort(key=lambda each: each[:2])  # the order of arrival makes no difference
+            self._measurements[index] = due
+            if index <= self._index:
+                self._redo_from = min(index, self._redo_from or index)
 
     def _settle(self, stamp: int, inputs: Array) -> None:
-        """Each pose is corrected by its own markers alone, so the filter starts anew."""
+        """Each pose is corrected by its own measurements alone, so the filter starts anew."""
         self.state = (self._free_pose if self._pose else self.state).copy()
         self.state[self.model.readout.layout.forces] = 0.0
         super()._settle(stamp, inputs)
-        self._buffer, self._counted = self._new_buffer(), 0
-        self.estimate, self._pose, self._free_pose = None, None, self.state
-        if self._pose_markers and abs(self._pose_markers[0] - stamp) <= POSE_WINDOW * 1e9:
-            markers, noise = self._pose_markers[1], max(self._noise, 1e-6)
-            self._pose = corrected_pose(self.model, self.state, inputs, markers, noise)
+        self._forget()
+        self._free_pose = self.state
+        measurements = [
+            (self._filter.channels[name], values)
+            for name, (taken, values) in self._newest.items()
+            if abs(taken - stamp) <= POSE_WINDOW * 1e9
+        ]
+        if measurements:
+            self._pose = corrected_pose(self.model, self.state, inputs, measurements)
         if self._pose:
             self._on_grid = self._pose.state
-            self.glitches += self._pose.glitches
+            self.glitches += self._pose.outliers
 
     def _step(self, mean: Array) -> None:
         self._pose = None
-        self._take(self._buffer.add_step(mean, self._on_grid, self.estimate))
+        self._index += 1
+        if len(self._steps) == self._steps.maxlen:
+            self._measurements.pop(self._steps[0].index, None)
+        self._steps.append(step := _Step(self._index, mean, self._on_grid, self.estimate))
+        self._take(step)
 
-    def _take(self, step: Step[Estimate | None]) -> None:
+    def _take(self, step: _Step) -> None:
         """Take a step of the model, of the filter and of the watch for outside loads."""
-        model, state, anchor = self.model, step.state, None
-        estimate, sighting = step.memory, self._buffer.sightings.get(step.index)
+        index, state, estimate, anchor = step.index, step.state, step.estimate, None
+        measurements = self._measurements.get(index, ())
         if estimate and self._stiction:
-            touched = estimate.watch.load.touched
-            state, anchor = self._stiction.start(state, estimate.anchor, estimate.belief, touched)
-        self._on_grid, self.within_reach = model.system.step(state, step.inputs)
-        if model.errors is None or (estimate is None and sighting is None):
+            state, anchor = self._stiction.start(state, estimate)
+        self._on_grid, self.within_reach = self.model.system.step(state, step.inputs)
+        if estimate is None and not measurements:
             return
-        if self._parts is None:
-            port = ForcePort(model.system, model.readout, model.errors)
-            self._parts = KalmanFilter(model, model.errors, self._noise), LoadWatcher(model, port)
-        kalman, watcher = self._parts
-        belief, watch, _, outer = estimate or Estimate(kalman.start(step.index), Watch())
-        unseen = (step.index - (belief.accepted or belief.started)) * model.time_step
-        if unseen > _BLIND:
-            belief = kalman.fade_forces(belief, self._on_grid, 1)
-        if sighting is not None:
-            if watch.peak and watcher.agile(watch):
-                belief = belief._replace(tuning=belief.tuning.agile(), streak=0)
-                if watch.loud is None:
-                    belief = kalman.fade_forces(belief, self._on_grid, step.index - watch.step)
-            self._on_grid, belief = kalman.update(belief, step, self._on_grid, sighting)
-            if unseen > _BLIND and belief.accepted == step.index:  # it must warm up again
-                belief = belief._replace(started=step.index)
-            if belief.accepted == step.index and _reaches_outer_half(model, sighting, belief):
-                outer = step.index
-            watch = watcher.update(watch, belief, self._on_grid)
-            self.estimate = Estimate(belief, watch, anchor, outer)
-            if step.index > self._counted:
-                refused = bool(belief.fault) and belief.accepted != step.index
-                self.glitches += len(belief.dropped) + refused
-                self._counted = step.index
-        elif (step.index - belief.offered) * model.time_step > _FORGET:
-            self.estimate = None
-        else:
-            belief = kalman.predict(belief, step, self._on_grid)._replace(streak=0)
-            self.estimate = Estimate(belief, watch, anchor, outer)
+        belief, watch, _, outer = estimate or Estimate(self._filter.start(), Watch())
+        if not measurements:
+            heard = max(track.outcome.step for track in belief.tracks.values())
+            if (index - heard) * self.model.time_step > _FORGET:
+                self.estimate = None
+                return
+        elif watch.peak and any(each.name == Markers.name for each in measurements):
+            belief = self._watcher.prepare(watch, belief, self._on_grid, index)
+        move = Transition(index, step.inputs, step.state, self._on_grid)
+        self._on_grid, belief = self._filter.step(belief, move, measurements)
+        for name, track in belief.tracks.items():
+            outcome = track.outcome
+            if outcome.step != index:
+                continue
+            if (outcome.outliers or outcome.fault) and index > self._counted:
+                self.glitches += len(outcome.outliers) + (outcome.used is None)
+            if name == Markers.name:
+                if outcome.used is not None and True in outcome.used.tolist()[self._outer_half :]:
+                    outer = index
+                watch = self._watcher.update(watch, belief, track, self._on_grid)
+        if measurements and index > self._counted:
+            self._counted = index
+        self.estimate = Estimate(belief, watch, anchor, outer)
 
 
-def _reaches_outer_half(model: BackboneModel, sighting: Sighting, belief: Belief) -> bool:
-    """Return whether a marker was used that is at least half as far along the arm as the last."""
-    if belief.streak:  # all were
-        return True
-    used, places = np.isfinite(sighting.markers[::3]), model.capture.arc_lengths
-    used[list(belief.dropped)] = False
-    if not len(places):
-        places = np.arange(1.0, len(used) + 1)
-    return bool((2 * places[used] >= places[-1]).any())
+class Stiction:
+    """Keeps the model's tendons stuck while the arm stands still.
+
+    Noise makes every correction shake the model a little. Like any dither, that would let its
+    tendons creep through their guides, until outside forces had to stand in for the real arm's
+    friction. So while the arm stays near one state, the anchor, each step finds the tendons' slip
+    from the anchor's. A stuck arm is so stiff that only a large force would mend the model's own
+    small error of shape, so the forces fade meanwhile, unless they are those of a touch.
+
+    Args:
+        model: Whose tendons have friction.
+        still: Standard deviations of its noise, by which a sensor's groups may move meanwhile.
+        steady: The share of their range, by which the inputs may change.
+        fade_time: In s.
+    """
+
+    def __init__(
+        self, model: BackboneModel, still: float = 5.0, steady: float = 0.01, fade_time: float = 0.5
+    ) -> None:
+        self._mechanics, self._layout, self._still = model.mechanics, model.readout.layout, still
+        self._steady = (steady * np.ptp(model.input_limits(), axis=0).mean()) ** 2
+        self._kept = math.exp(-model.time_step / fade_time)
+        self._groups = {s.name: s.group_size for s in (Markers, *model.sensors)}
+
+    def start(self, state: Array, estimate: Estimate) -> tuple[Array, Array]:
+        """Return the state from which to take a step, and the anchor for the step after it."""
+        belief, anchor, coordinates = estimate.belief, estimate.anchor, self._layout.coordinates
+        if anchor is None or belief.jacobians is None:
+            return state, state
+        change = state - anchor
+        inputs = change[self._layout.inputs]
+        if inputs.dot(inputs) > self._steady:
+            return state, state
+        for name, track in belief.tracks.items():
+            moves = belief.jacobians.sensors[name][0][:, coordinates].dot(change[coordinates])
+            if moves.dot(moves) * self._groups[name] > self._still**2 * track.noise.scale * len(
+                moves
+            ):
+                return state, state
+        stuck = self._mechanics.with_slip_of(state, anchor) if self._mechanics else state.copy()
+        if not estimate.watch.load.touched:
+            stuck[self._layout.forces] *= self._kept
+        return stuck, anchor
 
 
-def _checked_markers(markers: Array, count: int) -> Array:
-    """Return a flat copy, with all of a marker NaN where a part of it is not finite."""
-    try:
-        points = np.array(markers, dtype=float, order="C").reshape(count, 3)
-    except (TypeError, ValueError):
-        raise InputError(f"markers must be {count} rows of x, y, z; a hidden one is NaN") from None
-    flat = points.ravel()
-    if not flat.dot(flat) < np.inf:
-        points[~(np.abs(points) < 1e100).all(axis=1)] = np.nan
-    return flat
+def _hide_absurd(values: Array, group_size: int) -> None:
+    """Put NaN in place of values that are no numbers to compute with, and of their whole groups."""
+    groups = values.reshape(-1, math.gcd(group_size, len(values)))
+    groups[~(np.abs(groups) < 1e100).all(axis=1)] = np.nan

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from softbot_models.backbone import CorrectedStream
 from softbot_models.backbone.estimation.load import Cause, Load
-from softbot_models.backbone.estimation.outside_load import WARM_UP
+from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.pipeline.sight import LEAST_PAUSE, Sight
 
 _OVERDUE = 2.5  # usual intervals between markers
 _MEMORY = 0.1  # the weight of the latest interval in the usual one
-_RECOVERY = round((WARM_UP + 0.1) * 1e9)  # of markers after a loss, in which a touch would show
+_RECOVERY = round((LoadWatcher.warm_up + 0.1) * 1e9)  # after a loss, until a touch would show
 _OFF = Load(message=Sight.OFF.value)
 _LOST = Load(cause=Cause.MARKERS, message=Sight.LOST.value)
 

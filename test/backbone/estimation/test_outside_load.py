@@ -8,7 +8,7 @@ from rod_support import SHAPES, arm_of, inputs_of, tuned_model
 from support import STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
-from softbot_models.backbone.dynamics.force_port import ForcePort
+from softbot_models.backbone.estimation.filter import Filter
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.backbone.identification import fit_model
@@ -141,16 +141,17 @@ def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
 
 
 def test_a_weighed_payload_outlasts_a_jolt_that_raises_the_thresholds_above_it(five):
-    port, stream = ForcePort(five.system, five.readout, five.errors), CorrectedStream(five, 0, HELD)
-    laden, watcher = five.with_payload(0.01), LoadWatcher(five, port)
+    stream, laden = CorrectedStream(five, 0, HELD), five.with_payload(0.01)
+    watcher = LoadWatcher(Filter(five, five.errors, {}))
     markers = laden.markers(laden.system.rest(HELD[None])[0])
     for step in range(1, 300):
         stream.observe(step * STEP, markers)
         stream.push(step * STEP, HELD)
-    (belief, watch, _), causes = stream.estimate, []
+    (belief, watch, *_), causes = stream.estimate, []
+    track = belief.tracks["markers"]
     assert watch.load.payload == pytest.approx(0.01, abs=1e-3)
     for step in range(300, 400):
-        now = belief._replace(offered=step, accepted=step)
-        watch = watcher.update(watch._replace(jolt=1e3), now, stream.state)
+        now = track._replace(outcome=track.outcome._replace(step=step))
+        watch = watcher.update(watch._replace(jolt=1e3), belief, now, stream.state)
         causes.append(watch.load.cause)
     assert set(causes[:45]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
