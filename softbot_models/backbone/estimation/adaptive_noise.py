@@ -39,7 +39,7 @@ class AdaptiveNoise:
     """
 
     process_rate: float = 1.25
-    process_neutral: float = 1.5
+    process_neutral: float = 1.25
     most_process: float = 1e9
     sensor_rate: float = 1.1
     sensor_neutral: float = 1.2

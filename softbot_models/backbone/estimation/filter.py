@@ -331,13 +331,13 @@ class Filter:
 
     def _linearize(self, move: Transition, state: Array) -> Jacobians:
         model, readout, inject = self.model, self.model.readout, self.errors.inject
-        layout, sensors = readout.layout, {}
+        layout, mechanics, sensors = readout.layout, model.mechanics, {}
         for name, channel in self.channels.items():
             jacobian = (channel.sensor.jacobian(readout, state).T / channel.sensor.noise_std).T
             rates = jacobian[:, layout.coordinates].dot(inject[layout.rates])
             sensors[name] = jacobian.dot(inject), model.time_step * rates
         tip = differences.jacobian(readout.tip, state[: readout.size]).dot(inject[: readout.size])
-        transition = model.mechanics and model.mechanics.error_transition(state, move.inputs)
+        transition = mechanics.error_transition(state, move.inputs) if mechanics else None
         transition = self.errors.transition if transition is None else transition
         bend = math.hypot(*state[layout.rates]) * (readout.length or 0.0) ** 0.5 * model.time_step
         least, most = self.lifetimes

@@ -65,6 +65,9 @@ class CorrectedStream(Stream):
         marker_noise: In m on each axis; 0 takes that of the model's recordings.
     """
 
+    estimate: Estimate | None
+    _redo_from: int | None  # the first step that has got a measurement since it was taken
+
     def __init__(
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
     ) -> None:
@@ -208,7 +211,7 @@ class CorrectedStream(Stream):
 
     @cached_property
     def _stiction(self) -> Stiction | None:
-        return Stiction(self.model) if self.model.system.has_friction else None
+        return Stiction(self._filter) if self.model.system.has_friction else None
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -229,12 +232,11 @@ class CorrectedStream(Stream):
 
     def _forget(self) -> None:
         """Start the count of steps and the filter anew."""
-        self.estimate: Estimate | None = None
+        self.estimate = self._redo_from = None
         self._pose: CorrectedPose | None = None  # until the next step
         self._index = self._counted = 0  # the last step, and the last whose glitches were counted
         self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 1)
         self._measurements: dict[int, list[Measurement]] = {}  # by the step that they fall in
-        self._redo_from: int | None = None  # the first step that has got one since it was taken
 
     def _since(self, index: int | None) -> float:
         return math.inf if index is None else (self._index - index) * self.model.time_step
@@ -333,19 +335,20 @@ class Stiction:
     small error of shape, so the forces fade meanwhile, unless they are those of a touch.
 
     Args:
-        model: Whose tendons have friction.
+        filter: Of a model whose tendons have friction.
         still: Standard deviations of its noise, by which a sensor's groups may move meanwhile.
         steady: The share of their range, by which the inputs may change.
         fade_time: In s.
     """
 
     def __init__(
-        self, model: BackboneModel, still: float = 5.0, steady: float = 0.01, fade_time: float = 0.5
+        self, filter: Filter, still: float = 5.0, steady: float = 0.01, fade_time: float = 0.5
     ) -> None:
+        model = filter.model
         self._mechanics, self._layout, self._still = model.mechanics, model.readout.layout, still
         self._steady = (steady * np.ptp(model.input_limits(), axis=0).mean()) ** 2
         self._kept = math.exp(-model.time_step / fade_time)
-        self._groups = {s.name: s.group_size for s in (Markers, *model.sensors)}
+        self._groups = {name: each.sensor.group_size for name, each in filter.channels.items()}
 
     def start(self, state: Array, estimate: Estimate) -> tuple[Array, Array]:
         """Return the state from which to take a step, and the anchor for the step after it."""
