@@ -1,6 +1,6 @@
 """An actuator and a sensor that the package does not know run through all of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,9 +11,11 @@ from supervisor_support import Rig
 
 from softbot_models.actuators import Chain, DeadTime, Lag
 from softbot_models.backbone import planning
+from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
+from softbot_models.parameters import with_values
 from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, SimulatorSettings
 
 DRIVE = Chain((DeadTime((0.015, 0.02)), Swashplate()))
@@ -84,3 +86,20 @@ def test_the_predictor_the_monitor_and_the_controller_reach_a_goal(kind, model):
     assert [each.success for each in outcomes] == [True], (outcomes, rig.health)
     assert np.linalg.norm(rig.tip - target) < 2e-3 and commands.shape[1] == len(goal)
     assert max(status.level for status in rig.statuses[30:]) < Level.ERROR
+
+
+def test_the_sensor_alone_corrects_the_model_of_another_arm(model):
+    sensor = Inclinometer(name="tilt", noise_std=1e-4, latency=0.02, arc_length=model.arm.length)
+    model = replace(behind(DRIVE, model), sensors=(sensor,))
+    stronger = with_values(DRIVE, {"stages[1].gain": 4.3})
+    episode = SimulatedArm(model.arm, SimulatorSettings(), stronger, [sensor]).record(TILTS)
+    (times, values), true = episode.measurements["tilt"], episode.markers[:, -1]
+    stream, states = CorrectedStream(model, 0, TILTS[0]), []
+    for row, inputs in enumerate(episode.inputs):
+        stream.measure("tilt", round(1e9 * times[row]), values[row])
+        states.append(stream.push(round(1e9 * episode.times[row]), inputs))
+    corrected, free = (
+        np.linalg.norm(model.readout.tip(each) - true, axis=1).mean()
+        for each in (np.array(states), model.run(TIMES, TILTS)[0])
+    )
+    assert free > 1e-3 and corrected < free / 3
