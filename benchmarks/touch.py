@@ -37,7 +37,7 @@ def fitted(name):
     path, drawing = FOLDER / f"{name}.npz", DATA / name / "arm.yaml"
     drawing = shipped("config/reference_arm.yaml") if name == "lab_arm" else drawing
     if not path.exists():
-        flags = ["--arm", drawing] * drawing.exists()
+        flags = ["--arm", drawing] * (name in TRUE)  # the trunk's model is from data alone
         run_softbot("fit", DATA / name / "train.csv", "-o", path, *flags)
     return load_model(path)
 

@@ -18,10 +18,9 @@ from softbot_models.pipeline.frames.own_frames import frame_prefix
 from softbot_models.pipeline.parameters.node_parameters import read_parameters
 from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.pipeline.replay.audit import MOST, NEXT_TO_NOTHING, Audit
-from softbot_models.pipeline.replay.outputs import Expectation, shipped_model_of, write_output
+from softbot_models.pipeline.replay.events import Timeline, Touches
+from softbot_models.pipeline.replay.outputs import Expectation, check_model, write_output
 from softbot_models.pipeline.replay.replay import Replay
-from softbot_models.pipeline.replay.timeline import Timeline
-from softbot_models.pipeline.replay.touches import Touches
 from softbot_models.pipeline.status import Status
 from softbot_models.recordings import ReadOptions
 from softbot_models.recordings.bags.bag import is_bag
@@ -136,7 +135,9 @@ def _nodes(options: Namespace) -> Replay:
         predictor["marker_scale"] = 1.0
     predictor["tf_prefix"] = frame_prefix(predictor.get("tf_prefix", ""), options.namespace or "")
     named = options.model or predictor.get("model")
-    model = shipped_model_of(options.expect) if options.expect and not named else load_model(named)
+    model = load_model(named)
+    if options.expect and not named:
+        check_model(options.expect, model.id)
     return Replay(model, predictor, monitor)
 
 

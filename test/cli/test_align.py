@@ -66,7 +66,7 @@ def test_settled_poses_fix_the_frame(softbot, model):
 )
 def test_what_no_move_explains_is_refused(softbot, tmp_path, run, change, cause):
     write_csv([recorded(run, slice(300), change)], "wrong.csv")
-    model = ROOT / "resource/reference_arm_format_1.npz"
+    model = ROOT / "test/formats/model_1.npz"
     status, _, error = softbot("align", "wrong.csv", "--model", model, "-o", "aligned.npz")
     assert status == 2 and cause in error and not (tmp_path / "aligned.npz").exists()
 

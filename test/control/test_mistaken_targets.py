@@ -19,7 +19,7 @@ from softbot_models.rod import load_arm
 NEAR, BENT = np.array([-0.02, 0.02, 0.4985]), np.array([-0.031, 0.08, 0.4902])
 MODELS = {
     "split": load_model,
-    "format 1": lambda: load_model(ROOT / "resource/reference_arm_format_1.npz"),
+    "format 1": lambda: load_model(ROOT / "test/formats/model_1.npz"),
     "rod": lambda: plain_model("tension with friction"),
     "motors": lambda: plain_model("motor with friction"),
     "settled": lambda: plain_model("motor", True),

@@ -78,7 +78,7 @@ def test_markers_leave_no_steady_error_on_another_arm_with_a_weak_drive(arm, mod
 
 @pytest.mark.slow
 def test_a_released_model_serves_too(arm):
-    released = load_model(ROOT / "resource/reference_arm_format_1.npz").for_markers(5)
+    released = load_model(ROOT / "test/formats/model_1.npz").for_markers(5)
     loop = ClosedLoop(arm, released, 1.0)
     assert reach(loop, loop.rest_tip(BENT)[0])[1] < 0.4
 

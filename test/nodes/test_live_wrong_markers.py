@@ -12,7 +12,7 @@ from softbot_models.backbone.stream import Stream
 from softbot_models.contact.alarm import Level
 from softbot_models.msg import ContactStatus, TendonTensions
 from softbot_models.nodes.conversions import markers_message, tensions_message
-from softbot_models.pipeline.sight import Sight
+from softbot_models.pipeline.state import Sight
 
 
 def test_a_frozen_body_a_clock_ahead_and_a_loss_are_reported_while_they_last(graph, model):
@@ -52,7 +52,7 @@ def test_a_frozen_body_a_clock_ahead_and_a_loss_are_reported_while_they_last(gra
 
 
 def test_a_payload_that_the_model_cannot_take_is_refused(graph):
-    graph.start("backbone_predictor", model=str(ROOT / "resource/reference_arm_format_1.npz"))
+    graph.start("backbone_predictor", model=str(ROOT / "test/formats/model_1.npz"))
     result = graph.set("backbone_predictor", "payload", 0.01)
     assert not result.successful and "cannot take a payload" in result.reason
     assert graph.set("backbone_predictor", "marker_timeout", 1.0).successful

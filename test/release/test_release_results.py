@@ -8,7 +8,6 @@ import release_results as results
 from release_results import FORMATS, MODELS, compare_with
 
 from softbot_models.backbone import load_model, save_model
-from softbot_models.files import shipped
 from softbot_models.rod import Tendon, load_arm, save_arm
 
 with np.load(FORMATS / "results_1.npz") as stored:
@@ -23,11 +22,6 @@ def test_a_model_keeps_its_id_and_its_run_also_when_saved_again(name, tmp_path):
     for each in (model, load_model(tmp_path / "again.npz")):
         assert each.id == each.with_even_markers(3).id == str(RELEASED[f"{name}/id"])
         compare(f"{name}/free_run", results.free_run(each), atol=1e-8, rtol=1e-7)
-
-
-def test_the_released_model_is_still_shipped():
-    kept = shipped("resource/reference_arm_format_1.npz")
-    assert kept.read_bytes() == (FORMATS / "model_1.npz").read_bytes()
 
 
 @pytest.mark.parametrize("name", MODELS)

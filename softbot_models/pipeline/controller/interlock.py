@@ -19,8 +19,7 @@ from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.health import Tally
 from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.pace import Pace
-from softbot_models.pipeline.sight import LEAST_PAUSE, Sight
-from softbot_models.pipeline.state import Mode, State
+from softbot_models.pipeline.state import LEAST_PAUSE, Mode, Sight, State
 from softbot_models.pipeline.status import Reason, Status
 
 STATES, STATUSES = "backbone_state", "contact_status"

@@ -25,7 +25,7 @@ class _Message(NamedTuple):
     frame_id: str
 
 
-class _Samples:
+class _StampedValues:
     """The recent messages of one stream."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Surroundings:
 
     def __init__(self) -> None:
         self.twists, self.poses = Tally("carrier twists"), Tally("plate poses")
-        self._twists, self._poses = _Samples(), _Samples()
+        self._twists, self._poses = _StampedValues(), _StampedValues()
         self._moved_at: int | None = None
         self.transforms = TransformBuffer()
         self.base_in_doubt = ""  # why TF cannot place the states' frame, if it cannot
@@ -157,7 +157,7 @@ class Surroundings:
 
     def plate_placed(self) -> None:
         """Trust the ``plate_pose`` parameter again: it has just been set."""
-        self._poses, self._moved_at = _Samples(), None
+        self._poses, self._moved_at = _StampedValues(), None
 
     def _check_base(self) -> None:
         if self.base_in_doubt:

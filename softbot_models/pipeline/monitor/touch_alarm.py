@@ -10,14 +10,13 @@ from softbot_models.backbone.estimation.stream import MAX_DELAY
 from softbot_models.contact.alarm import Alarm, Level
 from softbot_models.pipeline.load_stream import LOST
 from softbot_models.pipeline.monitor.settings import MonitorSettings
-from softbot_models.pipeline.sight import Sight
-from softbot_models.pipeline.state import Mode, State
+from softbot_models.pipeline.state import Mode, Sight, State
 from softbot_models.pipeline.status import Reason
 
 WARN_SCALE = 0.5  # the greatest speed scale while the markers and the model disagree
 
 
-class Finding(NamedTuple):
+class TouchFinding(NamedTuple):
     """The verdict on one load."""
 
     level: Level
@@ -37,7 +36,7 @@ class TouchAlarm:
     def __init__(self) -> None:
         self.sight = Sight.USUAL  # as of the last state
         self._alarm = Alarm()
-        self._tripped: Finding | None = None
+        self._tripped: TouchFinding | None = None
         self._standing: Load | None = None  # the last touch or fault
         self._dismissed = False  # whether the one that the predictor repeats has been reset
         self._watched = False  # whether markers backed the last load
@@ -63,7 +62,7 @@ class TouchAlarm:
         self._dismissed = True
         return True
 
-    def update(self, state: State, settings: MonitorSettings) -> Finding | None:
+    def update(self, state: State, settings: MonitorSettings) -> TouchFinding | None:
         """Return the verdict after this state's load, or None if nothing is to be said."""
         load = state.load
         self.sight = sight = self._sight_of(state)
@@ -83,7 +82,7 @@ class TouchAlarm:
         harmless = not finding or (finding.level, finding.reason) == (Level.WARN, Reason.PAYLOAD)
         if sight is Sight.LOST and harmless:
             message, scale = (finding.message, finding.speed_scale) if finding else ("", WARN_SCALE)
-            return Finding(Level.WARN, Reason.MARKERS, message, scale)
+            return TouchFinding(Level.WARN, Reason.MARKERS, message, scale)
         return finding
 
     def _sight_of(self, state: State) -> Sight:
@@ -98,19 +97,19 @@ class TouchAlarm:
         waited = state.stamp - self._uncorrected_since > MAX_DELAY * 1e9
         return Sight.LOST if waited or self.sight is Sight.LOST else sight
 
-    def _finding(self, stamp: int, load: Load, settings: MonitorSettings) -> Finding | None:
+    def _finding(self, stamp: int, load: Load, settings: MonitorSettings) -> TouchFinding | None:
         if not (load.touched or load.cause or self._tripped):
             return None
         share, limit = _share_of_limit(load, settings)
         level = self._alarm.update(stamp, share, 1.0, settings.hysteresis, settings.release_time)
         if share >= 1:
             message = "; ".join(filter(None, (load.message, limit)))
-            self._tripped = Finding(Level.ERROR, _reason(load), message, 0.0)
+            self._tripped = TouchFinding(Level.ERROR, _reason(load), message, 0.0)
         elif level != Level.ERROR and self._watched:
             self._tripped = None
         if self._tripped or not (load.touched or load.cause):
             return self._tripped
-        return Finding(Level.WARN, _reason(load), load.message, WARN_SCALE * (1 - share))
+        return TouchFinding(Level.WARN, _reason(load), load.message, WARN_SCALE * (1 - share))
 
 
 def _share_of_limit(load: Load, settings: MonitorSettings) -> tuple[float, str]:

@@ -5,56 +5,45 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from operator import eq
 
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
 from softbot_models.pipeline.state import State
+from softbot_models.recordings.messages.repeats import LEAST_MOVE, Repeat, Repeats
 
 _LOOK = 100_000_000  # ns between two comparisons with the model; a shorter repeat is no fault
 _DOUBT = 350_000_000  # ns for which a marker that stopped dead is left out without proof
 _RESPONSE = 200_000_000  # ns, beyond the model's lag, in which an arm answers its inputs
-_LEAST_STEP = 2e-4  # m from one message to the next, from which a marker cannot stop dead
-_LEAST_NOISE = 1e-5  # m; a simulated arm comes to rest by far smaller steps
-_LEAST_MOVE = 3e-3  # m, well above what rounding hides
 _LEAST_CHANGE = 0.005  # of an input's range
 
 
-@dataclass(slots=True)
-class _Repeat:
-    """One marker, since it began to repeat."""
+class FrozenMarkers(Repeats):
+    """Hides the repeats that the model shows to be lost, which it can even if all markers repeat.
 
-    since: int
-    stopped_dead: bool
-    frozen: bool = False
-    miss: float = math.inf  # m, its least distance from the estimate
-    start: State | None = None  # the estimate when it began
-
-
-class FrozenMarkers:
-    """Hides markers that repeat bit for bit while the arm moves.
-
-    Rounded or simulated markers of an arm at rest repeat too. So a marker is frozen only if the
-    estimate has moved away from it, or if the inputs have changed enough to move it. One that
-    stops dead, out of motion or noise, is hidden at once, so that it cannot hold the estimate back.
+    One is lost if the estimate has moved away from it, or if the inputs have changed enough to move
+    it. One that stops dead is hidden at once, so that it cannot hold the estimate back.
 
     Args:
-        history: The latest states, oldest first. Its owner keeps it up to date.
+        states: The latest, oldest first. Their owner keeps them up to date.
     """
 
-    def __init__(self, history: deque[State]) -> None:
+    def __init__(self, states: deque[State]) -> None:
+        super().__init__()
         self.frozen: list[int] = []  # from 0
         self.misled = False  # whether one of them was used before it was found; its owner clears it
-        self._history = history
-        self._messages: deque[Sequence[float]] = deque([()], maxlen=3)
-        self._repeats: dict[int, _Repeat] = {}
+        self._states = states
+        self._starts: dict[int, State] = {}  # the estimate at each stamp at which a repeat began
         self._looked = 0
 
     def screen(
-        self, model: BackboneModel, stamp: int, values: Sequence[float], markers: Array
+        self,
+        model: BackboneModel,
+        stamp: int,
+        values: Sequence[float],
+        scale: float,
+        markers: Array,
     ) -> bool:
         """Put NaN in place of the markers that are not to be used, and return whether any repeat.
 
@@ -62,76 +51,65 @@ class FrozenMarkers:
             model: With the markers that arrive.
             stamp: Of the message, in ns.
             values: x1, y1, z1, x2, ... as they came.
+            scale: Their unit, in m.
             markers: The same as (markers, 3) in m in the capture frame; NaN where hidden.
         """
-        last = self._messages[-1]
-        if not any(map(eq, values[::3], last[::3])):
-            self._messages.append(values)
-            if self._repeats:
-                self._repeats, self.frozen = {}, []
+        self.frozen, repeats = [], self.follow(values, scale, stamp)
+        repeats = repeats and {i: r for i, r in repeats.items() if not math.isnan(markers[i, 0])}
+        if not repeats:
             return False
-        same, before = list(map(eq, values, last)), self._repeats
-        self._repeats = repeats = {
-            index: before.get(index) or _Repeat(stamp, self._stops_dead(index, markers))
-            for index, x in enumerate(markers[:, 0].tolist())
-            if all(same[3 * index : 3 * index + 3]) and not math.isnan(x)
-        }
-        self._messages.append(values)
         lasting = {i: repeat for i, repeat in repeats.items() if stamp - repeat.since >= _LOOK}
-        if lasting and abs(stamp - self._looked) >= _LOOK and self._history:
+        if lasting and abs(stamp - self._looked) >= _LOOK and self._states:
             self._looked = stamp
-            self._judge(model, stamp, markers, lasting)
-        self.frozen = [index for index, repeat in lasting.items() if repeat.frozen]
+            self._judge(model, stamp, markers, lasting, len(repeats))
+        self.frozen = [index for index, repeat in lasting.items() if repeat.lost]
         for index, repeat in repeats.items():
-            if repeat.frozen or (repeat.stopped_dead and stamp - repeat.since < _DOUBT):
+            if repeat.lost or (repeat.stopped_dead and stamp - repeat.since < _DOUBT):
                 markers[index] = np.nan
-        return bool(repeats)
-
-    def _stops_dead(self, index: int, markers: Array) -> bool:
-        """Return whether a marker's last two steps show motion, or noise, that cannot just end."""
-        path = [values[3 * index : 3 * index + 3] for values in self._messages]
-        if len(path) < 3 or not len(path[0]):
-            return False
-        first, second = np.diff(path, axis=0) * math.hypot(*markers[index]) / math.hypot(*path[2])
-        step = min(math.hypot(*first), math.hypot(*second))
-        if step > _LEAST_STEP and first @ second > 0:
-            return True
-        return bool(step > _LEAST_NOISE and first.all() and second.all())
+        return True
 
     def _judge(
-        self, model: BackboneModel, stamp: int, markers: Array, repeats: dict[int, _Repeat]
+        self,
+        model: BackboneModel,
+        stamp: int,
+        markers: Array,
+        repeats: dict[int, Repeat],
+        count: int,
     ) -> None:
+        """Judge the lasting ``repeats``, of ``count`` that there are."""
         places = model.capture.arc_lengths
         repeats = {
             index: repeat
             for index, repeat in repeats.items()
-            if not repeat.frozen and (not len(places) or places[index] > 0)
+            if not repeat.lost and (not len(places) or places[index] > 0)
         }
         if not repeats:
             return
-        least = max(_LEAST_MOVE, 2 * model.held_out_error)
+        least = max(LEAST_MOVE, 2 * model.held_out_error)
         misses = np.linalg.norm(model.markers(self._state_at(stamp).state) - markers, axis=1)
-        others_move = len(self._repeats) < np.isfinite(misses).sum()
+        others_move = count < np.isfinite(misses).sum()
         acting = self._state_at(stamp - _RESPONSE - round(max(model.capture.lag, 0.0) * 1e9))
         moves: dict[int, Array] = {}
+        began = {repeat.since for repeat in repeats.values()}
+        self._starts = {at: self._starts.get(at) or self._state_at(at) for at in began}
         for index, repeat in repeats.items():
-            repeat.start = start = repeat.start or self._state_at(repeat.since)
+            start = self._starts[repeat.since]
             hidden = repeat.stopped_dead and stamp - repeat.since < _DOUBT
-            repeat.miss = min(repeat.miss, misses[index])
+            repeat.least_miss = min(repeat.least_miss, misses[index])
             if hidden or others_move:
-                repeat.frozen = misses[index] - (0.0 if hidden else repeat.miss) > least
-            if not repeat.frozen and acting.stamp > start.stamp:
+                repeat.lost = misses[index] - (0.0 if hidden else repeat.least_miss) > least
+            if not repeat.lost and acting.stamp > start.stamp:
                 if start.stamp not in moves:
                     moves[start.stamp] = _moves_at_rest(model, start, acting.inputs)
-                repeat.frozen = moves[start.stamp][index] > least
-            self.misled |= bool(repeat.frozen and not hidden)
-        if not others_move and any(repeat.frozen for repeat in repeats.values()):
+                repeat.lost = moves[start.stamp][index] > least
+            self.misled |= bool(repeat.lost and not hidden)
+        if not others_move and any(repeat.lost for repeat in repeats.values()):
             for repeat in self._repeats.values():  # the whole message is stale
-                repeat.frozen = True
+                repeat.lost = True
 
     def _state_at(self, stamp: int) -> State:
         """Return the last state up to a stamp, or else the oldest."""
-        return next((s for s in reversed(self._history) if s.stamp <= stamp), self._history[0])
+        return next((s for s in reversed(self._states) if s.stamp <= stamp), self._states[0])
 
 
 def _moves_at_rest(model: BackboneModel, start: State, inputs: Array) -> Array:

@@ -11,8 +11,8 @@ from softbot_models.backbone import BackboneModel, CorrectedStream
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline.health import Tally
+from softbot_models.pipeline.predictor.clocks import MarkerClock
 from softbot_models.pipeline.predictor.frozen_markers import FrozenMarkers
-from softbot_models.pipeline.predictor.marker_clock import MarkerClock
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import visible
 
@@ -95,16 +95,21 @@ class MarkerIntake:
                 assert self._seen_as is not None
                 if stream.model.capture is not self._seen_as.capture:
                     stream.see_with(self._seen_as.with_payload(stream.model.payload))
-                self._observe(stream, stamp, values, markers)
+                self._observe(stream, stamp, values, scale, markers)
             self.tally.accepted += 1
         except InputError as error:
             self.tally.refuse(error)
 
     def _observe(
-        self, stream: CorrectedStream, stamp: int, values: Sequence[float], markers: Array
+        self,
+        stream: CorrectedStream,
+        stamp: int,
+        values: Sequence[float],
+        scale: float,
+        markers: Array,
     ) -> None:
         self._fault = ""
-        if self._frozen.screen(stream.model, stamp, values, markers):
+        if self._frozen.screen(stream.model, stamp, values, scale, markers):
             if frozen := self._frozen.frozen:
                 self._report(_frozen_text(frozen, len(markers)))
             if np.isnan(markers[:, 0]).all():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from softbot_models.backbone import CorrectedStream
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
-from softbot_models.pipeline.sight import LEAST_PAUSE, Sight
+from softbot_models.pipeline.state import LEAST_PAUSE, Sight
 
 _OVERDUE = 2.5  # usual intervals between markers
 _MEMORY = 0.1  # the weight of the latest interval in the usual one

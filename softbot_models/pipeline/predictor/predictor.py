@@ -18,7 +18,7 @@ from softbot_models.pipeline.frames.base_frame import misnamed
 from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
-from softbot_models.pipeline.predictor.input_clock import InputClock
+from softbot_models.pipeline.predictor.clocks import InputClock
 from softbot_models.pipeline.predictor.marker_frames import MarkerFrames
 from softbot_models.pipeline.predictor.marker_intake import MarkerIntake
 from softbot_models.pipeline.predictor.marker_loss import MarkerLoss

@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from softbot_models.backbone import BackboneModel, load_model
 from softbot_models.backbone.estimation.load import Load
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
-from softbot_models.files import shipped
 from softbot_models.pipeline.load_stream import LOADS
 from softbot_models.pipeline.replay.replay import Output
 from softbot_models.pipeline.state import State
@@ -28,7 +26,6 @@ STATES, STATUSES = "backbone_state", "contact_status"
 _TYPES = {STATES: "softbot_models/msg/BackboneState", STATUSES: "softbot_models/msg/ContactStatus"}
 _LOAD_TYPE = "softbot_models/msg/ExternalLoad"
 _MAX_LISTED = 10
-_SHIPPED_MODELS = ("resource/reference_arm.npz", "resource/reference_arm_format_1.npz")
 
 
 def write_output(bag: BagWriter, output: Output, arc_lengths: Array) -> None:
@@ -161,19 +158,15 @@ class Expectation:
         self.mismatches += [text] * (self.count <= _MAX_LISTED)
 
 
-def shipped_model_of(path: Path) -> BackboneModel:
-    """Return the shipped model whose id a bag's states carry; if it has no states, the default."""
+def check_model(path: Path, default_id: str) -> None:
+    """Raise an InputError if a bag's states come from another model than the default one."""
     with closing(_read(path, STATES)) as states:
         first = next(states, None)
-    if first is None:
-        return load_model()
-    for name in _SHIPPED_MODELS:
-        if (model := load_model(shipped(name))).id == first.model_id:
-            return model
-    raise InputError(
-        f"{path} was made with the model {first.model_id!r:.40}, which is none of the shipped"
-        " ones; give its file with --model"
-    )
+    if first is not None and first.model_id != default_id:
+        raise InputError(
+            f"{path} was made with the model {first.model_id!r:.40}, which is not the shipped"
+            " one; give its file with --model"
+        )
 
 
 def _close(ours: float, theirs: float, tolerance: float) -> bool:

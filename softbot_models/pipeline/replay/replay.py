@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.pipeline.frames.own_frames import CAPTURE
@@ -28,7 +29,8 @@ from softbot_models.recordings.samples import (
     Sample,
 )
 
-_CHUNK = 256  # samples whose shapes and energies are computed together
+_Item = TypeVar("_Item")
+_CHUNK = 512  # samples
 _TREES = (TF, TF_STATIC)
 _MOST_HELD = 20_000  # samples, for a recording whose clock stands still
 
@@ -60,25 +62,31 @@ class Replay:
             self.monitor.surroundings.transforms.add(settings.frame_id, name, 0, pose, True)
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Output]:
-        """Yield the outputs in order, in memory that does not grow."""
-        done: list[tuple[Sample, State | None]] = []
-        for sample in self._merged(_transforms_first(samples)):
-            if sample.topic == MARKERS:
-                placed = self.predictor.observe(sample.stamp, sample.values, sample.frame_id)
-                moved = placed is not sample.values
-                self.tip_error.observe(sample._replace(values=placed) if moved else sample)
-                continue
-            if sample.topic in _TREES:
-                _add_transform(self.predictor.transforms, sample)
-            tensions = sample.topic == TENSIONS
-            state = self.predictor.push(sample.stamp, sample.values, False) if tensions else None
-            if state:
-                self.tip_error.follow(state)
-            done.append((sample, state))
-            if len(done) == _CHUNK:
-                yield from self._judge(done)
-                done = []
-        yield from self._judge(done)
+        """Yield the outputs in order, in memory that does not grow.
+
+        Each stage takes a chunk of samples at a time. So shapes and energies are computed in
+        batches, and a stage's code stays in the processor's cache.
+        """
+        read = chain.from_iterable(_chunks(samples))
+        for chunk in _chunks(self._merged(_transforms_first(read))):
+            done = list(map(self._predict, chunk))
+            for sample, state in done:
+                if state:
+                    self.tip_error.follow(state)
+                elif sample.topic == MARKERS:
+                    self.tip_error.observe(sample)
+            yield from list(self._judge([each for each in done if each[0].topic != MARKERS]))
+
+    def _predict(self, sample: Sample) -> tuple[Sample, State | None]:
+        """Return the sample, with markers in the capture frame, and the state that it gave."""
+        if sample.topic == TENSIONS:
+            return sample, self.predictor.push(sample.stamp, sample.values, False)
+        if sample.topic == MARKERS:
+            placed = self.predictor.observe(sample.stamp, sample.values, sample.frame_id)
+            return sample if placed is sample.values else sample._replace(values=placed), None
+        if sample.topic in _TREES:
+            _add_transform(self.predictor.transforms, sample)
+        return sample, None
 
     def _merged(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         with_arm = self.monitor.settings.include_arm
@@ -121,6 +129,12 @@ class Replay:
                     statuses = monitor.judge(sample.stamp, None, sample.clock)
             for status in statuses:
                 yield Output(sample.clock, status)
+
+
+def _chunks(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, _CHUNK)):
+        yield chunk
 
 
 def _transforms_first(samples: Iterable[Sample]) -> Iterator[Sample]:

@@ -1,9 +1,10 @@
-"""The error of a replay's prediction against the recorded markers."""
+"""The error of a replay's tip against the recorded markers: in a free run, and as published."""
 
 from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -12,13 +13,38 @@ from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
-from softbot_models.pipeline.replay.published_error import PublishedError
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import check_length_unit, hide_unseen
 from softbot_models.recordings.samples import Sample
 
-_CHUNK = 512
+_CHUNK = 512  # steps of the free run that are scored together
 _KEPT = 2.0  # s of states, for markers that come late
+_STATES = 128  # the same, of published states
+_WAITING = 8192  # markers that are kept for states which have not come
+_LATE = 500_000_000  # ns of states, for markers that come as late as the predictor takes them
+_CHI_SQUARE_95 = 7.8147  # of three degrees of freedom
+_REGULARISER = 1e-18 * np.eye(3)  # m^2, so that a covariance of zero covers nothing
+_Tip = tuple[int, int, int, Sequence[float]]  # run, stamp, number of markers, the last marker
+
+
+class _Distances:
+    """The number, RMS and maximum of the lengths of errors."""
+
+    def __init__(self) -> None:
+        self.count, self._squares, self._worst = 0, 0.0, 0.0
+
+    def add(self, errors: Array) -> None:
+        """Take errors (samples, 3) in m; NaN where the marker was hidden."""
+        distances = np.linalg.norm(errors[np.isfinite(errors).all(axis=1)], axis=1)
+        self.count += len(distances)
+        self._squares += float(distances @ distances)
+        self._worst = max(self._worst, float(distances.max(initial=0)))
+
+    def summary(self) -> dict[str, float] | None:
+        if not self.count:
+            return None
+        rms = math.sqrt(self._squares / self.count)
+        return {"samples": self.count, "tip_rms": rms, "tip_max": self._worst}
 
 
 class _FreeRun:
@@ -75,7 +101,7 @@ class TipError:
         self._resets, self._any_markers = 0, False
         self._for_markers = lru_cache(maxsize=2)(model.for_markers)
         self._span = _CHUNK * model.time_step * 1e9
-        self._count, self._squares, self._worst = 0, 0.0, 0.0
+        self._distances = _Distances()
         self._published = PublishedError(model, marker_scale)
         self._since_state: deque[Sample] = deque(maxlen=2 * _CHUNK)  # their run is not yet known
 
@@ -123,13 +149,7 @@ class TipError:
     def summary(self) -> dict[str, float] | None:
         """Return the tip's error in m, or None if no marker was recorded."""
         self._score()
-        if not self._count:
-            return None
-        return {
-            "samples": self._count,
-            "tip_rms": math.sqrt(self._squares / self._count),
-            "tip_max": self._worst,
-        }
+        return self._distances.summary()
 
     def _assign(self, run: int) -> None:
         while self._since_state:
@@ -153,11 +173,80 @@ class TipError:
             return
         markers = np.array([waiting[row].values for row in rows]).reshape(len(rows), -1, 3)
         markers = hide_unseen(markers * self._scale)
-        if not self._count:
+        if not self._distances.count:
             check_length_unit(markers, model.readout.length)
         predicted = self._for_markers(count // 3).markers(run.at(at[rows]))[:, -1]
-        errors = np.linalg.norm(predicted - markers[:, -1], axis=1)
-        errors = errors[np.isfinite(errors)]
-        self._count += len(errors)
-        self._squares += float(errors @ errors)
-        self._worst = max(self._worst, float(errors.max(initial=0)))
+        self._distances.add(predicted - markers[:, -1])
+
+
+class PublishedError:
+    """Scores the last marker of each message against the published state of its stamp.
+
+    A marker between two states of one run is compared with their interpolation. Between two
+    settled poses it is compared with the one that it was seen at, if any. The 95 % interval
+    covers an error e in the base frame if e' P^-1 e <= 7.81, where P is ``tip_covariance``.
+    """
+
+    def __init__(self, model: BackboneModel, marker_scale: float) -> None:
+        self._model, self._scale = model, marker_scale
+        self._for_markers = lru_cache(maxsize=2)(model.for_markers)
+        self._markers: list[_Tip] = []
+        self._states: list[tuple[int, Array, Array]] = []  # stamp, state, covariance
+        self._run, self._unscored = 0, 0
+        self._distances, self._covered = _Distances(), 0
+
+    def expect(self, run: int, sample: Sample) -> None:
+        """Take markers that belong to the states whose ``reset_count`` is ``run``."""
+        self._markers.append((run, sample.stamp, len(sample.values) // 3, sample.values[-3:]))
+        if len(self._markers) > 2 * _WAITING:
+            del self._markers[:-_WAITING]
+
+    def add(self, state: State) -> None:
+        """Take the next published state."""
+        if state.reset_count != self._run:
+            self._score()
+            self._run, self._states = state.reset_count, []
+        self._states.append((state.stamp, state.state, state.tip_covariance))
+        self._unscored += 1
+        if self._unscored == _STATES:
+            self._score()
+
+    def summary(self) -> dict[str, float] | None:
+        """Return the tip's error in m and the covered share, or None if nothing was scored."""
+        self._score()
+        found = self._distances.summary()
+        return found and {**found, "coverage_95": self._covered / found["samples"]}
+
+    def _score(self) -> None:
+        """Score the markers that the states have passed, and forget old states."""
+        self._unscored = 0
+        if not self._states:
+            return
+        stamps = np.array([row[0] for row in self._states])
+        run, first, last = self._run, int(stamps[0]), int(stamps[-1])
+        due = [row for row in self._markers if row[0] == run and first <= row[1] <= last]
+        self._markers = [row for row in self._markers if row[:2] > (run, last)]
+        if due and self._model.readout.can_show(due[-1][2]):
+            self._compare(stamps, [row for row in due if row[2] == due[-1][2]])
+        old = np.searchsorted(stamps, last - _LATE) if due else 0
+        del self._states[: max(old, len(stamps) - _STATES)]
+
+    def _compare(self, stamps: Array, due: list[_Tip]) -> None:
+        _, at, counts, tips = map(np.array, zip(*due, strict=True))
+        states, covariances = (np.array([row[i] for row in self._states]) for i in (1, 2))
+        before = np.searchsorted(stamps, at, side="right") - 1
+        after = np.minimum(before + 1, len(stamps) - 1)
+        span = np.maximum(stamps[after] - stamps[before], 1)[:, None]
+        fraction = (at - stamps[before])[:, None] / span
+        model = self._for_markers(int(counts[0]))
+        poses = model.takes_as_pose(span / 1e9)
+        in_transit = poses & (np.minimum(fraction, 1 - fraction) * span > POSE_WINDOW * 1e9)
+        fraction = np.where(poses, np.rint(fraction), fraction)
+        between = model.readout.between(states[before], states[after], fraction, span / 1e9)
+        errors = model.markers(between)[:, -1] - hide_unseen(tips * self._scale)
+        seen = np.isfinite(errors).all(axis=1) & ~in_transit[:, 0]
+        errors = errors[seen] @ model.capture.capture_from_base[:3, :3]
+        nearest = np.where(fraction[:, 0] < 0.5, before, after)[seen]
+        weighted = np.linalg.solve(covariances[nearest] + _REGULARISER, errors[..., None])[..., 0]
+        self._distances.add(errors)
+        self._covered += int(np.sum((errors * weighted).sum(axis=1) <= _CHI_SQUARE_95))

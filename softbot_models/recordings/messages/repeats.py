@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import eq
 
 import numpy as np
@@ -14,52 +15,57 @@ from softbot_models.common import Array
 _HISTORY = 20  # messages from which a marker's resolution is taken
 _STOPPED_DEAD = 8  # times its resolution: a last step that rounding does not explain
 _LEAST_STEP = 1e-5  # m; a simulated arm comes to rest by far smaller steps
-_LEAST_MOVE = 3e-3  # m, well above what rounding hides
+LEAST_MOVE = 3e-3  # m, well above what rounding hides
+
+
+@dataclass(slots=True)
+class Repeat:
+    """One marker, since it began to repeat."""
+
+    since: int  # ns
+    stopped_dead: bool  # whether it came out of motion or noise that cannot just end
+    before: Sequence[float]  # the last message in which it was new
+    lost: bool = False
+    least_miss: float = math.inf  # m, from where a model has put it since
 
 
 class Repeats:
-    """Finds markers that repeat bit for bit while the others move, without a model.
+    """Follows the markers that repeat bit for bit, in messages x1, y1, z1, x2, ...
 
-    Rounded or simulated markers of an arm at rest repeat too. So one is lost only if it stopped
-    dead while another went on, or if one nearer the base has moved 3 mm since.
+    Rounded or simulated markers of an arm at rest repeat too, so one is lost only on evidence that
+    the arm moves. ``lost`` takes that from the other markers, and the predictor from its model.
     """
 
     def __init__(self) -> None:
         self._history: deque[Sequence[float]] = deque([()], maxlen=_HISTORY)
-        self._began: dict[int, tuple[bool, Sequence[float]]] = {}  # stopped dead, and all markers
-        self._lost: list[int] = []
+        self._repeats: dict[int, Repeat] = {}
 
-    def lost(self, values: Sequence[float], scale: float = 1.0) -> list[int]:
-        """Return which of the next x1, y1, z1, x2, ... are lost, from 0. Their unit is in m."""
-        last = self._history[-1]
+    def follow(self, values: Sequence[float], scale: float, stamp: int = 0) -> dict[int, Repeat]:
+        """Take a message in units of ``scale`` m, and return the markers that repeat, from 0."""
+        last, earlier, self._repeats = self._history[-1], self._repeats, {}
         if len(last) != len(values):
             self._history.clear()
-            last = ()
-        if any(map(eq, values[::3], last[::3])):
-            self._judge(values, last, scale)
-        elif self._began:
-            self._began, self._lost = {}, []
+        elif any(map(eq, values[::3], last[::3])):
+            self._repeats = {
+                index: earlier.get(index) or Repeat(stamp, self._stopped_dead(index, scale), last)
+                for index, step in enumerate(_distances(values, last))
+                if step == 0
+            }
         self._history.append(values)
-        return self._lost
+        return self._repeats
 
-    def _judge(self, values: Sequence[float], last: Sequence[float], scale: float) -> None:
-        steps = _distances(values, last)
-        self._began = {
-            index: self._began.get(index) or (self._stopped_dead(index, scale), last)
-            for index, step in enumerate(steps)
-            if step == 0 and any(values[3 * index : 3 * index + 3])
-        }
-        others_move = any(step * scale > _LEAST_STEP for step in steps)
-        self._lost = [
-            index
-            for index, (stopped_dead, then) in self._began.items()
-            if index in self._lost
-            or (others_move and stopped_dead)
-            or (
-                others_move
-                and any(move * scale > _LEAST_MOVE for move in _distances(values, then)[:index])
-            )
-        ]
+    def lost(self, values: Sequence[float], scale: float = 1.0) -> list[int]:
+        """Do as ``follow``, and return the markers that the others show to be lost.
+
+        Those stopped dead while another went on, or one nearer the base has moved 3 mm since.
+        """
+        repeats = self.follow(values, scale)
+        steps = _distances(values, self._history[-2]) if repeats else ()
+        if any(step * scale > _LEAST_STEP for step in steps):
+            for index, repeat in repeats.items():
+                moves = _distances(values, repeat.before)[:index]
+                repeat.lost |= repeat.stopped_dead or any(m * scale > LEAST_MOVE for m in moves)
+        return [index for index, repeat in repeats.items() if repeat.lost]
 
     def _stopped_dead(self, index: int, scale: float) -> bool:
         path = np.array([values[3 * index : 3 * index + 3] for values in self._history])

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rod_support import SHAPES, arm_of, inputs_of, tuned_model
-from support import STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
+from support import ROOT, STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.estimation.filter import Filter
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.backbone.identification import fit_model
-from softbot_models.files import shipped
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Rod, Simulator, Wrench, simulate
 
@@ -54,7 +53,7 @@ def test_a_push_is_found_once_with_its_force_and_place(five, pushed):
 
 
 def test_a_released_model_finds_it_with_cautious_thresholds(five, pushed):
-    released = load_model(shipped("resource/reference_arm_format_1.npz")).for_markers(5)
+    released = load_model(ROOT / "test/formats/model_1.npz").for_markers(5)
     loads = loads_seen(released, pushed)[0]
     assert released.thresholds is None and len(spans_of([load.touched for load in loads])) == 1
     assert loads[220].force[1] == pytest.approx(0.2, rel=0.4)

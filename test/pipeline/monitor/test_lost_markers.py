@@ -14,8 +14,8 @@ from softbot_models.pipeline.controller.supervisor import Supervisor
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.predictor.predictor import Predictor
-from softbot_models.pipeline.sight import Sight
 from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, SimulatorSettings
+from softbot_models.pipeline.state import Sight
 from softbot_models.pipeline.status import Reason
 
 FAR = np.array([-0.031, 0.08, 0.4902])

@@ -5,12 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from support import SECOND, STEP
+from support import ROOT, SECOND, STEP
 
 from softbot_models.backbone import CorrectedStream, load_model
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.contact.alarm import Level
-from softbot_models.files import shipped
 from softbot_models.pipeline.load_stream import LOST, LoadInbox, LoadSchedule
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
@@ -77,10 +76,10 @@ def test_a_light_touch_does_not_hide_a_fast_arm(model):
 
 
 @pytest.mark.parametrize(
-    ("file", "force"), [("reference_arm.npz", 3.0), ("reference_arm_format_1.npz", 0.2)]
+    ("file", "force"), [("resource/reference_arm.npz", 3.0), ("test/formats/model_1.npz", 0.2)]
 )
 def test_the_energy_that_a_push_has_stored_counts(file, force):
-    model = load_model(shipped(f"resource/{file}"))
+    model = load_model(ROOT / file)
     inputs, layout = np.zeros(3), model.readout.layout
     rest = model.system.rest(inputs[None])[0]
     state = rest.copy()

@@ -113,7 +113,7 @@ def test_a_payload_outlasts_a_restart_and_another_count_of_markers(arm, model):
 
 
 def test_a_model_that_cannot_take_a_payload_refuses_it():
-    released = load_model(ROOT / "resource/reference_arm_format_1.npz")
+    released = load_model(ROOT / "test/formats/model_1.npz")
     with pytest.raises(InputError, match="cannot take a payload"):
         Predictor(released, PredictorSettings(payload=0.01))
     predictor = Predictor(released)

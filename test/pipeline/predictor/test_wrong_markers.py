@@ -34,11 +34,11 @@ LASTS = 180  # samples
 
 @pytest.fixture(
     scope="module",
-    params=["reference_arm", pytest.param("reference_arm_format_1", marks=pytest.mark.slow)],
+    params=["resource/reference_arm", pytest.param("test/formats/model_1", marks=pytest.mark.slow)],
 )
 def five(request):
-    """Each shipped model, as if it had been fitted on five markers."""
-    return load_model(ROOT / f"resource/{request.param}.npz").with_even_markers(5)
+    """The shipped model and one of format 1, as if it had been fitted on five markers."""
+    return load_model(ROOT / f"{request.param}.npz").with_even_markers(5)
 
 
 def samples(run, fault="", first=0, noise=1e-4):

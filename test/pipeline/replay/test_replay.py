@@ -55,11 +55,11 @@ def test_with_an_expected_bag_only_a_mismatch_fails(softbot, tmp_path):
     assert softbot("replay", EXAMPLE, "--expect", EXAMPLE)[0] == 2
 
 
-def test_without_a_model_the_expected_bag_names_a_shipped_one(softbot, tmp_path):
+def test_an_expected_bag_of_another_model_than_the_shipped_one_needs_that_model(softbot, tmp_path):
     formats = ROOT / "test/formats"
     replay = ["replay", formats / "model_1.csv", "--marker-topic", "none"]
-    status, out, _ = softbot(*replay, "--expect", formats / "outputs_1.mcap", "--json")
-    assert status == 0 and json.loads(out)["model_id"] == load_model(formats / "model_1.npz").id
+    first = [*replay, "--expect", formats / "outputs_1.mcap"]
+    assert softbot(*first)[0] == 2 and softbot(*first, "--model", formats / "model_1.npz")[0] == 0
 
     own = formats / "model_1_pi_edmdc.npz"
     softbot(*replay, "--model", own, "-o", "own")

@@ -1,8 +1,12 @@
-"""The stamps of a live topic, held against the node's clock. Stamps are in ns."""
+"""The inputs' stamps held against the node's clock, and the markers' against those, in ns."""
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Sequence
+
 from softbot_models.common import InputError
+from softbot_models.recordings.samples import MAX_LATE
 
 _FROZEN = 0.3  # s of arriving messages with one stamp; a 40 Hz /clock repeats one for 0.025 s
 _PAUSE = 0.1  # s; the most that the wait for one message counts, so that a pause is no freeze
@@ -11,6 +15,8 @@ _LASTING = 1.0  # s for which an offset must last, since a replay's /clock may l
 _YEAR = 3.15e7  # s
 _NO_CLOCK = "use_sim_time is set and nothing arrives on /clock"
 _ADVICE = "set the parameter receive_time to use the time of receipt"
+_LASTING_LEAD = 200_000_000  # ns of both topics' stamps, for which a lead must last
+_KEPT = 5000  # messages
 
 
 class InputClock:
@@ -68,3 +74,56 @@ def _explain_offset(stamp: int, now: int) -> str:
         )
     side = "behind" if behind > 0 else "ahead of"
     return f"the stamps are {abs(behind):.1f} s {side} this node's clock; {_ADVICE}"
+
+
+class MarkerClock:
+    """Holds back markers whose stamps are far ahead of the tensions'.
+
+    Tensions that were held up, or that come slowly, catch up with such markers, which are then
+    used. A clock that is ahead keeps its lead while both topics go on, and its markers are dropped.
+
+    Args:
+        lag: The model's fitted lag in s, which may itself be a lead of the capture clock.
+    """
+
+    def __init__(self, lag: float) -> None:
+        self.waiting: deque[tuple[int, Sequence[float]]] = deque(maxlen=_KEPT)
+        self.lead = 0.0  # s by which the clock was found to be ahead; 0 if it is not
+        self._limit = MAX_LATE + round(max(lag, 0.0) * 1e9)
+        self._tensions = 0  # the stamp of the last
+        self._first: int | None = None  # of the first markers that were held back since then
+        self._since: tuple[int, int] | None = None  # of tensions and markers, as the lead began
+
+    def holds(self, stamp: int, values: Sequence[float]) -> bool:
+        """Return whether a message of markers is too far ahead to use now, and if so keep it."""
+        if stamp - self._tensions <= self._limit:
+            self._since, self._first, self.lead = None, None, 0.0
+            while self.waiting and self.waiting[-1][0] > stamp:  # the clock was put right
+                self.waiting.pop()
+            return False
+        if self._first is None:
+            self._first = stamp
+        self.waiting.append((stamp, values))
+        return True
+
+    def advance(self, stamp: int) -> list[tuple[int, Sequence[float]]]:
+        """Take the tensions' next stamp, and return the markers that need wait no longer.
+
+        With a ``lead``, they are wrongly stamped and not to be used.
+        """
+        self._tensions, due = stamp, []
+        if (first := self._first) is not None:
+            self._first = None
+            if first - stamp <= self._limit:
+                self._since, self.lead = None, 0.0
+            elif self._since is None:
+                self._since = stamp, first
+            elif min(stamp - self._since[0], first - self._since[1]) >= _LASTING_LEAD:
+                self.lead = (first - stamp) / 1e9
+        while self.waiting and (self.lead or self.waiting[0][0] <= stamp + self._margin()):
+            due.append(self.waiting.popleft())
+        return due
+
+    def _margin(self) -> int:
+        """While a lead is under suspicion, markers wait until their own stamp."""
+        return 0 if self._since else self._limit
