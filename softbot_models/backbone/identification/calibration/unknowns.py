@@ -208,7 +208,7 @@ class Unknowns:
             numbers(replace(self._nominal, arm=stated(self.drawing))),
             numbers(self.setup(values)),
             np.sqrt(np.abs(variances)).tolist(),
-            np.linalg.norm(jacobian, axis=1).tolist(),
+            (np.linalg.norm(jacobian, axis=1) * (jacobian.diagonal() != 0)).tolist(),
         )
         return [
             {
