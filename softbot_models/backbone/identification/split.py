@@ -105,9 +105,11 @@ def fit_split(
     trials = trial_inputs(final, recorded, rng)
     if learn and _GAIN * error > rod.model.held_out_error:
         progress("learning what the split misses", 0.3)
-        tried_out, spread = _with_learnt(system, before.model, before_held_out(before.episodes))
+        tried_out, spread = with_learnt_force(
+            system, before.model, before_held_out(before.episodes)
+        )
         if rms(score(tried_out)) < _GAIN * error:
-            learnt, spread = _with_learnt(final, rod.model, episodes)
+            learnt, spread = with_learnt_force(final, rod.model, episodes)
             if comes_to_rest(learnt, trials):
                 system, final, penalty = tried_out, learnt, spread**-2
     progress("finding the model's range", 0.9)
@@ -116,7 +118,7 @@ def fit_split(
     return replace(model, report=_report(model, rod.model, final, penalty))
 
 
-def _with_learnt(
+def with_learnt_force(
     system: SplitDynamics, model: BackboneModel, episodes: Sequence[Episode]
 ) -> tuple[SplitDynamics, float]:
     """Return the split with a further learnt force, and the spread of that force's prior.
