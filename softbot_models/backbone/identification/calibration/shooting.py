@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,7 @@ class Shooting:
         self._unknowns, self._force, self._stretches = unknowns, force, stretches
         self._step, self._substeps = None if settled else resolution.step, resolution.substeps
         self._rod = rod = Rod(unknowns.drawing, shapes=resolution.shapes)
+        self._readout = StrainReadout(rod, rod.layout)
         swing = _SWING / np.sqrt(rod.length) * rod.modes()[1][:, :4].T * [[1], [1], [0.2], [0.2]]
         self._starts = np.zeros((0 if settled else _STARTS, 2 * rod.size))
         if not settled:
@@ -192,8 +194,13 @@ class Shooting:
         return runs
 
     def _errors(self, setup: Setup, rod: Rod, runs: Sequence[Array]) -> list[Array]:
-        sensors, readout = self._unknowns.sensors(setup), StrainReadout(rod, rod.layout)
-        return sensor_errors(sensors, readout, self._stretches, runs, self._step)
+        # All the rods share one mesh. Finding the stations anew would take a tenth of a fit.
+        readout = copy.copy(self._readout)
+        readout.rod, readout.arm, readout.layout = rod, rod.arm, rod.layout
+        sensors = self._unknowns.sensors(setup)
+        errors = sensor_errors(sensors, readout, self._stretches, runs, self._step)
+        self._readout = readout  # with the stations that the sensors asked for
+        return errors
 
 
 def tendon_inputs(actuator: Actuator | None, inputs: Array, step: float | None) -> Array:
