@@ -25,8 +25,8 @@ from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.recordings.samples import PLATE, TWIST
 from softbot_models.rod import Rod, Simulator, equilibrium, load_arm
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.impact import simulate_impact
-from softbot_models.rod.loads import Plate
 
 KINDS = ("swing", "grazing", "axial", "release", "carrier")
 STEP = 0.01

@@ -9,6 +9,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -30,6 +31,9 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 _PACKAGE = __name__.partition(".")[0]
+_Result = TypeVar("_Result")
+_STEPS_PER_THREAD = 400  # fewer do not repay its start
+_POINTED_TO: list[Any] = []  # keeps their machine code alive
 
 
 def inner(function: _Function) -> _Function:
@@ -37,6 +41,11 @@ def inner(function: _Function) -> _Function:
     if numba is None:
         return function
     return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Do as ``inner`` for a function that returns a view, which numba allows only inline."""
+    return function if numba is None else numba.njit(inline="always", **_OPTIONS)(function)
 
 
 def compiled(function: _Function) -> _Function:
@@ -47,15 +56,7 @@ def compiled(function: _Function) -> _Function:
     """
     if numba is None:
         return cast(_Function, lambda *_: common.require_numba())
-    configured = numba.config.CACHE_DIR
-    home = configured or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    numba.config.CACHE_DIR = os.path.join(home, _PACKAGE, _digest(function.__module__))
-    try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder can be written, so each run compiles
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = configured
+    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
 
 def bound(
@@ -68,6 +69,56 @@ def bound(
     """
     types = tuple(map(common.require_numba().typeof, fixed + examples))
     return partial(cast(Any, kernel).compile(types), *fixed)
+
+
+def address(function: Callable[..., bool], examples: tuple[Any, ...]) -> int:
+    """Compile a function for arguments like these, and return its address in this process."""
+    signature = common.require_numba().boolean(*map(numba.typeof, examples))
+    options = {name: _OPTIONS[name] for name in ("fastmath", "error_model", "_nrt")}
+    _POINTED_TO.append(_cached(partial(numba.cfunc, signature, **options), function))
+    return int(_POINTED_TO[-1].address)
+
+
+def _call(context: Any, pointer: Any, arguments: Any) -> Any:
+    """In compiled code, ``call(pointer, arguments)`` runs the function at an ``address``."""
+
+    def generate(target: Any, builder: Any, signature: Any, given: Any) -> Any:
+        values = numba.core.cgutils.unpack_tuple(builder, given[1])
+        ir = numba.core.cgutils.ir
+        kind = ir.FunctionType(target.get_value_type(numba.boolean), [v.type for v in values])
+        return builder.call(builder.inttoptr(given[0], kind.as_pointer()), values)
+
+    return numba.boolean(pointer, arguments), generate
+
+
+call: Callable[[int, tuple[Any, ...]], bool] = numba and numba.extending.intrinsic(_call)
+
+
+def on_all_cores(work: Callable[[int, slice], _Result], count: int, cost: float) -> list[_Result]:
+    """Return ``work(thread, rows)`` for parts of ``count`` rows, each of so many model steps.
+
+    Compiled functions release the interpreter's lock, so the parts run at the same time.
+    """
+    useful = min(count, int(count * cost) // _STEPS_PER_THREAD)
+    if useful <= 1:
+        return [work(0, slice(0, count))]
+    threads = min(useful, len(os.sched_getaffinity(0)))
+    parts = [slice(count * k // threads, count * (k + 1) // threads) for k in range(threads)]
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(work, range(1, threads), parts[1:])
+        return [work(0, parts[0]), *others]
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    configured = numba.config.CACHE_DIR
+    home = configured or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    numba.config.CACHE_DIR = os.path.join(home, _PACKAGE, _digest(function.__module__))
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # no folder can be written, so each run compiles
+        return compiler()(function)
+    finally:
+        numba.config.CACHE_DIR = configured
 
 
 @cache

@@ -56,6 +56,10 @@ class StateLayout:
         """Return the layout with further blocks at its end."""
         return StateLayout(*self.blocks, *blocks)
 
+    def spans(self, *names: str) -> list[tuple[int, int]]:
+        """Return where these blocks start and stop, as a kernel takes them."""
+        return [(self[name].start, self[name].stop) for name in names]
+
     @property
     def scales(self) -> Array:
         """(size,), the typical size of each value."""

@@ -1,18 +1,15 @@
-"""The YAML file that holds an arm. docs/arm.md lists its keys."""
+"""The plain data of the YAML file that holds an arm. docs/arm.md lists its keys."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, astuple, fields, replace
 from typing import Any
 
-import yaml
-
 from softbot_models.common import InputError
-from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.rod.description import Arm
+from softbot_models.rod.elements import ELEMENTS
 from softbot_models.rod.parts import Marker, Section, Tendon
-from softbot_models.values import instance, integer, load_yaml, mapping, number
+from softbot_models.values import integer, mapping, number
 
 FORMAT_VERSION = 2
 _UNIFORM = ["length", "radius", "youngs_modulus", "shear_modulus", "mass"]
@@ -20,42 +17,26 @@ _LOADS = ["damping", "drag", "payload"]
 _FORMAT_2 = ["drive", "friction", "sections", "markers", "compression"]
 
 
-def load_arm(path: PathLike | None = None) -> Arm:
-    """Read an arm file; without a path, the reference arm."""
-    path = as_path(path, "config/reference_arm.yaml")
-    data = load_yaml(path)
-    try:
-        return from_dict(data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def save_arm(arm: Arm, path: PathLike) -> None:
-    """Write an arm file."""
-    data = to_dict(instance("arm", arm, Arm))
-    with atomic_write(path) as scratch:
-        scratch.write_text(yaml.safe_dump(data, sort_keys=False, default_flow_style=None))
-
-
-def to_dict(arm: Arm) -> dict[str, Any]:
-    """Return the plain data of an arm's file, in the oldest format that can hold the arm."""
-    shared = {"gravity": list(arm.gravity), "tendons": [_plain(tendon) for tendon in arm.tendons]}
-    shared |= {name: getattr(arm, name) for name in _LOADS}
-    if arm.is_ideal:
-        return {"format_version": 1, **{name: getattr(arm, name) for name in _UNIFORM}, **shared}
-    return {
-        "format_version": 2,
+def plain_data(arm: Any) -> dict[str, Any]:
+    """Return the plain data of an arm's file."""
+    data = {
+        "format_version": FORMAT_VERSION,
         "drive": arm.drive,
         "friction": arm.friction,
         **({"compression": arm.compression} if arm.compression else {}),
         "sections": [_plain(section) for section in arm.sections],
-        **shared,
+        "gravity": list(arm.gravity),
+        "tendons": [_plain(tendon) for tendon in arm.tendons],
+        **{name: getattr(arm, name) for name in _LOADS},
         "markers": [_plain(marker) for marker in arm.markers],
     }
+    for element in arm.elements:
+        data.setdefault(element.key, []).append(_plain(element))
+    return data
 
 
-def from_dict(data: object) -> Arm:
-    """Return the arm that the plain data of a file describes."""
+def arguments(data: object) -> dict[str, Any]:
+    """Return the arguments of ``Arm.of_sections`` that the plain data of a file describes."""
     keys = data if isinstance(data, dict) else {}
     version = integer("format_version", keys.get("format_version", FORMAT_VERSION), least=1)
     if version > FORMAT_VERSION:
@@ -66,17 +47,35 @@ def from_dict(data: object) -> Arm:
     if "sections" in keys and (misplaced := [key for key in _UNIFORM if key in keys]):
         raise InputError(f"{misplaced[0]} belongs in each of the sections, not beside them")
     required = ["gravity", "tendons", *([] if "sections" in keys else _UNIFORM)]
-    values = dict(mapping("the arm", data, required, ["format_version", *_LOADS, *_FORMAT_2]))
+    kinds = {kind.key: kind for kind in ELEMENTS if kind.key}
+    optional = ["format_version", *_LOADS, *_FORMAT_2, *kinds]
+    values = dict(mapping("the arm", data, required, optional))
     values.pop("format_version", None)
     builders = {"tendon": _record(Tendon), "section": _section, "marker": _record(Marker)}
     for name, build in builders.items():
         if f"{name}s" in values:
-            values[f"{name}s"] = _parts(name, values[f"{name}s"], build)
-    arm = Arm.of_sections(**values) if "sections" in values else Arm(**values)
-    if version == 1 and not arm.is_ideal:
-        newer = [key for key in _FORMAT_2 if key in keys] or ["a tendon's further keys"]
+            values[f"{name}s"] = _parts(f"{name}s", name, values[f"{name}s"], build)
+    values["elements"] = [
+        element
+        for key, kind in kinds.items()
+        for element in _parts(key, key, values.pop(key, []), _record(kind))
+    ]
+    if "sections" not in values:  # as in format 1
+        values["sections"] = [Section(*(values.pop(name) for name in _UNIFORM))]
+    if version == 1:
+        _check_format_1(values)
+    return values
+
+
+def _check_format_1(values: dict[str, Any]) -> None:
+    """Refuse a file that says it has format 1, and describes more than that can."""
+    first, tendons = values["sections"][:1], values["tendons"]
+    beyond = {key: values.get(key) for key in ("friction", "markers", "compression", "elements")}
+    beyond["drive"] = values.get("drive", "tension") != "tension"
+    beyond["sections"] = list(values["sections"]) != [Section(*astuple(s)[:5]) for s in first]
+    beyond["a tendon's further keys"] = any(t != Tendon(*astuple(t)[:3]) for t in tendons)
+    if newer := [key for key, used in beyond.items() if used]:
         raise InputError(f"format_version must be 2 for {', '.join(newer)}")
-    return arm
 
 
 def _plain(part: Any) -> dict[str, Any]:
@@ -87,9 +86,9 @@ def _plain(part: Any) -> dict[str, Any]:
     return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
 
-def _parts(name: str, entries: object, build: Callable[[object], Any]) -> tuple[Any, ...]:
+def _parts(key: str, name: str, entries: object, build: Callable[[object], Any]) -> tuple[Any, ...]:
     if not isinstance(entries, list):
-        raise InputError(f"{name}s must be a list")
+        raise InputError(f"{key} must be a list")
     parts = []
     for index, entry in enumerate(entries, start=1):
         try:

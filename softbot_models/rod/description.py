@@ -8,10 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 
 from softbot_models.common import Array, InputError, unknown
+from softbot_models.files import PathLike, as_path, atomic_write
+from softbot_models.rod.arm_file import arguments, plain_data
+from softbot_models.rod.elements import ELEMENTS, ForceElement
 from softbot_models.rod.parts import Marker, Section, Tendon, coerce
-from softbot_models.values import integer, listed, number, vector
+from softbot_models.values import instance, integer, listed, load_yaml, number, vector
 
 DRIVES = ("tension", "displacement")
 MAX_TENDONS = 32
@@ -58,6 +62,7 @@ class Arm:
         friction: Capstan coefficient between a tendon and its guides.
         markers: From the base to the tip; may be empty.
         compression: The share of the strain T / EA by which tensions shorten the backbone.
+        elements: Further forces, each of a kind in ``rod.elements.ELEMENTS``.
     """
 
     length: float
@@ -75,6 +80,7 @@ class Arm:
     friction: float = 0.0
     markers: tuple[Marker, ...] = ()
     compression: float = 0.0
+    elements: tuple[ForceElement, ...] = ()
     # The first five values as they were, which tells what a call of `replace` has changed.
     _summary: tuple[float, ...] = field(default=(), repr=False, compare=False)
 
@@ -83,6 +89,11 @@ class Arm:
         self._set(gravity=vector("gravity", self.gravity, 3))
         for name, kind in (("tendons", Tendon), ("sections", Section), ("markers", Marker)):
             self._set(**{name: tuple(listed(name, getattr(self, name), kind))})
+        elements = listed("elements", self.elements, ForceElement)  # type: ignore[type-abstract]
+        for element in elements:
+            if not (element.key and type(element) in ELEMENTS):
+                raise InputError(f"a {type(element).__name__} cannot be a part of an arm")
+        self._set(elements=tuple(sorted(elements, key=lambda each: ELEMENTS.index(type(each)))))
         if not self.sections:
             self._set(sections=(Section(*(getattr(self, name) for name in _SUMMARY)),))
         elif self._summary:
@@ -140,6 +151,11 @@ class Arm:
         return self.drive == "displacement"
 
     @property
+    def hysteretic(self) -> bool:
+        """Whether the rest under given inputs depends on the way there."""
+        return self.friction > 0 or any(element.hysteretic for element in self.elements)
+
+    @property
     def input_range(self) -> Array:
         """The least and the greatest inputs (2, tendons), in the drive's unit.
 
@@ -181,16 +197,6 @@ class Arm:
         """The markers' offsets (markers, 3) in m, each in the frame of its cross-section."""
         return np.array([marker.offset for marker in self.markers]).reshape(-1, 3)
 
-    @property
-    def is_ideal(self) -> bool:
-        """Whether this is one uniform section with plain tendons, as arm format 1 describes."""
-        plain = Section(*self._summary[:5])  # type: ignore[arg-type]
-        return (
-            self.sections == (plain,)
-            and all(t == Tendon(t.offset, t.angle_deg, t.max_tension) for t in self.tendons)
-            and not (self.motor_driven or self.friction or self.markers or self.compression)
-        )
-
     def even_arc_lengths(self, count: int) -> Array:
         """Return ``count`` evenly spaced arc lengths, the last at the tip."""
         count = integer("the count of arc lengths", count, most=10**7)
@@ -218,17 +224,13 @@ class Arm:
         return Profile(*table.T[:6], table[:, 6:])  # type: ignore[call-arg]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the plain data of an arm file, in the oldest format that can hold this arm."""
-        from softbot_models.rod.arm_file import to_dict
-
-        return to_dict(self)
+        """Return the plain data of an arm file."""
+        return plain_data(self)
 
     @classmethod
     def from_dict(cls, data: object) -> Arm:
         """Build an arm from the plain data of an arm file."""
-        from softbot_models.rod.arm_file import from_dict
-
-        return from_dict(data)
+        return cls.of_sections(**arguments(data))
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
@@ -285,6 +287,23 @@ class Arm:
             raise InputError("markers: arc_length must rise from the base to the tip")
         if places and places[-1] > self.length * (1 + SAME_PLACE):
             raise InputError(f"marker {len(places)}: arc_length {places[-1]:g} {beyond}")
+
+
+def load_arm(path: PathLike | None = None) -> Arm:
+    """Read an arm file; without a path, the reference arm."""
+    path = as_path(path, "config/reference_arm.yaml")
+    data = load_yaml(path)
+    try:
+        return Arm.from_dict(data)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def save_arm(arm: Arm, path: PathLike) -> None:
+    """Write an arm file."""
+    data = instance("arm", arm, Arm).to_dict()
+    with atomic_write(path) as scratch:
+        scratch.write_text(yaml.safe_dump(data, sort_keys=False, default_flow_style=None))
 
 
 def _summarise(sections: Sequence[Section]) -> tuple[float, ...]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.impact import simulate_impact
 from softbot_models.rod.integrator import Integrator
-from softbot_models.rod.loads import Plate
 from softbot_models.rod.mechanics import Rod
 
 HORIZON = 2.0  # s for which the arm is followed while it does not reach the plate

@@ -15,10 +15,9 @@ import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.compiling import bound
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.integrator import Integrator
 from softbot_models.rod.kernels import stepping
-from softbot_models.rod.kernels.plate import EXPONENT
-from softbot_models.rod.loads import Plate
 from softbot_models.rod.mechanics import Rod
 from softbot_models.rod.refinement import carried_over
 from softbot_models.values import array, instance, integer, number
@@ -128,7 +127,7 @@ class _Stepper(Integrator):
             rod, longest, _STAGES, min(1e-6, _NEWTON_FORCE / plate.stiffness / rod.length)
         )
         self.plate, self._row, self._ends = plate, np.ones((1, 2)), np.zeros((2, rod.layout.size))
-        tables = rod.mesh.grid, self._body, rod.tendons, *self._scratch[_STAGES], self._moving
+        tables = self._tables, self._work[_STAGES], self._moving
         # With room for one step, the kernel returns after the first part of a step that it halves.
         self._one = self._tape(1, _STAGES)
         given = self._one, held[None, None], self._row, self._ends[None]
@@ -151,14 +150,6 @@ class _Stepper(Integrator):
             return depths + self.plate.offset, speeds
         travel, speed = state[self.rod.size - 1], state[2 * self.rod.size - 1]
         return depths + (self.plate.offset + travel), speeds + speed
-
-    def spring(self, depths: Array) -> float:
-        """Return the spring's force in N, as the kernel has it."""
-        deepest = depths.max()
-        if deepest <= 0:
-            return 0.0
-        shares = (np.maximum(depths, 0) / deepest) ** EXPONENT
-        return float(self.plate.stiffness * deepest * shares.sum() ** (1 / EXPONENT))
 
 
 def _run(
@@ -186,7 +177,7 @@ def _run(
         closing = ((depths < 0) * speeds / (slack - np.minimum(depths, 0))).max()
         step = min(step, 1 / max(closing, 1 / ceiling), duration - times[-1])
         if drive:
-            needed = stepper.spring(depths + step / 2 * speeds)
+            needed = float(stepper.plate.spring(depths + step / 2 * speeds))
             needed += stepper.plate.carrier_mass * (cruise - state[carrier]) / step
             stepper.force[-1] = min(max(needed, 0.0), drive)
         after, share = stepper.step(state, step)
@@ -206,7 +197,7 @@ def _run(
                 first_contact = times[-1] + step * float((-depths[inside] / sunk[inside]).min())
             state, depths, speeds = after, new_depths, new_speeds
             times.append(times[-1] + step)
-            forces.append(stepper.spring(depths))
+            forces.append(float(stepper.plate.spring(depths)))
             scale = max(scale, forces[-1])
         step *= min(max(0.9 / math.sqrt(error + 1e-9), 0.1), 3.0)
     raise InputError(

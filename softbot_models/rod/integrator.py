@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from softbot_models import differences
 from softbot_models.common import Array, InputError
+from softbot_models.compiling import on_all_cores
 from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.tables import Tape
 from softbot_models.rod.loads import Wrench, linearized_load
@@ -21,8 +23,9 @@ from softbot_models.rod.mechanics import Rod
 
 _REST_TOLERANCE = 1e-9  # rad
 _RAMP = 0.25  # of the inputs' range: settling takes a greater change in several steps
-_PROBE = 1e-7
+_FINER = 0.1  # than the usual finite difference, since a stuck tendon is very stiff
 _LOAD_ITERATIONS = 50
+_RELATIVE_COST = 10  # of a step, in those of a split model
 MAX_STEPS = 10**9
 
 
@@ -62,17 +65,16 @@ class Integrator:
         #: The force port: a generalised force (n,) that acts on every run until it is changed.
         self.force = np.zeros(rod.size)
         linear, dead = rod.body.linear.copy(), rod.body.dead.copy()
-        self._body = rod.body._replace(force=self.force, linear=linear, dead=dead)
+        self._tables = rod.tables(force=self.force, linear=linear, dead=dead)
+        self._body = self._tables.body
         #: (points, 3): forces in N in the base frame, times the rows that integrate up to them.
         self.dead_forces = dead[0]
-        self._scratch = {count: rod.scratch(count) for count in {1, stages}}
-        self._no_tape = {count: self._tape(0, count) for count in self._scratch}
-        radian, friction = rod.length**-0.5, rod.arm.friction
-        self._moving = stepping.Scheme(
-            _tableau(stages), True, friction, tolerance * radian, radian, 0
-        )
+        self._work = {count: rod.workspace(count) for count in {1, stages}}
+        self._no_tape = {count: self._tape(0, count) for count in self._work}
+        radian = rod.length**-0.5
+        self._moving = stepping.Scheme(_tableau(stages), True, False, tolerance * radian, radian, 0)
         resting = min(tolerance, _REST_TOLERANCE) * radian
-        self._settling = stepping.Scheme(_tableau(1), False, friction, resting, radian, 0)
+        self._settling = stepping.Scheme(_tableau(1), False, False, resting, radian, 0)
 
     def push(self, wrenches: Sequence[Wrench]) -> None:
         """Let these wrenches act from now on, beside the rod's own."""
@@ -111,7 +113,7 @@ class Integrator:
         """Do as ``rest``, and keep the tape."""
         state = self.rod.layout.still(self.rod.rest_shape if start is None else start, 0 * inputs)
         return self._record(
-            self._settling._replace(friction=0.0), state, inputs[None], np.ones((1, 2))
+            self._settling._replace(relaxed=True), state, inputs[None], np.ones((1, 2))
         )
 
     def replay(
@@ -123,18 +125,20 @@ class Integrator:
         matrix and the recorded sticking and slipping. So the result is a smooth function of the
         start, the inputs and the rod's values, and their finite differences are its derivatives.
         """
-        friction = self.rod.arm.friction * (recording.scheme.friction > 0)
-        scheme = recording.scheme._replace(corrections=iterations, friction=friction)
+        if self.rod.load:  # its linearisation is on no tape, so the runs are solved anew
+            return self._solve_with_load(recording.scheme, state, inputs, recording.rows)
+        scheme = recording.scheme._replace(corrections=iterations)
         return self._call(scheme, recording.tape, state, inputs, recording.rows)[0]
 
     def jacobian(self, state: Array, inputs: Array, duration: float) -> Array:
         """Return [A B] (state, state + tendons) of holding inputs (tendons,) for a duration (s)."""
         recording, size = self.record(state, inputs[None], duration), len(state)
+
+        def stepped(points: Array) -> Array:
+            return self.replay(recording, points[:, :size], points[:, None, size:], 4)[:, 1]
+
         here = np.append(state, inputs)
-        probes = _PROBE * (1 + np.abs(here))
-        varied = here + np.vstack([0 * probes, np.diag(probes)])
-        after = self.replay(recording, varied[:, :size], varied[:, None, size:], 4)[:, 1]
-        return (after[1:] - after[0]).T / probes
+        return differences.jacobian(stepped, here, _FINER * (1 + np.abs(here)))
 
     def _timed(self, count: int, durations: Array | float) -> Array:
         rows = np.empty((count, 2))
@@ -146,7 +150,7 @@ class Integrator:
 
     def _ramped(self, state: Array, inputs: Array) -> Array:
         rows = np.ones((len(inputs), 2))
-        if self.rod.arm.friction:
+        if self.rod.arm.hysteretic:
             changes = np.diff(inputs, axis=0, prepend=state[None, self.rod.layout.inputs])
             shares = np.abs(changes) / np.maximum(np.ptp(self.rod.arm.input_range, axis=0), 1e-9)
             rows[:, 1] = np.clip(np.ceil(shares.max(axis=1, initial=0) / _RAMP), 1, 20)
@@ -187,7 +191,7 @@ class Integrator:
         """Linearise the Python load halfway through each step; at rest, until nothing moves."""
         if state.ndim > 1:
             pairs = zip(
-                state, np.broadcast_to(inputs, (len(state), *inputs.shape[1:])), strict=True
+                state, np.broadcast_to(inputs, (len(state), *inputs.shape[-2:])), strict=True
             )
             return np.array([self._solve_with_load(scheme, *pair, rows) for pair in pairs])
         rod, layout, states = self.rod, self.rod.layout, [state]
@@ -216,8 +220,15 @@ class Integrator:
         held = np.empty((*batch, len(rows), rod.tendon_count))
         held[...] = inputs
         held = held.reshape(len(states), *held.shape[-2:])
-        tables = rod.mesh.grid, self._body, rod.tendons, *self._scratch[scheme.tableau.shape[1]]
-        done = stepping.run(*tables, scheme, tape, held, rows, states)
+        stages = scheme.tableau.shape[1]
+
+        def run(thread: int, part: slice) -> int:
+            work = rod.workspace(stages) if thread else self._work[stages]
+            done = stepping.run(self._tables, work, scheme, tape, held[part], rows, states[part])
+            finished = done == len(rows) * (part.stop - part.start)
+            return len(states) * len(rows) if finished else part.start * len(rows) + done
+
+        done = min(on_all_cores(run, len(states), _RELATIVE_COST * len(rows)))
         return states.reshape(*batch, *states.shape[1:]), done
 
     def _checked(self, scheme: stepping.Scheme, inputs: Array, states: Array, done: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from softbot_models.common import Array
-from softbot_models.compiling import bound
+from softbot_models.compiling import bound, on_all_cores
 from softbot_models.rod.kernels.kinematics import observe
 from softbot_models.rod.mesh import Mesh
 from softbot_models.values import rows
@@ -34,7 +34,7 @@ class Stations:
         """Return (..., stations, 3) in m, for coordinates q (..., n)."""
         if type(q) is not np.ndarray or q.dtype != float or q.shape[-1:] != (self._mesh.size,):
             q = rows("q", q, self._mesh.size)
-        return self._observe(q)[0][..., :3].copy()
+        return self._observe(q, width=3)[0]
 
     def frames(self, q: Array) -> Array:
         """Return the cross-sections' rotation matrices (..., stations, 3, 3)."""
@@ -53,9 +53,9 @@ class Stations:
 
     def carried(self, q: Array, offsets: Array) -> Array:
         """Return the points (..., stations, 3) at offsets (stations, 3) in the sections' frames."""
-        poses = self._observe(q)[0]
         if not offsets.any():
-            return poses[..., :3].copy()
+            return self._observe(q, width=3)[0]
+        poses = self._observe(q)[0]
         twice = 2 * np.cross(poses[..., 3:6], offsets)
         return poses[..., :3] + offsets + poses[..., 6:] * twice + np.cross(poses[..., 3:6], twice)
 
@@ -99,13 +99,20 @@ class Stations:
 
         return observed
 
-    def _observe(self, q: Array, rates: Array | None = None) -> tuple[Array, Array]:
+    def _observe(self, q: Array, rates: Array | None = None, width: int = 7) -> tuple[Array, Array]:
         mesh, batch, count = self._mesh, q.shape[:-1], len(self._rows)
         flat = np.array(q, dtype=float, order="C").reshape(-1, mesh.size)
         motions = 0 if rates is None else rates.shape[-2]
         rates = np.empty(0) if rates is None else np.array(rates, dtype=float, order="C")
-        poses, twists = np.empty((len(flat), count, 7)), np.empty((len(flat), motions, count, 6))
+        poses, twists = (
+            np.empty((len(flat), count, width)),
+            np.empty((len(flat), motions, count, 6)),
+        )
         where = self._rows, self._leads, self._points
-        rates = rates.reshape(len(flat), motions, mesh.size)
-        observe(mesh.grid, mesh.scratch(), *where, flat, rates, poses, twists)
-        return poses.reshape(*batch, count, 7), twists.reshape(*batch, motions, count, 6)
+        parts = flat, rates.reshape(len(flat), motions, mesh.size), poses, twists
+
+        def run(thread: int, rows: slice) -> None:
+            observe(mesh.grid, mesh.scratch(), *where, *(part[rows] for part in parts))
+
+        on_all_cores(run, len(flat), 0.1)
+        return poses.reshape(*batch, count, width), twists.reshape(*batch, motions, count, 6)

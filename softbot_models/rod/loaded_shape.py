@@ -106,14 +106,14 @@ def _creep(rod: Rod, state: Array, inputs: Array | None = None) -> Array:
     """Return the rest that a state creeps to, by default under its own inputs."""
     integrator = Integrator(rod, 1.0, 1)
     inputs = state[rod.layout.inputs] if inputs is None else inputs
-    if rod.arm.friction:
+    if rod.arm.hysteretic:
         return integrator.settle(state, inputs[None])[0]
     return integrator.rest(inputs, state[rod.layout.coordinates])
 
 
 def _rest(rod: Rod, state: Array, wrenches: Sequence[Wrench]) -> Array:
     """Return the rest under the whole load at once; with friction or failing that, in stages."""
-    if not rod.arm.friction:
+    if not rod.arm.hysteretic:
         with contextlib.suppress(InputError):
             return _creep(_loaded(rod, wrenches), state)
     for stage in range(_STAGES):

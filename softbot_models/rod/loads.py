@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from softbot_models.common import Array, InputError
+from softbot_models import differences
+from softbot_models.common import Array
 from softbot_models.rod.kinematics import Stations
 from softbot_models.values import number, vector
-
-_PROBE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -34,31 +33,6 @@ class Wrench:
         object.__setattr__(self, "arc_length", place)
         for name in ("force", "moment"):
             object.__setattr__(self, name, vector(name, getattr(self, name), 3))
-
-
-@dataclass(frozen=True)
-class Plate:
-    """A flat plate on a spring. It pushes on the backbone where normal . p < offset.
-
-    Args:
-        normal: (3,) in the base frame, out of the plate.
-        offset: In m.
-        stiffness: In N/m.
-        carrier_mass: In kg, of a carrier that slides the base along the normal; 0 for none.
-        contacts: The number of evenly spaced points of the backbone that can touch the plate.
-    """
-
-    normal: Sequence[float]
-    offset: float
-    stiffness: float
-    carrier_mass: float = 0.0
-    contacts: int = 40
-
-    def __post_init__(self) -> None:
-        normal = np.array(vector("the plate's normal", self.normal, 3))
-        if not normal.any():
-            raise InputError("the plate's normal is zero")
-        object.__setattr__(self, "normal", tuple(normal / np.linalg.norm(normal)))
 
 
 class Configuration:
@@ -90,9 +64,12 @@ Load = Callable[[Array, Configuration, Array, Array], Array]
 def linearized_load(load: Load, nodes: Stations, q: Array, rates: Array, inputs: Array) -> Array:
     """Return the matrix L for which L [q; rates; inputs; 1] is a load near this state."""
     size, here = len(q), np.append(q, rates)
-    probes = here + _PROBE * np.eye(2 * size + 1, 2 * size, -1)
-    held = np.broadcast_to(inputs, (len(probes), len(inputs)))
-    forces = load(probes[:, :size], Configuration(nodes, probes[:, :size]), probes[:, size:], held)
-    forces = np.broadcast_to(forces, (len(probes), size))
-    jacobian = (forces[1:] - forces[0]).T / _PROBE
-    return np.column_stack([jacobian, np.zeros((size, len(inputs))), forces[0] - jacobian @ here])
+
+    def forces(points: Array) -> Array:
+        at, held = points[:, :size], np.broadcast_to(inputs, (len(points), len(inputs)))
+        found = load(at, Configuration(nodes, at), points[:, size:], held)
+        return np.broadcast_to(found, at.shape)
+
+    jacobian = differences.jacobian(forces, here)
+    constant = forces(here[None])[0] - jacobian @ here
+    return np.column_stack([jacobian, np.zeros((size, len(inputs))), constant])

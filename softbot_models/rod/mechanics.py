@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -14,11 +15,13 @@ from softbot_models.common import Array, InputError
 from softbot_models.layout import Block, moving
 from softbot_models.rod.compression import Compression
 from softbot_models.rod.description import SAME_PLACE, Arm
+from softbot_models.rod.elements import Plate
+from softbot_models.rod.elements.base import ForceElement, compiled_list
 from softbot_models.rod.kernels import stepping
-from softbot_models.rod.kernels.tables import Body, Newton, Pose, Pull
+from softbot_models.rod.kernels.tables import Blocks, Body, Newton, Pull, RodWorkspace, Tables
 from softbot_models.rod.kernels.tendons import COMPLIANCE, LENGTH, extensions
 from softbot_models.rod.kinematics import Stations
-from softbot_models.rod.loads import Load, Plate, Wrench
+from softbot_models.rod.loads import Load, Wrench
 from softbot_models.rod.mesh import Mesh
 from softbot_models.rod.tendons import Routing
 from softbot_models.values import array, function, integer, listed, number
@@ -147,8 +150,8 @@ class Rod:
         loads = np.array([[wrench.force, wrench.moment] for wrench in wrenches]).reshape(-1, 2, 3)
         return np.ascontiguousarray(np.einsum("wj,wkx->kjx", rows, loads))
 
-    def scratch(self, stages: int) -> tuple[Pose, Pull, Newton]:
-        """Return room for the kernels to take a step of this many stages."""
+    def workspace(self, stages: int) -> RodWorkspace:
+        """Return scratch for the kernels to take a step of this many stages."""
         size, spans, strands = self.size, len(self.tendons.spans), len(self.tendons.strands)
         pull = Pull(
             np.zeros(strands + self.tendon_count),
@@ -166,24 +169,32 @@ class Rod:
             np.zeros((4, len(self.mesh.points), 3 * size)),
             np.zeros((2 + stages, size, size)),
             np.zeros((stages * size, stages * size)),
-            np.zeros((stages, len(self.body.contacts) + 1)),
+            np.zeros((stages, self._listed.width)),
         )
-        return self.mesh.scratch(), pull, newton
+        return RodWorkspace(self.mesh.scratch(), pull, newton)
 
-    def terms(self, state: Array, start: Array | None = None) -> Terms:
+    def tables(self, **loads: Array) -> Tables:
+        """Return the rod as the kernels read it, with these arrays in place of its ``body``'s."""
+        blocks = Blocks(*self.layout.spans(*Blocks._fields))
+        body = self.body._replace(**loads)
+        return Tables(self.mesh.grid, body, self.tendons, self._listed, blocks)
+
+    def terms(self, state: Array, start: Array | None = None, elapsed: float = math.inf) -> Terms:
         """Return the equation of motion at one state, without the ``load``.
 
         Args:
             state: (layout.size,).
-            start: The state from which the tendons have slipped to this one; None for no friction.
+            start: The state from which tendons and force elements have come to this one; None to
+                leave out friction and the elements that have a state.
+            elapsed: In s since the start.
         """
-        pose, pull, newton = self.scratch(1)
-        friction = 0.0 if start is None else self.tendons.friction
-        scheme = stepping.Scheme(np.ones((3, 1)), True, friction, 0.0, 1.0, 0)
-        ends = np.array([state if start is None else start, state], dtype=float)
-        stepping.evaluate(
-            self.mesh.grid, self.body, self.tendons, pose, pull, newton, scheme, *ends
+        work, scheme = (
+            self.workspace(1),
+            stepping.Scheme(np.ones((3, 1)), True, start is None, 0.0, 1.0, 0),
         )
+        ends = np.array([state if start is None else start, state], dtype=float)
+        stepping.evaluate(self.tables(), work, scheme, ends[0], ends[1], float(elapsed))
+        newton = work.newton
         mass, stiffness = newton.matrices[[stepping.MASS, stepping.OWN]]
         damping = -self.body.linear[:, self.layout.rates]
         return Terms(mass, damping, stiffness, newton.stages[stepping.UPDATE, 0])
@@ -239,16 +250,21 @@ class Rod:
         return stored + 0.5 * (stretch**2 / compliance).sum(axis=-1)
 
     def potential_energy(self, states: Array) -> Array:
-        """Return the energy (J) of elasticity, gravity and tendons at states (..., layout.size)."""
+        """Return the energy (J) of elasticity, gravity, tendons and elements at states."""
         q = states[..., : self.mesh.size]
         bent = q - self.rest_shape
         elastic = 0.5 * (bent @ self.elastic_stiffness * bent).sum(axis=-1)
         weight = self.mass_points.positions(q) @ self.body.gravity @ self.masses
-        return elastic - weight + self.tendon_energy(states)
+        given = self.mesh, self.elastic_stiffness, states[..., self.layout.coordinates]
+        stored = sum(
+            e.energy(*given, states[..., self.layout[n]]) for n, e in self.elements.items()
+        )
+        return elastic - weight + self.tendon_energy(states) + stored
 
     def kinetic_energy(self, states: Array) -> Array:
         """Return the kinetic energy (J) of backbone and payload, in the base frame."""
-        q, rates = (states[..., part][..., : self.mesh.size] for part in self._motion)
+        parts = self.layout.coordinates, self.layout.rates
+        q, rates = (states[..., part][..., : self.mesh.size] for part in parts)
         return 0.5 * (self.mass_points.shape(q, rates)[2] ** 2).sum(axis=-1) @ self.masses
 
     def modes(self) -> tuple[Array, Array]:
@@ -278,15 +294,19 @@ class Rod:
         inertias = scipy.linalg.eigvals(mass[about_x], stiffness[about_x]).real
         return float(max(np.abs(inertias).max() ** -0.5, self.modes()[0][0]))
 
-    @property
-    def _motion(self) -> tuple[slice, slice]:
-        return self.layout.coordinates, self.layout.rates
-
     def _describe(self, arm: Arm, learnt: Array | None) -> None:
         mesh, size, plate = self.mesh, self.size, self.plate
         self.arm, self.tendons = arm, self.routing.tables(arm)
         spans = len(self.routing.owners) * (arm.friction > 0)
-        self.layout = moving(size, self.tendon_count).appended(Block("tensions", spans))
+        #: The force elements, each under the name of its block of the state.
+        self.elements: dict[str, ForceElement] = {
+            f"elements[{index}]": element
+            for index, element in enumerate([*arm.elements, *([plate] if plate else [])])
+        }
+        self.layout = moving(size, self.tendon_count).appended(
+            Block("tensions", spans),
+            *(Block(name, each.state_rows * mesh.size) for name, each in self.elements.items()),
+        )
         self._tendon_stiffnesses = arm.tendon_stiffnesses
         self.compression = Compression(arm, mesh) if arm.compression else None
         profile = arm.profile(mesh.nodes)
@@ -309,17 +329,12 @@ class Rod:
         #: In kg, at ``mass_points``; the payload is at the last.
         self.masses = mesh.at_points(mesh.weights * profile.mass_per_length)
         self.masses[-1] = arm.payload
-        contacts = arm.even_arc_lengths(plate.contacts) if plate else np.empty(0)
         self.body = Body(
             np.column_stack([self.masses, mesh.at_points(mesh.weights * arm.drag)]),
             np.array(arm.gravity),
             linear if self.learnt is None else linear + self.learnt,
             np.zeros(size),
             self.dead_loads(self.wrenches) if self.wrenches else np.zeros((2, len(self.masses), 3)),
-            np.array(
-                [*plate.normal, plate.offset, plate.stiffness, plate.carrier_mass], dtype=float
-            )
-            if plate
-            else np.zeros(6),
-            mesh.at_points(mesh.integral(contacts)) if plate else np.empty((0, len(self.masses))),
+            np.array([*plate.normal, plate.carrier_mass], dtype=float) if plate else np.zeros(4),
         )
+        self._listed = compiled_list(self.elements, mesh, self.elastic_stiffness, self.layout)

@@ -36,6 +36,9 @@ def carried_over(rod: Rod, state: Array, fine: Rod) -> tuple[Rod, Array]:
             _span_middles(rod)[: old.sum()],
             state[rod.layout.tensions][old],
         )
+    for name in rod.elements:
+        own = state[rod.layout[name]].reshape(-1, rod.size)
+        refined[fine.layout[name]] = (own @ lift[: mesh.size].T).ravel()
     return fine, refined
 
 

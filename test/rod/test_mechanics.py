@@ -8,8 +8,8 @@ from support import MOTOR_ARM, smooth_pulls, spring_at, tip_rms
 
 from softbot_models.recordings import read_recording
 from softbot_models.rod import Rod, Simulator, Tendon, Wrench, equilibrium, load_arm, simulate
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.integrator import Integrator
-from softbot_models.rod.loads import Plate
 
 PULLS = smooth_pulls(np.arange(150) / 100)
 SMOOTH = replace(MOTOR_ARM, friction=0)
@@ -158,3 +158,16 @@ def test_friction_and_motors_meet_an_independent_solver(shared, name):
         read_recording(shared / name / "test.csv"),
     )
     assert tip_rms(simulate(arm, other.times, other.inputs, [arm.length]), other.markers) < 0.7
+
+
+def test_the_jacobian_of_a_rod_with_a_python_load_is_that_of_the_same_linear_force(arm):
+    plain = Rod(arm, shapes=3)
+    learnt = np.zeros_like(plain.body.linear)
+    learnt[:, : plain.size] = spring = -0.5 * plain.elastic_stiffness
+    rods = Rod(arm, shapes=3, load=lambda q, *_: q @ spring), plain.varied(arm, learnt)
+    inputs = np.array([5.0, 1.0, 0.5])
+    state = Integrator(plain).rest(inputs)
+    loaded, linear = (
+        Integrator(rod, 0.005, 2, 1e-12).jacobian(state, inputs, 0.01) for rod in rods
+    )
+    assert loaded == pytest.approx(linear, abs=1e-3 * np.abs(linear).max())

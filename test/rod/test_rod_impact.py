@@ -7,9 +7,9 @@ from support import MOTOR_ARM, smooth_pulls
 
 from softbot_models.common import InputError
 from softbot_models.rod import Rod, Simulator, load_arm
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.impact import refine, simulate_impact
 from softbot_models.rod.integrator import Integrator
-from softbot_models.rod.loads import Plate
 
 # Straight and weightless, it meets a plate across its tip as a rigid ram.
 RAM = Rod(replace(load_arm(), gravity=(0, 0, 0)))

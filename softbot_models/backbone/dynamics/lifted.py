@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
+from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
 from softbot_models.backbone.dynamics.energy import FREE_ENERGY_MARGIN, SIMPSON, ArmEnergy
@@ -24,7 +25,6 @@ from softbot_models.rod import Arm, Rod
 from softbot_models.values import instance, integer, number
 
 _REST_ITERATIONS = 3
-_NUDGE = 1e-6  # s, of the difference that gives the strains' rates
 
 
 def of_transformed(weights: Array, matrix: Array, shift: Array) -> Array:
@@ -146,9 +146,11 @@ class LiftedMechanics(Mechanics):
         learnt[:, -1] = -rod.terms(
             rod.layout.still(self.strains(still), still[layout.inputs])
         ).force
-        moved = state[layout.coordinates] + np.outer([0, _NUDGE, -_NUDGE], state[layout.rates])
-        now, after, before = self.strains(moved)
-        own = np.concatenate([now, (after - before) / (2 * _NUDGE), state[layout.inputs]])
+        rates = (
+            differences.jacobian(self.strains, state[layout.coordinates], central=True)
+            @ state[layout.rates]
+        )
+        own = np.concatenate([self.strains(state), rates, state[layout.inputs]])
         return rod.varied(rod.arm, learnt), own
 
 

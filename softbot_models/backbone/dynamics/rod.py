@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import StoredArray
 from softbot_models.backbone.dynamics.rod_states import RodStates
@@ -17,7 +18,6 @@ from softbot_models.rod import Arm
 from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
 
-_FORCE_PROBE = 1e-6
 _ROUGH = 1e-4  # rad
 
 
@@ -119,10 +119,15 @@ class RodDynamics(RodStates):
     def _force_jacobian(self, state: Array, inputs: Array) -> Array:
         start, forces = state[self._own], self.layout.forces
         recording = self._loaded(state).record(start, inputs[None], self.time_step)
-        varied = np.tile(state, (1 + forces.stop - forces.start, 1))
-        varied[1:, forces] += _FORCE_PROBE * np.eye(len(varied) - 1)
-        after = [self._loaded(x).replay(recording, start, inputs[None], 4)[1] for x in varied]
-        return (np.array(after) - after[0])[1:].T / _FORCE_PROBE
+
+        def stepped(points: Array) -> Array:
+            varied = np.tile(state, (len(points), 1))
+            varied[:, forces] = points
+            return np.array(
+                [self._loaded(x).replay(recording, start, inputs[None], 4)[1] for x in varied]
+            )
+
+        return differences.jacobian(stepped, state[forces])
 
 
 def rod_model(

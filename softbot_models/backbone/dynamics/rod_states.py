@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
 from softbot_models.backbone.dynamics.rod_energy import RodEnergy
@@ -24,8 +25,6 @@ from softbot_models.values import instance, integer, number
 _MAX_SETTLING = 60.0  # s, for a rod with next to no damping
 _MAX_COORDINATES = 300
 _MAX_LOAD_POINTS = 20
-_ERROR_PROBE = 1e-6  # a larger one straddles a tendon going slack; a smaller one amplifies rounding
-_INPUT_PROBE = 1e-5  # of the inputs' range
 _NUMBERS = ("shapes", "substeps", "force_fade", "load_points")
 _Kind = TypeVar("_Kind", bound="RodStates")
 
@@ -138,15 +137,19 @@ class RodStates(Dynamics, Mechanics):
         return self._still(state, inputs, lambda integrator: integrator.rest(inputs, start))
 
     def rest_jacobian(self, state: Array, inputs: Array) -> Array:
-        probes = _INPUT_PROBE * np.ptp(self.arm.input_range, axis=0)
-        varied = np.array([self.rest_near(state, inputs + probe) for probe in np.diag(probes)])
-        return (varied - state).T / probes
+        def rests(rows: Array) -> Array:
+            return np.array([self.rest_near(state, held) for held in rows])
+
+        # A rest is iterated less finely than a step is rounded, so it needs a wider difference.
+        return differences.jacobian(rests, inputs, 10 * np.ptp(self.arm.input_range, axis=0))
 
     @property
     def has_friction(self) -> bool:
-        return self.arm.friction > 0
+        return self.arm.hysteretic
 
     def with_slip_of(self, state: Array, other: Array) -> Array:
+        if not self.arm.friction:
+            return state.copy()
         now, then = (self.rod.strand_tensions(self._stretched_shape(x)) for x in (state, other))
         stuck, tensions = state.copy(), self.layout.tensions
         stuck[tensions] = other[tensions] + now - then
@@ -163,15 +166,6 @@ class RodStates(Dynamics, Mechanics):
         for row, held in enumerate(inputs):
             states[row] = state = self._settled(state, held)
         return states
-
-    def learnt_force(self, states: Array) -> Array:
-        """Return the learnt generalised force (..., n) on states that are held still."""
-        if self.learnt is None:
-            return np.zeros_like(states[..., self.layout.coordinates])
-        parts = self.layout.coordinates, self.layout.inputs
-        return sum(
-            (states[..., part] @ self.learnt[:, part].T for part in parts), self.learnt[:, -1]
-        )
 
     def unknown_force(self, states: Array) -> Array:
         """Return the generalised force (rows, n) of the unknown forces d in states (rows, size)."""
@@ -198,10 +192,15 @@ class RodStates(Dynamics, Mechanics):
     def error_transition(self, state: Array, inputs: Array) -> Array:
         """Of the motion and the forces, without friction: a stuck tendon may slip at any time."""
         smooth = self.frictionless
-        rows, probes = smooth._error_probes
-        starts = np.delete(state[: self.state_size], self.layout.tensions) + probes
-        after = np.nan_to_num(smooth._nearby_steps(starts, inputs))
-        return (after[1:] - after[0]).T[rows] / probes.sum(axis=1)[1:]
+        rows, scales = smooth._estimated
+        here = np.delete(state[: self.state_size], self.layout.tensions)
+
+        def stepped(points: Array) -> Array:
+            starts = np.tile(here, (len(points), 1))
+            starts[:, rows] = points
+            return np.nan_to_num(smooth._nearby_steps(starts, inputs))[:, rows]
+
+        return differences.jacobian(stepped, here[rows], scales)
 
     def with_payload(self: _Kind, mass: float) -> _Kind:
         arm = replace(self.arm, payload=self.arm.payload - self.payload + mass)
@@ -216,7 +215,7 @@ class RodStates(Dynamics, Mechanics):
         return StrainReadout(self.rod, self.layout)
 
     def energy(self) -> RodEnergy:
-        return RodEnergy(self)
+        return RodEnergy(self.rod, self.layout, self.unknown_force)
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header = {name: getattr(self, name) for name in _NUMBERS}
@@ -258,12 +257,9 @@ class RodStates(Dynamics, Mechanics):
         return self.step_many(states, np.tile(inputs, (len(states), 1)))[0]
 
     @cached_property
-    def _error_probes(self) -> tuple[Array, Array]:
-        """The state's rows that err; and no change of the state, followed by one of each row."""
-        layout, rows = self.layout, self.layout.estimated
-        sizes = np.full(self.state_size, _ERROR_PROBE)
-        sizes[layout.rates] /= self.time_step
-        return rows, np.vstack([0 * sizes, np.diag(sizes)[rows]])
+    def _estimated(self) -> tuple[Array, Array]:
+        """The state's rows that the filter corrects, and their typical sizes."""
+        return self.layout.estimated, self.layout.scales[self.layout.estimated]
 
     @cached_property
     def _load_stations(self) -> Stations:

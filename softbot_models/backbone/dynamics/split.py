@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics import split_kernel
 from softbot_models.backbone.dynamics.base import StoredArray
@@ -18,7 +19,7 @@ from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
-from softbot_models.compiling import bound
+from softbot_models.compiling import bound, on_all_cores
 from softbot_models.layout import Block
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.mechanics import SPARE_NODES
@@ -26,7 +27,6 @@ from softbot_models.values import instance, integer, number
 
 _TOLERANCE = 2e-5  # rad, to which the tendons are balanced
 _PASSES = 3
-_PROBE = 1e-6
 _UNLIMITED = 1e6
 
 
@@ -86,29 +86,34 @@ class SplitDynamics(RodStates):
         batch, steps = inputs.shape[1:-1], len(inputs)
         held = np.array(np.moveaxis(inputs, 0, -2), dtype=float, order="C")
         held = held.reshape(math.prod(batch), steps, self.input_size)
-        states = np.zeros((len(held), steps + 1, self.state_size))
-        states[:, 0] = np.broadcast_to(start, (*batch, self.state_size)).reshape(-1, len(start.T))
-        if not self._run(held, states):
-            for run, rows in zip(states, held, strict=True):
-                self._resume(run, rows)
-        states = np.moveaxis(states.reshape(*batch, steps + 1, self.state_size), -2, 0)
+        runs = np.empty((len(held), steps + 1, self.state_size))
+        states = np.moveaxis(runs.reshape(*batch, steps + 1, self.state_size), -2, 0)
+        states[0] = start
+
+        def run(thread: int, rows: slice) -> bool:
+            return self._kernel(_PASSES, thread)(held[rows], runs[rows])
+
+        if not all(on_all_cores(run, len(held), steps * self.substeps)):
+            for member, rows in zip(runs, held, strict=True):
+                self._resume(member, rows)
         return states, states[1:, ..., self.layout.invalid_steps.start] <= 0
 
     def jacobians(self, states: Array, inputs: Array) -> Array:
         """With friction they hold while the same guides stick and slip as in this step."""
-        size, here = self.state_size, np.hstack([states, inputs])
-        result = np.empty((len(states), size, here.shape[1]))
-        for jacobian, point in zip(result, here, strict=True):
-            probes = _PROBE * (1 + np.abs(point))
-            varied = point + np.vstack([np.diag(probes), -np.diag(probes)])
-            ahead, behind = np.split(self.step_many(varied[:, :size], varied[:, size:])[0], 2)
-            jacobian[:] = (ahead - behind).T / (2 * probes)
+        size = self.state_size
+
+        def stepped(points: Array) -> Array:
+            return self.step_many(points[:, :size], points[:, size:])[0]
+
+        result = np.empty((len(states), size, size + self.input_size))
+        for row, point in enumerate(np.hstack([states, inputs])):
+            result[row] = differences.jacobian(stepped, point, 1 + np.abs(point), central=True)
         result[:, self.layout.invalid_steps.start] = 0.0
         return result
 
     def displaced(self, state: Array, change: Array) -> Array:
         moved = state + change
-        if self.has_friction:  # the tensions stay those of the shape at which they were found
+        if self.arm.friction:  # the tensions stay those of the shape at which they were found
             moved[self.layout["tension_shape"]] -= change[self.layout.coordinates]
         return moved
 
@@ -148,24 +153,28 @@ class SplitDynamics(RodStates):
         return state[self.layout.coordinates] + state[self.layout["tension_shape"]]
 
     def _nearby_steps(self, states: Array, inputs: Array) -> Array:
+        """One pass: whether a step takes a further one is a jump, which spoils differences."""
         both = np.empty((len(states), 2, self.state_size))
         both[:, 0] = states
-        self._run_one_pass(np.tile(inputs, (len(states), 1, 1)).astype(float), both)
+        self._kernel(1)(np.tile(inputs, (len(states), 1, 1)).astype(float), both)
         return both[:, 1]
 
-    @cached_property
-    def _run(self) -> Callable[[Array, Array], bool]:
-        return self._kernel(_PASSES)
+    def _kernel(self, passes: int, thread: int = 0) -> Callable[[Array, Array], bool]:
+        """Return a thread's kernel, which takes inputs and states only as floats in C order."""
+        kernels = vars(self).setdefault("_kernels", {})
+        if (passes, thread) not in kernels:
+            rod, n, m = self.rod, self.rod.size, self.passive.varying
+            pose, pull, newton = rod.workspace(1)
+            sizes = (7, n), (2 * n + m,), (2, n, n), (2, len(rod.masses), 3 * m), (m, m), (m, n + 1)
+            work = split_kernel.SplitWorkspace(pose, pull, newton.trials[0], *map(np.zeros, sizes))
+            tables = rod.tables(force=np.zeros(n), dead=np.zeros_like(rod.body.dead))
+            fixed = tables, self._port._replace(passes=passes), work
+            kernels[passes, thread] = bound(split_kernel.run, fixed, (np.empty((0, 0, 0)),) * 2)
+        return kernels[passes, thread]
 
     @cached_property
-    def _run_one_pass(self) -> Callable[[Array, Array], bool]:
-        """Whether a step takes a further pass is a jump, which would spoil finite differences."""
-        return self._kernel(1)
-
-    def _kernel(self, passes: int) -> Callable[[Array, Array], bool]:
-        """Return the kernel, which takes inputs and states only as floats in C order."""
+    def _port(self) -> split_kernel.Port:
         rod, step = self.rod, self.time_step / self.substeps
-        n, m = rod.size, self.passive.varying
         try:
             with np.errstate(all="raise", under="ignore"):
                 matrices = self.passive.matrices(rod, step)
@@ -173,41 +182,38 @@ class SplitDynamics(RodStates):
             raise InputError("the known operator is singular or not stable") from None
         radian = rod.length**-0.5
         arrays: dict[str, Any] = {**matrices, "unknown": self._basis.T, "loads": self._load_rows}
-        port = split_kernel.Port(
-            **{name: cast(Any, np.ascontiguousarray(value)) for name, value in arrays.items()},
+        arrays = {name: np.ascontiguousarray(value) for name, value in arrays.items()}
+        invalid = math.ceil(self.settling_steps / 3) if self.max_bend < _UNLIMITED else 1
+        return split_kernel.Port(
+            **arrays,
             step=step,
             substeps=self.substeps,
-            passes=passes,
-            first_force=self.layout.forces.start,
+            passes=_PASSES,
             implicit=self.implicit,
             radian=radian,
             tolerance=_TOLERANCE * radian,
             max_bend=self.max_bend * radian,
             max_move=self.max_speed * self.time_step * radian,
-            doubt=float(math.ceil(self.settling_steps / 3)) if self.max_bend < _UNLIMITED else 1.0,
+            invalid_steps=float(invalid),
             fade=float(self.force_fade),
+            blocks=split_kernel.SplitBlocks(*self.layout.spans(*split_kernel.SplitBlocks._fields)),
         )
-        shapes = (7, n), (2 * n + m,), (2, n, n), (2, len(rod.masses), 3 * m), (m, m), (m, n + 1)
-        room = split_kernel.Room(*map(np.zeros, shapes))
-        body = rod.body._replace(force=np.zeros(n), dead=np.zeros_like(rod.body.dead))
-        tables = rod.mesh.grid, body, rod.tendons, *rod.scratch(1)[:2], port, room
-        return bound(split_kernel.run, tables, (np.empty((0, 0, 0)),) * 2)
 
     @cached_property
     def _single(self) -> tuple[Callable[[], bool], Array, Array, Array]:
         """What takes one step, and the inputs, the state and the next state that it works on."""
-        run, held, states = self._run, np.zeros(self.input_size), np.zeros((2, self.state_size))
+        run, held, states = (
+            self._kernel(_PASSES),
+            np.zeros(self.input_size),
+            np.zeros((2, self.state_size)),
+        )
         batch = held[None, None], states[None]
         return lambda: run(*batch), held, states[0], states[1]
 
     def _resume(self, states: Array, inputs: Array) -> None:
         """Go on with a run from its rest, wherever it has diverged."""
-        row = 0
-        while len(
-            lost := np.flatnonzero(
-                states[row:, self.layout.invalid_steps.start] == split_kernel.DIVERGED
-            )
-        ):
-            row += lost[0]
+        row, invalid = 0, states[:, self.layout.invalid_steps.start]
+        while len(lost := np.flatnonzero(invalid[row + 1 :] == split_kernel.DIVERGED)):
+            row += 1 + lost[0]
             states[row] = self._lost(inputs[row - 1])
-            self._run(inputs[None, row:], states[None, row:])
+            self._kernel(_PASSES)(inputs[None, row:], states[None, row:])

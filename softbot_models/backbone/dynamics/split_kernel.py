@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from softbot_models.common import Array
 from softbot_models.compiling import compiled, inner
+from softbot_models.rod.elements.base import Motion, add_elements, advance_elements
 from softbot_models.rod.kernels.algebra import (
     add_scaled,
+    block,
     copy,
     factorize,
     fill,
@@ -21,28 +23,41 @@ from softbot_models.rod.kernels.algebra import (
 )
 from softbot_models.rod.kernels.backbone import add_bending, shear_forces
 from softbot_models.rod.kernels.kinematics import TANGENT, place_frames
-from softbot_models.rod.kernels.tables import Body, Grid, Pose, Pull, Tendons
+from softbot_models.rod.kernels.stepping import recall_tensions
+from softbot_models.rod.kernels.tables import Body, Pose, Pull, Tables
 from softbot_models.rod.kernels.tendons import (
     ANEW,
     GUARDED,
+    NONE,
+    OVERRULED,
     TENSION,
     add_pull,
     add_tendon_stiffness,
     find_tensions,
     measure,
-    remember,
 )
 from softbot_models.rod.kernels.vectors import add, cross, get, put, rotated
 
-#: The state ends in so many vectors of n values, and then in the count of doubtful steps.
-DELAYS = 3
-DIVERGED = -1.0  # stands for that count in a state that is no longer any use
-# The rows of Room.vectors.
+DIVERGED = -1.0  # stands for the count of invalid steps in a state that is no longer any use
+# The rows of SplitWorkspace.vectors.
 MIDDLE, RATES, FORCE, MOVE, UPDATE, SPARE, ZERO = range(7)
 _ITERATIONS = 12
-_SURPRISE = 0.015  # rad by which a step may miss its expected move, or the forces are found anew
+_MAX_MISS = 0.015  # rad by which a step may miss its expected move, or the forces are found anew
 _MAX_TURN = 3.0  # rad in one step, beyond which it has diverged
 _SATURATION = 1.0  # rad in one step, to which the rates in the observables are limited
+
+
+class SplitBlocks(NamedTuple):
+    """Where the state's further blocks start and stop.
+
+    The three that a step remembers are differences from the state, so all are zero at rest.
+    """
+
+    forces: tuple[int, int]
+    expected_rates: tuple[int, int]  # over the next step
+    mean_rates: tuple[int, int]  # over the last step
+    tension_shape: tuple[int, int]  # the coordinates at which the tensions were found
+    invalid_steps: tuple[int, int]
 
 
 class Port(NamedTuple):
@@ -62,22 +77,25 @@ class Port(NamedTuple):
     step: float  # s
     substeps: int
     passes: int  # the most times that a step's forces are found
-    first_force: int  # its place in the state
     implicit: bool  # whether the tendons' stiffness is solved for
     radian: float  # the size of a change of q that turns the backbone by up to 1 rad
     tolerance: float  # of the coordinates
     max_bend: float  # of |q|, up to which the model is in range
     max_move: float  # of a step's change of q
-    doubt: float  # steps for which the model stays out of range
+    invalid_steps: float  # for which the model stays out of range
     fade: float  # the share of the unknown forces that is left after a step
+    blocks: SplitBlocks
 
 
-class Room(NamedTuple):
-    """Scratch."""
+class SplitWorkspace(NamedTuple):
+    """Scratch. Each thread needs its own."""
 
+    pose: Pose
+    pull: Pull
+    trial: Array  # (Elements.width,): the force elements' states
     vectors: Array  # (7, n)
     free: Array  # (2 n + m,)
-    matrices: Array  # (2, n, n): the impedance with the change of inertia, and the factors
+    matrices: Array  # (2, n, n): the impedance with all but the tendons, and the factors
     jacobians: Array  # (2, N, 3 m)
     mass: Array  # (m, m)
     coupling: Array  # (m, n + 1)
@@ -97,10 +115,10 @@ def _add_image(out: Array, transposed: Array, values: Array) -> None:
 
 
 @inner
-def _add_inertia(pose: Pose, port: Port, room: Room) -> None:
+def _add_inertia(port: Port, work: SplitWorkspace) -> None:
     """Add the force -(M(q) - mean M) a of the modes: to the force, and to the impedance."""
-    count, mass, size = len(room.mass), room.mass, len(port.forces)
-    first, second, tangents = room.jacobians[0], room.jacobians[1], pose.vectors[TANGENT]
+    pose, count, mass, size = work.pose, len(work.mass), work.mass, len(port.forces)
+    first, second, tangents = work.jacobians[0], work.jacobians[1], pose.vectors[TANGENT]
     for j in range(len(first)):
         for k in range(count):
             first[j, 3 * k], first[j, 3 * k + 1], first[j, 3 * k + 2] = rotated(
@@ -124,13 +142,13 @@ def _add_inertia(pose: Pose, port: Port, room: Room) -> None:
                 total += row[3 * a + 2] * row[3 * b + 2]
             mass[a, b] = mass[b, a] = total
     for a in range(count):
-        fill(room.coupling[a], 0.0)
-        _add_image(room.coupling[a, :size], port.accelerations, mass[a])
-        room.coupling[a, size] = inner_product(mass[a], room.free[2 * size :])
+        fill(work.coupling[a], 0.0)
+        _add_image(work.coupling[a, :size], port.accelerations, mass[a])
+        work.coupling[a, size] = inner_product(mass[a], work.free[2 * size :])
     for i in range(size):
-        _add_image(room.matrices[0, i], room.coupling, port.forces[i])
+        _add_image(work.matrices[0, i], work.coupling, port.forces[i])
         for a in range(count):
-            room.vectors[FORCE, i] -= port.forces[i, a] * room.coupling[a, size]
+            work.vectors[FORCE, i] -= port.forces[i, a] * work.coupling[a, size]
 
 
 @inner
@@ -148,42 +166,65 @@ def _apply(body: Body, port: Port, forces: Array) -> None:
 
 
 @inner
+def _motion(work: SplitWorkspace, start: Array, elapsed: float) -> Motion:
+    """Return the way from the coordinates ``start`` to MIDDLE, as force elements see it."""
+    q, rates, no_jacobians = work.vectors[MIDDLE], work.vectors[RATES], work.mass[:0]
+    return Motion(start, q, rates, elapsed, work.pose.vectors, no_jacobians)
+
+
+@inner
+def _add_elements(rod: Tables, port: Port, work: SplitWorkspace, state: Array) -> None:
+    """Add the force elements, linear about the expected move: to the force and the impedance."""
+    motion = _motion(work, block(state, rod.blocks.coordinates), 0.5 * port.step)
+    force, stiffness = work.vectors[FORCE], work.matrices[1]
+    for i in range(len(force)):
+        fill(stiffness[i], 0.0)
+    add_elements(rod.elements, state, work.trial, motion, False, force)
+    add_elements(rod.elements, state, work.trial, motion, False, stiffness)
+    for i in range(len(force)):
+        add_scaled(work.matrices[0, i], stiffness[i], 0.5)
+        force[i] += 0.5 * inner_product(stiffness[i], work.vectors[MOVE])
+
+
+@inner
 def _find_forces(
-    grid: Grid, body: Body, pose: Pose, port: Port, room: Room, state: Array, inputs: Array
+    rod: Tables, port: Port, work: SplitWorkspace, state: Array, inputs: Array
 ) -> None:
     """Set all forces but the tendons', at the middle of a step that has the expected rates."""
-    size, step, vectors = len(port.forces), port.step, room.vectors
+    grid, body, pose, q = rod.grid, rod.body, work.pose, block(state, rod.blocks.coordinates)
+    size, step, vectors = len(port.forces), port.step, work.vectors
     middle, rates, force, move = vectors[MIDDLE], vectors[RATES], vectors[FORCE], vectors[MOVE]
     excess = step * math.sqrt(inner_product(rates, rates)) / (_SATURATION * port.radian)
     for i in range(size):
         rates[i] /= max(excess, 1.0)
-        middle[i], move[i] = state[i] + 0.5 * step * rates[i], step * rates[i] - room.free[i]
+        middle[i], move[i] = q[i] + 0.5 * step * rates[i], step * rates[i] - work.free[i]
         force[i] = port.linear[-1, i] + body.force[i]
-        copy(room.matrices[0, i], port.impedance[i])
+        copy(work.matrices[0, i], port.impedance[i])
     _add_image(force, port.linear, middle)
     _add_image(force, port.linear[size:], rates)
     _add_image(force, port.linear[2 * size :], inputs)
     place_frames(grid, pose, middle)
     shear_forces(grid, body, pose, rates, vectors[ZERO], True, force)
+    if len(rod.elements.entries):
+        _add_elements(rod, port, work, state)
     add_bending(grid, body, pose, force)
-    _add_inertia(pose, port, room)
+    _add_inertia(port, work)
 
 
 @inner
-def _balance(
-    grid: Grid, tendons: Tendons, pull: Pull, port: Port, room: Room, q: Array, inputs: Array
-) -> None:
+def _balance(rod: Tables, port: Port, work: SplitWorkspace, q: Array, inputs: Array) -> None:
     """Find the move d at which the impedance balances the force and the tendons' pull."""
-    middle, move, update = room.vectors[MIDDLE], room.vectors[MOVE], room.vectors[UPDATE]
-    impedance, factors, friction = room.matrices[0], room.matrices[1], tendons.friction
+    grid, tendons, pull = rod.grid, rod.tendons, work.pull
+    middle, move, update = work.vectors[MIDDLE], work.vectors[MOVE], work.vectors[UPDATE]
+    impedance, factors, friction = work.matrices[0], work.matrices[1], tendons.friction
     for iteration in range(_ITERATIONS):
         for i in range(len(q)):
-            middle[i] = q[i] + 0.5 * (room.free[i] + move[i])
-            update[i] = room.vectors[FORCE, i] - inner_product(impedance[i], move)
+            middle[i] = q[i] + 0.5 * (work.free[i] + move[i])
+            update[i] = work.vectors[FORCE, i] - inner_product(impedance[i], move)
         measure(grid.bend, grid.twist, tendons, middle, pull.turns[0], pull.strands[0])
-        news = find_tensions(tendons, pull, 0, inputs, friction, GUARDED if iteration else ANEW)
+        switch = find_tensions(tendons, pull, 0, inputs, friction, GUARDED if iteration else ANEW)
         add_pull(grid.bend, grid.twist, tendons, pull.strands[0], update)
-        if iteration == 0 or news:
+        if iteration == 0 or switch:
             for i in range(len(q)):
                 fill(factors[i], 0.0)
             if port.implicit:
@@ -196,48 +237,36 @@ def _balance(
         solve(factors, update)
         change = math.sqrt(inner_product(update, update))
         add_scaled(move, update, 1.0 if iteration < 5 else 0.5)
-        if not port.implicit or (iteration and not news) or (change < port.tolerance and news < 2):
+        converged = change < port.tolerance and switch != OVERRULED
+        if not port.implicit or (iteration and switch == NONE) or converged:
             return
 
 
 @inner
-def _step(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    port: Port,
-    room: Room,
-    state: Array,
-    inputs: Array,
-) -> float:
+def _step(rod: Tables, port: Port, work: SplitWorkspace, state: Array, inputs: Array) -> float:
     """Advance a state in place by one of its substeps, and return the size of its move."""
-    size, step, vectors, free = len(port.forces), port.step, room.vectors, room.free
-    q, v, tensions = state[:size], state[size : 2 * size], state[2 * size + len(inputs) :]
-    delays = state[len(state) - 1 - DELAYS * size :]
-    # Each is a difference from the state, so all are zero at rest: the rates expected over the next
-    # step, the mean rates over the last one, and the shape at which the tensions were found.
-    expected, mean, stretched = delays[:size], delays[size : 2 * size], delays[2 * size :]
+    size, step, vectors, free = len(port.forces), port.step, work.vectors, work.free
+    q, v = block(state, rod.blocks.coordinates), block(state, rod.blocks.rates)
+    tensions, stretched = block(state, rod.blocks.tensions), block(state, port.blocks.tension_shape)
+    expected, mean = block(state, port.blocks.expected_rates), block(state, port.blocks.mean_rates)
     middle, rates, move = vectors[MIDDLE], vectors[RATES], vectors[MOVE]
-    if tendons.friction > 0:
+    if len(tensions):
         for i in range(size):
             middle[i] = q[i] + stretched[i]
-        measure(grid.bend, grid.twist, tendons, middle, pull.turns[0], pull.strands[0])
-        remember(tendons, pull.strands[0], tensions, pull.unslipped)
+        recall_tensions(rod, work.pull, state, middle)
 
     copy(free, port.free[-1])
-    _add_image(free, port.free, state[: 2 * size])
+    _add_image(free, port.free, state[rod.blocks.coordinates[0] : rod.blocks.rates[1]])
     for i in range(size):
         rates[i] = v[i] + expected[i]
     for _ in range(port.passes):
-        _find_forces(grid, body, pose, port, room, state, inputs)
-        _balance(grid, tendons, pull, port, room, q, inputs)
+        _find_forces(rod, port, work, state, inputs)
+        _balance(rod, port, work, q, inputs)
         miss = 0.0
         for i in range(size):
             miss += (free[i] + move[i] - step * rates[i]) ** 2
             rates[i] = (free[i] + move[i]) / step
-        if miss < (_SURPRISE * port.radian) ** 2:
+        if miss < (_MAX_MISS * port.radian) ** 2:
             break
 
     after, ringing, spare = free[size : 2 * size], vectors[UPDATE], vectors[SPARE]
@@ -248,60 +277,50 @@ def _step(
     for _ in range(2):
         fill(spare, 0.0)
         _add_image(spare, port.restoring, ringing)
-        solve(room.matrices[1], spare)
+        solve(work.matrices[1], spare)
         copy(ringing, spare)
     for i in range(size):
-        before = v[i] + mean[i]
-        q[i], v[i] = q[i] + step * rates[i], after[i] - ringing[i]
+        before, end = v[i] + mean[i], q[i] + step * rates[i]
+        stretched[i], middle[i] = middle[i] - end if len(tensions) else 0.0, end
+        v[i] = after[i] - ringing[i]
         expected[i], mean[i] = 2 * rates[i] - before - v[i], rates[i] - v[i]
-        stretched[i] = middle[i] - q[i] if tendons.friction > 0 else 0.0
-    for k in range(len(tendons.strands) if tendons.friction > 0 else 0):
-        tensions[k] = pull.strands[0, k, TENSION]
+    if len(rod.elements.entries):
+        advance_elements(rod.elements, state, work.trial, _motion(work, q, step), spare)
+    copy(q, middle)
+    for k in range(len(tensions)):
+        tensions[k] = work.pull.strands[0, k, TENSION]
     return step * math.sqrt(inner_product(rates, rates))
 
 
 @compiled
-def run(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    port: Port,
-    room: Room,
-    inputs: Array,
-    states: Array,
-) -> bool:
+def run(rod: Tables, port: Port, work: SplitWorkspace, inputs: Array, states: Array) -> bool:
     """Advance each member of a batch, and return whether none diverged.
 
     Args:
-        grid: The mesh.
-        body: The passive rod. Its loads are overwritten.
-        tendons: The tendons.
-        pose: Scratch.
-        pull: Scratch.
+        rod: The rod. The loads of its body are overwritten.
         port: The known operator.
-        room: Scratch.
+        work: Scratch.
         inputs: (batch, steps, tendons) in the drive's unit.
         states: (batch, steps + 1, state): holds the starts, and receives the state after each step.
             A member's run ends at a state that is marked DIVERGED.
     """
-    size, count, fine = len(port.forces), len(port.unknown) + 3 * len(port.loads), True
+    fine = True
     for member in range(len(states)):
         for row in range(inputs.shape[1]):
             state, held, move = states[member, row + 1], inputs[member, row], 0.0
             copy(state, states[member, row])
-            forces = state[port.first_force : port.first_force + count]
-            _apply(body, port, forces)
+            q, forces = block(state, rod.blocks.coordinates), block(state, port.blocks.forces)
+            invalid = block(state, port.blocks.invalid_steps)
+            _apply(rod.body, port, forces)
             for _ in range(port.substeps):
-                move += _step(grid, body, tendons, pose, pull, port, room, state, held)
+                move += _step(rod, port, work, state, held)
             if not move < _MAX_TURN * port.radian * port.substeps:
-                state[-1], fine = DIVERGED, False
+                invalid[0], fine = DIVERGED, False
                 break
-            copy(state[2 * size : 2 * size + len(held)], held)
-            for k in range(count):
+            copy(block(state, rod.blocks.inputs), held)
+            for k in range(len(forces)):
                 forces[k] *= port.fade
-            state[-1] = max(math.floor(state[-1] - 0.5), 0.0)
-            if move > port.max_move or inner_product(state[:size], state) > port.max_bend**2:
-                state[-1] = max(state[-1], port.doubt)
+            invalid[0] = max(math.floor(invalid[0] - 0.5), 0.0)
+            if move > port.max_move or inner_product(q, q) > port.max_bend**2:
+                invalid[0] = max(invalid[0], port.invalid_steps)
     return fine

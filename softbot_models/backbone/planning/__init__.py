@@ -21,9 +21,9 @@ from softbot_models.backbone.readout.base import POINTS
 from softbot_models.common import Array, InputError
 from softbot_models.contact import forces
 from softbot_models.rod import Arm, Rod, Wrench
+from softbot_models.rod.elements import Plate
 from softbot_models.rod.encounter import Encounter, encounter
 from softbot_models.rod.loaded_shape import LoadedShape, loaded_shape
-from softbot_models.rod.loads import Plate
 from softbot_models.values import array, instance, listed, number, vector
 
 MAX_STEPS = 10_000

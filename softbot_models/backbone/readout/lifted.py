@@ -10,13 +10,13 @@ from numpy.polynomial import chebyshev, legendre, polynomial
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.readout.base import POINTS, ArmReadout, Readout, Shape
 from softbot_models.common import Array, InputError
+from softbot_models.differences import STEP
 from softbot_models.layout import moving
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.mesh import Mesh
 from softbot_models.rod.rotations import cross, rotation
 
 SHAPES = 4  # of the model's rod; part of the model file's format
-_NUDGE = 1e-6  # s, of the difference that gives velocities
 
 # The tangent R e_z from products of two parts of the quaternion (x, y, z, w).
 _FACTORS = np.array([[0, 1, 1, 0, 0, 1, 2, 3], [2, 3, 2, 3, 0, 1, 2, 3]])
@@ -94,13 +94,13 @@ class RodReadout(ArmReadout):
         self.node_turns = self._turn_matrix(mesh.nodes)
         integral = mesh.integral(self.arc_lengths)
         # One product gives the nodes' rotations just before and after now, and the points' now.
-        nudge = _NUDGE * self.node_turns
+        nudge = STEP * self.node_turns
         at_points = self._turn_matrix(self.arc_lengths)
         turns = np.block(
             [[self.node_turns, self.node_turns, at_points], [-nudge, nudge, 0 * at_points]]
         )
         self._half_turns = np.pad(_by_axis(turns / 2), ((0, turns.shape[1] // 3), (0, 0)))
-        mean, difference = integral / 2, integral / (2 * _NUDGE)
+        mean, difference = integral / 2, integral / (2 * STEP)
         self._sums = np.block([[mean, mean], [-difference, difference]])
         # Six Gauss points are enough for the tip alone.
         points, weights = legendre.leggauss(6)

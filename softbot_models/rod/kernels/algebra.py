@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from softbot_models.common import Array
-from softbot_models.compiling import inner
+from softbot_models.compiling import inlined, inner
+
+
+@inlined
+def block(state: Array, span: tuple[int, int]) -> Array:
+    """Return a block of a state, from one of ``StateLayout.spans``."""
+    return state[span[0] : span[1]]
 
 
 @inner

@@ -56,10 +56,10 @@ def shear_forces(
     grid: Grid, body: Body, pose: Pose, rates: Array, accelerations: Array, moving: bool, out: Array
 ) -> None:
     """Fill in the force that passes through each point, from m (g - a) - drag |v| v beyond it."""
-    vectors, plate = pose.vectors, body.plate
-    forces, shear, normal = vectors[FORCE], vectors[SHEAR], (plate[0], plate[1], plate[2])
+    vectors, carrier = pose.vectors, body.carrier
+    forces, shear, normal = vectors[FORCE], vectors[SHEAR], (carrier[0], carrier[1], carrier[2])
     gravity = body.gravity[0], body.gravity[1], body.gravity[2]
-    travel = accelerations[-1] if plate[5] > 0 else 0.0
+    travel = accelerations[-1] if carrier[3] > 0 else 0.0
     if moving:
         _accelerate(grid, pose, rates, accelerations)
     for j in range(len(forces)):
@@ -70,10 +70,10 @@ def shear_forces(
             acceleration = add(get(vectors[ACCELERATION], j), normal, -travel)
             force = add(force, acceleration, -mass)
             force = add(force, velocity, -body.points[j, 1] * math.sqrt(dot(velocity, velocity)))
-            if plate[5] > 0:  # the carrier's own drive bears the weight
+            if carrier[3] > 0:  # the carrier's own drive bears the weight
                 out[-1] += mass * dot(acceleration, normal)
         put(forces, j, force)
-    out[-1] -= plate[5] * travel
+    out[-1] -= carrier[3] * travel
     integrate_transposed(grid.integral, forces, shear)
     for j in range(len(forces)):
         put(shear, j, add(get(shear, j), get(body.dead[0], j), 1.0))
@@ -133,7 +133,7 @@ def linearize_backbone(
 
     ``jacobians`` is (4, N, 3 n), with x of every coordinate first, then y, then z.
     """
-    size, frames, vectors, plate = len(mass), pose.frames, pose.vectors, body.plate
+    size, frames, vectors, carrier = len(mass), pose.frames, pose.vectors, body.carrier
     count = grid.integral.shape[1]
     bend, per = grid.bend, 2 * grid.bend + grid.twist
     work, angular, linear = jacobians[WORK], jacobians[ANGULAR], jacobians[LINEAR]
@@ -151,15 +151,15 @@ def linearize_backbone(
     for i in range(size):
         fill(mass[i], 0.0)
         fill(stiffness[i], 0.0)
-    if plate[5] > 0:
-        mass[-1, -1] = plate[5]
+    if carrier[3] > 0:
+        mass[-1, -1] = carrier[3]
     for j in range(len(frames)):
         element = j // count
         reach = (element + 1) * per
-        if plate[5] > 0:
+        if carrier[3] > 0:
             reach = size
             for axis in range(3):
-                linear[j, (axis + 1) * size - 1] = -plate[axis]
+                linear[j, (axis + 1) * size - 1] = -carrier[axis]
         _add_products(mass, linear[j], linear[j], body.points[j, 0], 0, reach)
         if j % count < count - 1:
             # dQ_a/dq_b = J_a . ((J_b x t) x shear) + S_a . (moment x J_b), with S = R shapes.

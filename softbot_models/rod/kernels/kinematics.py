@@ -157,7 +157,7 @@ def observe(
         points: (stations,) index of the point at or after each station.
         q: (batch, n) coordinates.
         rates: (batch, motions, n) rates of the coordinates; there may be no motions.
-        poses: (batch, stations, 7) receives position in m and quaternion x, y, z, w.
+        poses: (batch, stations, 7) receives position in m and quaternion x, y, z, w; or only 3.
         twists: (batch, motions, stations, 6) receives linear and angular velocity.
     """
     count, vectors = grid.integral.shape[1], pose.vectors
@@ -167,9 +167,10 @@ def observe(
             before, out = pose.quaternions[points[station]], poses[sample, station]
             start = before[0], before[1], before[2], before[3]
             out[0], out[1], out[2] = weighted_sum(rows[station], vectors[TANGENT])
-            out[3], out[4], out[5], out[6] = _magnus(
-                grid, leads[station], q[sample], points[station] // count, start
-            )
+            if len(out) > 3:
+                out[3], out[4], out[5], out[6] = _magnus(
+                    grid, leads[station], q[sample], points[station] // count, start
+                )
         for motion in range(rates.shape[1]):
             set_in_motion(grid, pose, rates[sample, motion])
             for station in range(len(rows)):

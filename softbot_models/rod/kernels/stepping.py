@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from softbot_models.common import Array
 from softbot_models.compiling import compiled, inner
+from softbot_models.rod.elements.base import Motion, add_elements, advance_elements
 from softbot_models.rod.kernels.algebra import (
     add_scaled,
+    block,
     copy,
     factorize,
     fill,
@@ -28,12 +30,13 @@ from softbot_models.rod.kernels.backbone import (
     shear_forces,
 )
 from softbot_models.rod.kernels.kinematics import place_frames
-from softbot_models.rod.kernels.plate import add_plate, add_plate_stiffness
-from softbot_models.rod.kernels.tables import Body, Grid, Newton, Pose, Pull, Tape, Tendons
+from softbot_models.rod.kernels.tables import Blocks, Body, Newton, Pull, RodWorkspace, Tables, Tape
 from softbot_models.rod.kernels.tendons import (
     ANEW,
     FROZEN,
     GUARDED,
+    NONE,
+    OVERRULED,
     TENSION,
     add_pull,
     add_tendon_stiffness,
@@ -55,60 +58,73 @@ class Scheme(NamedTuple):
 
     tableau: Array  # (2 stages + 1, stages): A, A^2 and c
     moving: bool
-    friction: float
+    relaxed: bool  # whether friction and the force elements that have a state are left out
     tolerance: float  # of the coordinates
     radian: float  # the size of a change of q that turns the backbone by up to 1 rad
     corrections: int  # Newton iterations of each step along a tape; 0 to solve the steps anew
 
 
 @inner
-def net_force(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    newton: Newton,
+def _motion(work: RodWorkspace, start: Array, stage: int, elapsed: float) -> Motion:
+    """Return the way from the coordinates ``start`` to a stage, as force elements see it."""
+    stages, jacobians = work.newton.stages, work.newton.jacobians[OF_TANGENT]
+    q, rates = stages[COORDINATES, stage], stages[RATES, stage]
+    return Motion(start, q, rates, elapsed, work.pose.vectors, jacobians)
+
+
+@inner
+def _net_force(
+    rod: Tables,
+    work: RodWorkspace,
     scheme: Scheme,
-    stage: int,
+    state: Array,
     inputs: Array,
+    stage: int,
+    elapsed: float,
     search: int,
-) -> int:
-    """Set a stage's UPDATE to the net generalised force. Return news of the tendons' modes."""
-    stages = newton.stages
+) -> tuple[int, bool]:
+    """Set a stage's UPDATE to the net generalised force, ``elapsed`` s after a state.
+
+    Return the tendons' ``ActiveSetChange``, and whether an element's stiffness changes abruptly.
+    """
+    grid, body, tendons, elements, blocks = rod
+    pose, pull, newton = work
+    stages, abrupt = newton.stages, False
     q, rates, out = stages[COORDINATES, stage], stages[RATES, stage], stages[UPDATE, stage]
     set_linear(body, q, rates, inputs, out)
     place_frames(grid, pose, q)
     shear_forces(grid, body, pose, rates, stages[UNKNOWNS, stage], scheme.moving, out)
-    if len(body.contacts):
-        add_plate(body, pose, q, newton.depths[stage], out)
+    if len(elements.entries):
+        motion = _motion(work, block(state, blocks.coordinates), stage, elapsed)
+        abrupt = add_elements(elements, state, newton.trials[stage], motion, scheme.relaxed, out)
     add_bending(grid, body, pose, out)
     measure(grid.bend, grid.twist, tendons, q, pull.turns[stage], pull.strands[stage])
-    news = find_tensions(tendons, pull, stage, inputs, scheme.friction, search)
+    friction = 0.0 if scheme.relaxed else tendons.friction
+    change = find_tensions(tendons, pull, stage, inputs, friction, search)
     add_pull(grid.bend, grid.twist, tendons, pull.strands[stage], out)
-    return news
+    return change, abrupt
 
 
 @inner
-def stage_stiffness(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pull: Pull,
-    newton: Newton,
-    stage: int,
-    friction: float,
+def _stage_stiffness(
+    rod: Tables, work: RodWorkspace, relaxed: bool, state: Array, stage: int, elapsed: float
 ) -> None:
-    """Set a stage's own tangent stiffness, which holds all the elements'."""
+    """Set a stage's own tangent stiffness, which holds that of all the forces."""
+    grid, body, tendons, elements, blocks = rod
+    newton, friction = work.newton, 0.0 if relaxed else tendons.friction
     own = newton.matrices[OWN + stage]
     for row in range(len(own)):
         copy(own[row], newton.matrices[COMMON, row])
         add_scaled(own[row], body.linear[row], -1.0)
-    add_tendon_stiffness(grid.bend, grid.twist, tendons, pull, stage, friction, own)
-    if newton.depths[stage, -1] > 0:
-        add_plate_stiffness(
-            body, newton.jacobians[OF_TANGENT], newton.depths[stage], pull.rates, own
-        )
+    add_tendon_stiffness(grid.bend, grid.twist, tendons, work.pull, stage, friction, own)
+    if len(elements.entries):
+        motion = _motion(work, block(state, blocks.coordinates), stage, elapsed)
+        add_elements(elements, state, newton.trials[stage], motion, relaxed, own)
+
+
+@inner
+def _elapsed(scheme: Scheme, stage: int, step: float) -> float:
+    return step * scheme.tableau[-1, stage] if scheme.moving else math.inf
 
 
 @inner
@@ -136,18 +152,20 @@ def _factorize(body: Body, newton: Newton, scheme: Scheme, step: float) -> None:
 
 
 @inner
-def _place_stages(newton: Newton, scheme: Scheme, state: Array, step: float) -> None:
+def _place_stages(
+    blocks: Blocks, newton: Newton, scheme: Scheme, state: Array, step: float
+) -> None:
     """Set the stages' coordinates and rates from the unknowns."""
     stages, tableau = newton.stages, scheme.tableau
-    count, size = stages.shape[1:]
+    count = stages.shape[1]
     for i in range(count):
         q, rates = stages[COORDINATES, i], stages[RATES, i]
-        copy(q, state)
+        copy(q, block(state, blocks.coordinates))
         if not scheme.moving:
             add_scaled(q, stages[UNKNOWNS, i], 1.0)
             fill(rates, 0.0)
             continue
-        copy(rates, state[size:])
+        copy(rates, block(state, blocks.rates))
         add_scaled(q, rates, step * tableau[-1, i])
         for j in range(count):
             add_scaled(rates, stages[UNKNOWNS, j], step * tableau[i, j])
@@ -174,12 +192,8 @@ def _change(newton: Newton, scheme: Scheme, step: float) -> float:
 
 @inner
 def _iterate(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    newton: Newton,
+    rod: Tables,
+    work: RodWorkspace,
     scheme: Scheme,
     factors: Array,
     state: Array,
@@ -187,24 +201,25 @@ def _iterate(
     step: float,
 ) -> bool:
     """Iterate on the unknowns, and return whether they converged."""
-    stages, replaying = newton.stages, scheme.corrections > 0
-    count, flat = stages.shape[1], newton.flat
+    newton, replaying = work.newton, scheme.corrections > 0
+    count, flat = newton.stages.shape[1], newton.flat
     limit, before, rate = _MAX_TURN * scheme.radian, math.inf, 1.0
     for iteration in range(scheme.corrections if replaying else _ITERATIONS[int(scheme.moving)]):
-        _place_stages(newton, scheme, state, step)
+        _place_stages(rod.blocks, newton, scheme, state, step)
         search = FROZEN if replaying else GUARDED if iteration else ANEW
         renew = not replaying and (iteration == 0 or not scheme.moving or iteration % 4 == 3)
-        news, touching = 0, False
+        switch, abrupt = NONE, False
         for i in range(count):
-            found = net_force(grid, body, tendons, pose, pull, newton, scheme, i, inputs, search)
-            news, touching = max(news, found), touching or newton.depths[i, -1] > 0
+            elapsed = _elapsed(scheme, i, step)
+            found = _net_force(rod, work, scheme, state, inputs, i, elapsed, search)
+            switch, abrupt = max(switch, found[0]), abrupt or found[1]
             if renew and i == (count - 1) // 2:
                 mass, common = newton.matrices[MASS], newton.matrices[COMMON]
-                linearize_backbone(grid, body, pose, newton.jacobians, mass, common)
-        if not replaying and (renew or news or touching or (rate > 0.3 and iteration > 1)):
+                linearize_backbone(rod.grid, rod.body, work.pose, newton.jacobians, mass, common)
+        if not replaying and (renew or switch or abrupt or (rate > 0.3 and iteration > 1)):
             for i in range(count):
-                stage_stiffness(grid, body, tendons, pull, newton, i, scheme.friction)
-            _factorize(body, newton, scheme, step)
+                _stage_stiffness(rod, work, scheme.relaxed, state, i, _elapsed(scheme, i, step))
+            _factorize(rod.body, newton, scheme, step)
         solve(factors, flat[UPDATE])
         if replaying:
             add_scaled(flat[UNKNOWNS], flat[UPDATE], 1.0)
@@ -219,29 +234,26 @@ def _iterate(
         add_scaled(flat[UNKNOWNS], flat[UPDATE], min(1.0, limit / change) if change > 0 else 1.0)
         copy(flat[LAST_UPDATE], flat[UPDATE])
         rate, before = change / before, change
-        steady = iteration > 0 and news == 0 and not touching and rate < 0.5
-        if (change * rate / (1 - rate) if steady else change) <= scheme.tolerance and news < 2:
+        steady = iteration > 0 and switch == NONE and not abrupt and rate < 0.5
+        error = change * rate / (1 - rate) if steady else change
+        if error <= scheme.tolerance and switch != OVERRULED:
             return True
     return replaying
 
 
 @inner
-def recall_tensions(grid: Grid, tendons: Tendons, pull: Pull, state: Array, size: int) -> None:
-    """Prepare a step from the tensions that a state remembers."""
-    tensions = state[2 * size + len(tendons.drives) :]
+def recall_tensions(rod: Tables, pull: Pull, state: Array, q: Array) -> None:
+    """Prepare a step from the tensions that a state remembers, which were found at q."""
+    grid, tensions = rod.grid, block(state, rod.blocks.tensions)
     if len(tensions):
-        measure(grid.bend, grid.twist, tendons, state, pull.turns[0], pull.strands[0])
-        remember(tendons, pull.strands[0], tensions, pull.unslipped)
+        measure(grid.bend, grid.twist, rod.tendons, q, pull.turns[0], pull.strands[0])
+        remember(rod.tendons, pull.strands[0], tensions, pull.unslipped)
 
 
 @inner
-def take_step(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    newton: Newton,
+def _take_step(
+    rod: Tables,
+    work: RodWorkspace,
     scheme: Scheme,
     tape: Tape,
     entry: int,
@@ -249,20 +261,22 @@ def take_step(
     inputs: Array,
     step: float,
 ) -> bool:
-    """Advance q, its rates and the tensions in place, unless the step fails to converge.
+    """Advance all of a state but its inputs in place, unless the step fails to converge.
 
     The step is written to the tape if that has an ``entry``, or is read from there.
     """
+    grid, _, tendons, elements, blocks = rod
+    _, pull, newton = work
     stages, replaying, factors = newton.stages, scheme.corrections > 0, newton.factors
-    count, size = stages.shape[1:]
-    recall_tensions(grid, tendons, pull, state, size)
+    count, q = stages.shape[1], block(state, blocks.coordinates)
+    recall_tensions(rod, pull, state, q)
     fill(newton.flat[UNKNOWNS], 0.0)
     if replaying:
         factors = tape.factors[entry]
         copy(newton.flat[UNKNOWNS], tape.unknowns[entry])
         for i in range(count):
             copy(pull.modes[i], tape.modes[entry, i])
-    if not _iterate(grid, body, tendons, pose, pull, newton, scheme, factors, state, inputs, step):
+    if not _iterate(rod, work, scheme, factors, state, inputs, step):
         return False
     if not replaying and entry < len(tape.ends):
         copy(tape.unknowns[entry], newton.flat[UNKNOWNS])
@@ -270,13 +284,17 @@ def take_step(
             copy(tape.modes[entry, i], pull.modes[i])
         for row in range(len(factors)):
             copy(tape.factors[entry, row], factors[row])
-    _place_stages(newton, scheme, state, step)
-    copy(state[:size], stages[COORDINATES, -1])
-    copy(state[size : 2 * size], stages[RATES, -1])
-    tensions, last = state[2 * size + len(inputs) :], count - 1
+    _place_stages(rod.blocks, newton, scheme, state, step)
+    tensions, last = block(state, blocks.tensions), count - 1
+    if len(elements.entries) and not scheme.relaxed:
+        motion = _motion(work, q, last, _elapsed(scheme, last, step))
+        advance_elements(elements, state, newton.trials[last], motion, stages[UPDATE, last])
+    copy(q, stages[COORDINATES, last])
+    copy(block(state, blocks.rates), stages[RATES, last])
     if len(tensions):
-        measure(grid.bend, grid.twist, tendons, state, pull.turns[last], pull.strands[last])
-        find_tensions(tendons, pull, last, inputs, scheme.friction, FROZEN if replaying else ANEW)
+        friction = 0.0 if scheme.relaxed else tendons.friction
+        measure(grid.bend, grid.twist, tendons, q, pull.turns[last], pull.strands[last])
+        find_tensions(tendons, pull, last, inputs, friction, FROZEN if replaying else ANEW)
         for k in range(len(tensions)):
             tensions[k] = pull.strands[last, k, TENSION]
     return True
@@ -284,12 +302,8 @@ def take_step(
 
 @compiled
 def run(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    newton: Newton,
+    rod: Tables,
+    work: RodWorkspace,
     scheme: Scheme,
     tape: Tape,
     inputs: Array,
@@ -301,12 +315,8 @@ def run(
     In motion a row's inputs are held. At rest they are approached along a straight line.
 
     Args:
-        grid: The mesh.
-        body: The passive rod and its loads.
-        tendons: The tendons.
-        pose: Scratch.
-        pull: Scratch.
-        newton: Scratch.
+        rod: The rod and its loads.
+        work: Scratch.
         scheme: How to step.
         tape: Receives the steps if it has room for any, or gives them to ``scheme.corrections``.
         inputs: (batch, rows, tendons) in the drive's unit.
@@ -316,13 +326,13 @@ def run(
     Returns:
         The number of rows done in all, which is short if a step failed; or TAPE_FULL.
     """
-    size, applied = newton.stages.shape[2], pull.inputs
+    applied = work.pull.inputs
     for member in range(len(states)):
         entry = 0
         for row in range(len(rows)):
             state, goal = states[member, row + 1], inputs[member, row]
             copy(state, states[member, row])
-            held = state[2 * size : 2 * size + len(goal)]
+            held = block(state, rod.blocks.inputs)
             done, usual = 0.0 if rows[row, 1] else 1.0, 1 / max(rows[row, 1], 1.0)
             share = usual
             while done < 1:
@@ -336,20 +346,7 @@ def run(
                         0.0 if scheme.moving else (1 - end) * (goal[k] - held[k])
                     )
                 step = (end - done) * rows[row, 0]
-                if take_step(
-                    grid,
-                    body,
-                    tendons,
-                    pose,
-                    pull,
-                    newton,
-                    scheme,
-                    tape,
-                    entry,
-                    state,
-                    applied,
-                    step,
-                ):
+                if _take_step(rod, work, scheme, tape, entry, state, applied, step):
                     if entry < len(tape.ends):
                         tape.ends[entry] = end
                     done, entry, share = end, entry + 1, min(2 * share, usual)
@@ -362,26 +359,17 @@ def run(
 
 @compiled
 def evaluate(
-    grid: Grid,
-    body: Body,
-    tendons: Tendons,
-    pose: Pose,
-    pull: Pull,
-    newton: Newton,
-    scheme: Scheme,
-    start: Array,
-    state: Array,
+    rod: Tables, work: RodWorkspace, scheme: Scheme, start: Array, state: Array, elapsed: float
 ) -> None:
     """Leave the net force at ``state`` in the scratch, with its mass and its tangent stiffness.
 
-    The tendons slip from where they are in ``start``. The accelerations are the unknowns.
+    Tendons and elements come from ``start``, ``elapsed`` s before. The unknowns are accelerations.
     """
-    size = newton.stages.shape[2]
-    recall_tensions(grid, tendons, pull, start, size)
-    copy(newton.stages[COORDINATES, 0], state)
-    copy(newton.stages[RATES, 0], state[size:])
-    inputs = state[2 * size : 2 * size + len(tendons.drives)]
-    net_force(grid, body, tendons, pose, pull, newton, scheme, 0, inputs, ANEW)
+    blocks, newton = rod.blocks, work.newton
+    recall_tensions(rod, work.pull, start, block(start, blocks.coordinates))
+    copy(newton.stages[COORDINATES, 0], block(state, blocks.coordinates))
+    copy(newton.stages[RATES, 0], block(state, blocks.rates))
+    _net_force(rod, work, scheme, start, block(state, blocks.inputs), 0, elapsed, ANEW)
     mass, common = newton.matrices[MASS], newton.matrices[COMMON]
-    linearize_backbone(grid, body, pose, newton.jacobians, mass, common)
-    stage_stiffness(grid, body, tendons, pull, newton, 0, scheme.friction)
+    linearize_backbone(rod.grid, rod.body, work.pose, newton.jacobians, mass, common)
+    _stage_stiffness(rod, work, scheme.relaxed, start, 0, elapsed)

@@ -29,8 +29,24 @@ class Body(NamedTuple):
     linear: Array  # (n, 2 n + tendons + 1): force per q, per rate, per input, and a constant one
     force: Array  # (n,): a generalised force that the caller sets
     dead: Array  # (2, N, 3): forces and moments fixed in the base frame, times their integral rows
-    plate: Array  # (6,): unit normal, offset in m, stiffness in N/m, and the carrier's mass in kg
-    contacts: Array  # (contacts, N): integral rows of the points that can touch the plate
+    carrier: Array  # (4,): the unit vector against which it slides the base, and its mass in kg
+
+
+class Elements(NamedTuple):
+    """The force elements, as ``elements.base.compiled_list`` gives them."""
+
+    entries: Array  # (elements, 8) int: two functions; the spans of its values, state and trial
+    values: Array
+    width: int  # of all their trial states, with their scratch
+
+
+class Blocks(NamedTuple):
+    """Where the blocks of a rod's state start and stop."""
+
+    coordinates: tuple[int, int]
+    rates: tuple[int, int]
+    inputs: tuple[int, int]
+    tensions: tuple[int, int]
 
 
 class Tendons(NamedTuple):
@@ -43,6 +59,16 @@ class Tendons(NamedTuple):
     first: Array  # (tendons + 1,) int: each tendon's first strand
     strands: Array  # (Z, 6): mean hole x, y; its change x, y; straight length; compliance in m/N
     drives: Array  # (tendons, 3): the lead's compliance, 0 for tensions; pull offset and scale
+
+
+class Tables(NamedTuple):
+    """All that describes a rod."""
+
+    grid: Grid
+    body: Body
+    tendons: Tendons
+    elements: Elements
+    blocks: Blocks
 
 
 class Pose(NamedTuple):
@@ -73,7 +99,15 @@ class Newton(NamedTuple):
     jacobians: Array  # (4, N, 3 n)
     matrices: Array  # (2 + stages, n, n): mass, common stiffness, and each stage's own
     factors: Array  # (stages n, stages n)
-    depths: Array  # (stages, contacts + 1) m in the plate; the last is their norm
+    trials: Array  # (stages, Elements.width): the force elements' states at each stage
+
+
+class RodWorkspace(NamedTuple):
+    """All the scratch of a rod's step. Each thread needs its own."""
+
+    pose: Pose
+    pull: Pull
+    newton: Newton
 
 
 class Tape(NamedTuple):

@@ -8,6 +8,7 @@ the tensions on its sides differ by the ratio exp(mu theta), and then lets it sl
 from __future__ import annotations
 
 import math
+from enum import IntEnum
 
 from softbot_models.common import Array
 from softbot_models.compiling import compiled, inner
@@ -25,6 +26,17 @@ STRAIGHT, COMPLIANCE = 4, 5
 BEND, RATIO = 3, 4
 LENGTH, TENSION, SHARE, TRUE_TENSION = 0, 4, 5, 6
 _LEAST_BEND = 1e-4  # rad; it rounds the corner of |phi| at a straight span
+
+
+class ActiveSetChange(IntEnum):
+    """What an iteration did to the guides' modes. Kernels hold the greatest one's value."""
+
+    NONE = 0
+    CHANGED = 1
+    OVERRULED = 2  # a guide was made to stick, so the iteration cannot have converged
+
+
+NONE, CHANGED, OVERRULED = map(int, ActiveSetChange)
 
 
 @inner
@@ -115,12 +127,12 @@ def _find_tensions(
 
 @inner
 def _choose_modes(own: Array, turns: Array, tension: float, guarded: bool, modes: Array) -> int:
-    """Set a tendon's modes. Return 0 if none changed, 1 if some did, 2 if one was overruled.
+    """Set a tendon's modes. Return the ``ActiveSetChange``.
 
     Newton's method would jump back and forth over the narrow range in which a guide sticks. So a
     guarded guide sticks for one iteration before it reverses.
     """
-    news = 0
+    change = NONE
     for k in range(len(own)):
         holding, ratio, mode = own[k, TRUE_TENSION], turns[k, RATIO], STICKS
         if holding * ratio <= tension:
@@ -131,10 +143,10 @@ def _choose_modes(own: Array, turns: Array, tension: float, guarded: bool, modes
             tension = holding
         own[k, TRUE_TENSION] = tension
         if guarded and mode * modes[k] == -1:
-            mode, news = STICKS, 2
+            mode, change = STICKS, OVERRULED
         if mode != modes[k]:
-            modes[k], news = mode, max(news, 1)
-    return news
+            modes[k], change = mode, max(change, CHANGED)
+    return change
 
 
 @inner
@@ -171,8 +183,8 @@ def _share_out(
 def find_tensions(
     tendons: Tendons, pull: Pull, stage: int, inputs: Array, friction: float, search: int
 ) -> int:
-    """Set the tensions of measured strands. Return news of the modes, as ``_choose_modes`` does."""
-    turns, news, count = pull.turns[stage], 0, len(tendons.strands)
+    """Set the tensions of measured strands. Return the ``ActiveSetChange``."""
+    turns, change, count = pull.turns[stage], NONE, len(tendons.strands)
     for span in range(len(turns) if friction > 0 else 0):
         angle = 0.5 * (turns[span, BEND] + (turns[span - 1, BEND] if span else 0.0))
         turns[span, RATIO] = math.exp(friction * (angle + tendons.spans[span, 1]))
@@ -193,16 +205,16 @@ def find_tensions(
         slack = modes[0] == SLACK if search == FROZEN else tension < 0
         if slack or friction == 0:
             mode = SLACK if slack else SLIPS_IN
-            news = max(news, int(mode != modes[0]))
+            change = max(change, CHANGED if mode != modes[0] else NONE)
             for k in range(len(own)):
                 own[k, TENSION] = own[k, TRUE_TENSION] = 0.0 if slack else tension
                 own[k, SHARE], modes[k] = 1.0, mode
             continue
         if search != FROZEN:
             tension = _find_tensions(holes, own, unslipped, turns, lead, drive, pull.knots)
-            news = max(news, _choose_modes(own, turns, tension, search == GUARDED, modes))
+            change = max(change, _choose_modes(own, turns, tension, search == GUARDED, modes))
         _share_out(holes, own, unslipped, turns, lead, drive, modes)
-    return news
+    return change
 
 
 @inner

@@ -100,3 +100,12 @@ def test_a_swing_too_fast_for_it_is_out_of_range_though_the_tensions_are_not(mod
     tensions[:300] = 35.0 * (np.sin(22 * times[:300, None] + [0, 2, 4]) > 0)
     states, in_range = model.run(times, tensions)
     assert np.isfinite(states).all() and not in_range[100:300].any() and in_range[-100:].all()
+
+
+@pytest.mark.parametrize(("kind", "steps"), [("split", 100), ("rod", 12)])
+def test_a_batch_on_all_cores_equals_its_single_rollouts(kind, steps, request):
+    system = request.getfixturevalue(kind).system
+    inputs = PULLS[:steps, None] * np.linspace(0.2, 1.0, 9)[:, None]
+    start = system.rest(PULLS[:1])[0]
+    singles = [system.rollout(start, inputs[:, member])[0] for member in range(9)]
+    assert np.array_equal(system.rollout(start, inputs)[0], np.stack(singles, axis=1))

@@ -13,7 +13,7 @@ from softbot_models.backbone import load_model
 from softbot_models.backbone.planning import predict_trajectory, rest_state, simulate_impact
 from softbot_models.common import InputError
 from softbot_models.rod import Rod, Simulator, encounter, impact
-from softbot_models.rod.loads import Plate
+from softbot_models.rod.elements import Plate
 
 SLACK, PULLED = [0.0, 0.0, 0.0], [20.0, 0.0, 0.0]
 
