@@ -37,15 +37,18 @@ _POINTED_TO: list[Any] = []  # keeps their machine code alive
 
 
 def inner(function: _Function) -> _Function:
-    """Compile a function that only other compiled functions call."""
-    if numba is None:
-        return function
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function into the compiled functions that call it, which spares passing tables."""
+    return _private(function, forceinline=True)
+
+
+def outlined(function: _Function) -> _Function:
+    """Do as ``inner`` for a function that runs so long that a call costs nothing beside it."""
+    return _private(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Do as ``inner`` for a function that returns a view, which numba allows only inline."""
-    return function if numba is None else numba.njit(inline="always", **_OPTIONS)(function)
+    return _private(function, inline="always")
 
 
 def compiled(function: _Function) -> _Function:
@@ -91,7 +94,7 @@ def _call(context: Any, pointer: Any, arguments: Any) -> Any:
     return numba.boolean(pointer, arguments), generate
 
 
-call: Callable[[int, tuple[Any, ...]], bool] = numba and numba.extending.intrinsic(_call)
+call: Callable[[int, tuple[Any, ...]], bool] = numba and numba.core.extending.intrinsic(_call)
 
 
 def on_all_cores(work: Callable[[int, slice], _Result], count: int, cost: float) -> list[_Result]:
@@ -107,6 +110,12 @@ def on_all_cores(work: Callable[[int, slice], _Result], count: int, cost: float)
     with ThreadPoolExecutor(threads) as pool:
         others = pool.map(work, range(1, threads), parts[1:])
         return [work(0, parts[0]), *others]
+
+
+def _private(function: _Function, **options: object) -> _Function:
+    if numba is None:
+        return function
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
 
 
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:

@@ -11,7 +11,7 @@ import math
 from typing import NamedTuple
 
 from softbot_models.common import Array
-from softbot_models.compiling import compiled, inner
+from softbot_models.compiling import compiled, outlined
 from softbot_models.rod.elements.base import Motion, add_elements, advance_elements
 from softbot_models.rod.kernels.algebra import (
     add_scaled,
@@ -64,7 +64,7 @@ class Scheme(NamedTuple):
     corrections: int  # Newton iterations of each step along a tape; 0 to solve the steps anew
 
 
-@inner
+@outlined
 def _motion(work: RodWorkspace, start: Array, stage: int, elapsed: float) -> Motion:
     """Return the way from the coordinates ``start`` to a stage, as force elements see it."""
     stages, jacobians = work.newton.stages, work.newton.jacobians[OF_TANGENT]
@@ -72,7 +72,7 @@ def _motion(work: RodWorkspace, start: Array, stage: int, elapsed: float) -> Mot
     return Motion(start, q, rates, elapsed, work.pose.vectors, jacobians)
 
 
-@inner
+@outlined
 def _net_force(
     rod: Tables,
     work: RodWorkspace,
@@ -105,7 +105,7 @@ def _net_force(
     return change, abrupt
 
 
-@inner
+@outlined
 def _stage_stiffness(
     rod: Tables, work: RodWorkspace, relaxed: bool, state: Array, stage: int, elapsed: float
 ) -> None:
@@ -122,12 +122,12 @@ def _stage_stiffness(
         add_elements(elements, state, newton.trials[stage], motion, relaxed, own)
 
 
-@inner
+@outlined
 def _elapsed(scheme: Scheme, stage: int, step: float) -> float:
     return step * scheme.tableau[-1, stage] if scheme.moving else math.inf
 
 
-@inner
+@outlined
 def _factorize(body: Body, newton: Newton, scheme: Scheme, step: float) -> None:
     """Factorize M + h A D + (h A)^2 K. At rest, stiffen an unstable K so that steps go downhill."""
     count, size = newton.stages.shape[1:]
@@ -151,7 +151,7 @@ def _factorize(body: Body, newton: Newton, scheme: Scheme, step: float) -> None:
         shift = max(0.05, 2.5 * shift)
 
 
-@inner
+@outlined
 def _place_stages(
     blocks: Blocks, newton: Newton, scheme: Scheme, state: Array, step: float
 ) -> None:
@@ -172,7 +172,7 @@ def _place_stages(
             add_scaled(q, stages[UNKNOWNS, j], step * step * tableau[count + i, j])
 
 
-@inner
+@outlined
 def _change(newton: Newton, scheme: Scheme, step: float) -> float:
     """Return the greatest norm of the change that the update makes to a stage's coordinates."""
     update = newton.stages[UPDATE]
@@ -190,7 +190,7 @@ def _change(newton: Newton, scheme: Scheme, step: float) -> float:
     return math.sqrt(greatest) * (step * step if scheme.moving else 1.0)
 
 
-@inner
+@outlined
 def _iterate(
     rod: Tables,
     work: RodWorkspace,
@@ -241,7 +241,7 @@ def _iterate(
     return replaying
 
 
-@inner
+@outlined
 def recall_tensions(rod: Tables, pull: Pull, state: Array, q: Array) -> None:
     """Prepare a step from the tensions that a state remembers, which were found at q."""
     grid, tensions = rod.grid, block(state, rod.blocks.tensions)
@@ -250,7 +250,7 @@ def recall_tensions(rod: Tables, pull: Pull, state: Array, q: Array) -> None:
         remember(rod.tendons, pull.strands[0], tensions, pull.unslipped)
 
 
-@inner
+@outlined
 def _take_step(
     rod: Tables,
     work: RodWorkspace,
