@@ -80,9 +80,9 @@ class Arm:
     friction: float = 0.0
     markers: tuple[Marker, ...] = ()
     compression: float = 0.0
-    elements: tuple[ForceElement, ...] = ()
     # The first five values as they were, which tells what a call of `replace` has changed.
     _summary: tuple[float, ...] = field(default=(), repr=False, compare=False)
+    elements: tuple[ForceElement, ...] = ()
 
     def __post_init__(self) -> None:
         coerce(self, " ".join(_SUMMARY) + " damping drag payload friction compression")
