@@ -64,6 +64,14 @@ def components(
     return [Parameter(f"{path}[{i}]", spread, optional=optional, unit=unit) for i in range(size)]
 
 
+def declared(part: Any, prefix: str) -> list[Parameter]:
+    """Return a part's ``parameters()`` as its owner sees them. Its optional groups stay its own."""
+    return [
+        replace(own.below(prefix), optional=own.optional and f"{prefix}.{own.optional}")
+        for own in part.parameters()
+    ]
+
+
 def value_at(part: object, path: str) -> Any:
     """Return what a path leads to."""
     found: Any = part

@@ -12,6 +12,8 @@ from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.learnt_force import cross_validate
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.sensors import Markers
+from softbot_models.parameters import Parameter
+from softbot_models.rod.elements import ELEMENTS, Plate
 from softbot_models.rod.rotations import rotation
 
 DESIGN = np.random.default_rng(0).normal(size=(40, 2, 3, 4))
@@ -82,3 +84,24 @@ def test_a_turn_of_the_base_frame_leaves_the_markers_where_they_are(unknowns):
         model = rod_model(arm, capture, arm.input_range, np.eye(3), {}, 0.01, 3)
         seen.append(model.markers(model.system.rest(0.3 * arm.input_range[1:] * np.eye(6)[0])))
     assert seen[0] == pytest.approx(seen[1], abs=1e-6)
+
+
+class Wall(Plate):
+    key = "walls"
+
+    def parameters(self):
+        return (Parameter("stiffness", 0.5, logarithmic=True, optional="walls"),)
+
+
+def test_a_force_elements_parameters_have_the_paths_of_the_arm_file(arm):
+    ELEMENTS.append(Wall)
+    try:
+        drawing = replace(arm, elements=[Wall((0, 0, -1), -0.6, k) for k in (50.0, 80.0)])
+        markers = Markers(capture=Capture.ideal([arm.length]), noise_std=1.0)
+        unknowns = Unknowns(drawing, drawing, markers)
+        second = unknowns.among("walls[1].stiffness")
+        walls = unknowns.setup(2.0 * second).arm.elements
+    finally:
+        ELEMENTS.remove(Wall)
+    assert [wall.stiffness for wall in walls] == pytest.approx([50.0, 80.0 * np.e])
+    assert any(np.array_equal(group, second) for group in unknowns.optional_groups())

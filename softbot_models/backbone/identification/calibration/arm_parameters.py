@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbot_models.parameters import Parameter, components, with_values
+from softbot_models.parameters import Parameter, components, declared, with_values
 from softbot_models.rod import Arm, Rod
 from softbot_models.rod.parts import BOUNDS
 
@@ -65,6 +65,18 @@ def arm_parameters(start: Arm, drawing: Arm) -> Iterator[Parameter]:
         if start.motor_driven and tendon.offset:
             own.append(Parameter("pull_offset", 0.15 * tendon.offset, unit="m"))
         yield from (parameter.below(f"tendons[{index}]") for parameter in own)
+    for index, element in enumerate(start.elements):
+        earlier = sum(other.key == element.key for other in start.elements[:index])
+        yield from declared(element, f"{element.key}[{earlier}]")
+
+
+def attribute_path(arm: Arm, path: str) -> str:
+    """Return a path of the arm file as one from the ``Arm``, which has all elements in one list."""
+    key, _, rest = path.partition("[")
+    if places := [index for index, element in enumerate(arm.elements) if element.key == key]:
+        index, _, rest = rest.partition("]")
+        return f"elements[{places[int(index)]}]{rest}"
+    return path
 
 
 def starting_arm(guess: Arm) -> Arm:
@@ -112,7 +124,7 @@ def changed_arm(start: Arm, drawing: Arm, changes: Mapping[str, float]) -> Arm:
         values.update(
             {f"tendons[{i}].stiffness": t.stiffness for i, t in enumerate(drawing.tendons)}
         )
-    return with_values(start, values)
+    return with_values(start, {attribute_path(start, path): v for path, v in values.items()})
 
 
 def _may_compress(arm: Arm) -> bool:

@@ -15,13 +15,14 @@ from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.calibration.arm_parameters import (
     arm_parameters,
+    attribute_path,
     changed_arm,
     starting_arm,
     stated,
 )
 from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array, InputError
-from softbot_models.parameters import Parameter, components, value_at, with_values
+from softbot_models.parameters import Parameter, components, declared, value_at, with_values
 from softbot_models.rod import Arm, Marker
 
 _FIXED = 0.5  # of the prior's standard deviation, below which the data has fixed a value
@@ -52,15 +53,16 @@ class Setup:
 
     def value(self, path: str) -> Any:
         """Return what a path leads to."""
-        return value_at(self.arm if _part(path) == "arm" else self, path)
+        if _part(path) == "arm":
+            return value_at(self.arm, attribute_path(self.arm, path))
+        return value_at(self, path)
 
     def parameters(self) -> Iterator[Parameter]:
         """Yield the parameters of all but the arm."""
-        parts: dict[str, Any] = {"actuator": self.actuator} if self.actuator else {}
-        parts.update({f"sensors[{index}]": sensor for index, sensor in enumerate(self.sensors)})
-        for prefix, part in parts.items():
-            for own in part.parameters():  # groups of one name in two parts are two groups
-                yield replace(own.below(prefix), optional=own.optional and prefix + own.optional)
+        if self.actuator:
+            yield from declared(self.actuator, "actuator")
+        for index, sensor in enumerate(self.sensors):
+            yield from declared(sensor, f"sensors[{index}]")
         length = self.arm.length
         yield from components("capture.turn", 3, 0.3, "rad", "capture frame")
         yield from components("capture.shift", 3, 0.2 * length, "m", "capture frame")
