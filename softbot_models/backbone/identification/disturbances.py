@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
+from softbot_models import differences
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.estimation.pose import uncertain_poses
@@ -25,7 +26,6 @@ _START = 0.003  # rad, by which the arm may be off its rest at the start, withou
 _TUNING_STEPS = 800
 _TUNING_POSES = 24
 _LEAST_NOISE = 4e-4  # of the arm's length
-_PROBE = 1e-6
 
 #: Gives the model for a level of the forces (rad) and a noise of the markers (m).
 _Tuned = Callable[[float, float], BackboneModel]
@@ -93,7 +93,7 @@ def _with_forces(
         modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)] / np.sqrt(rod.length)
         units = 1 / (1 + np.arange(modes.shape[1]) // 2)
         return mechanics.with_unknown_forces(stiffness @ modes, fade), units
-    pulls = -(rod.extensions(_PROBE * np.eye(rod.size)) - rod.extensions(0 * q)) / _PROBE
+    pulls = -differences.jacobian(rod.extensions, 0 * q).T
     tip = rod.stations([rod.length]).jacobians(q)[0][0]
     newton = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, tip.T), 2)
     tensions = rod.length / np.linalg.norm(tip @ np.linalg.solve(stiffness, pulls), axis=0)

@@ -199,10 +199,3 @@ def spread_over_motion(episodes: Sequence[Episode], count: int) -> list[Array]:
 def rms(errors: Array) -> float:
     """Return the root mean square size of vectors (..., 3), leaving out NaN."""
     return float(np.sqrt(np.nanmean((errors * errors).sum(axis=-1))))
-
-
-def robust_weights(errors: Array, scale: float) -> tuple[Array, float]:
-    """Return Cauchy weights of markers' errors (..., 3), 0 where hidden, and the summed loss."""
-    squares = (errors * errors).sum(axis=-1) / scale**2
-    seen = np.isfinite(squares)
-    return np.where(seen, 1 / (1 + squares), 0.0), scale**2 * float(np.log1p(squares[seen]).sum())

@@ -93,12 +93,15 @@ class StaticArm:
 
 def adjusted(drawing: Arm, stiffness: float, gravity: Array) -> Arm:
     """Return the drawing with E and G times a factor, under another gravity (3,) in m/s^2."""
-    return replace(
-        drawing,
-        youngs_modulus=stiffness * drawing.youngs_modulus,
-        shear_modulus=stiffness * drawing.shear_modulus,
-        gravity=tuple(gravity.tolist()),
+    sections = tuple(
+        replace(
+            s,
+            youngs_modulus=stiffness * s.youngs_modulus,
+            shear_modulus=stiffness * s.shear_modulus,
+        )
+        for s in drawing.sections
     )
+    return replace(drawing, sections=sections, gravity=tuple(gravity.tolist()))
 
 
 def _faulty(arm: Arm) -> Iterator[Arm]:
