@@ -43,8 +43,8 @@ class Arm:
     """A round backbone that leaves the base's origin along +z, with its tendons and markers.
 
     The first five values make an arm of one uniform section; ``of_sections`` makes any other. They
-    then sum the sections up: the whole length and mass, and the rest as at the base. Changing one
-    with ``dataclasses.replace`` scales every section alike.
+    then sum the sections up: the whole length and mass, and the rest as at the base. In an arm of
+    one section, ``dataclasses.replace`` of one sets that section's. With several it is refused.
 
     Args:
         length: In m.
@@ -96,8 +96,7 @@ class Arm:
         self._set(elements=tuple(sorted(elements, key=lambda each: ELEMENTS.index(type(each)))))
         if not self.sections:
             self._set(sections=(Section(*(getattr(self, name) for name in _SUMMARY)),))
-        elif self._summary:
-            self._scale_parts()
+        self._take_summary()
         summary = _summarise(self.sections)
         self._set(_summary=summary, **dict(zip(_SUMMARY, summary, strict=True)))
         self._check()
@@ -236,23 +235,20 @@ class Arm:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    def _scale_parts(self) -> None:
-        before = dict(zip(_SUMMARY, self._summary, strict=True))
-
-        def scaled(part: Any, **fields: str) -> Any:
-            changes = {
-                name: getattr(part, name) / before[like] * getattr(self, like)
-                for name, like in fields.items()
-                if getattr(part, name) and getattr(self, like) != before[like]
-            }
-            return replace(part, **changes) if changes else part
-
-        radii = {"end_radius": "radius", "inner_radius": "radius"}
-        self._set(
-            sections=tuple(scaled(s, **{n: n for n in _SUMMARY}, **radii) for s in self.sections),
-            tendons=tuple(scaled(tendon, ends_at="length") for tendon in self.tendons),
-            markers=tuple(scaled(marker, arc_length="length") for marker in self.markers),
-        )
+    def _take_summary(self) -> None:
+        """Give the one section those of the first five values that were changed, or refuse them."""
+        actual = _summarise(self.sections)
+        changed = {
+            name: getattr(self, name)
+            for name, *known in zip(_SUMMARY, actual, self._summary or actual, strict=True)
+            if getattr(self, name) not in known
+        }
+        if changed and len(self.sections) > 1:
+            raise InputError(
+                f"an arm's {min(changed)} follows from its sections; change it in them"
+            )
+        if changed:
+            self._set(sections=(replace(self.sections[0], **changed),))
 
     def _check(self) -> None:
         number("the size of gravity", math.hypot(*self.gravity), most=1e3)

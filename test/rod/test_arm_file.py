@@ -83,8 +83,11 @@ def test_a_density_gives_the_mass_of_a_tapered_tube():
     assert tip.mass_per_length == pytest.approx(1000 * np.pi * 75e-6)
 
 
-def test_replacing_a_summary_scales_every_section():
-    twice = replace(MOTOR_ARM, length=2 * MOTOR_ARM.length, mass=2 * MOTOR_ARM.mass)
-    assert twice.section_ends == pytest.approx(2 * MOTOR_ARM.section_ends)
-    assert twice.tendon_ends == pytest.approx(2 * MOTOR_ARM.tendon_ends)
-    assert twice.sections[1].mass == pytest.approx(2 * MOTOR_ARM.sections[1].mass)
+@pytest.mark.parametrize("name", ["length", "radius", "youngs_modulus", "shear_modulus", "mass"])
+def test_replacing_a_summary_is_never_ignored(arm, name):
+    value = 1.1 * getattr(arm, name)
+    section = replace(arm.sections[0], **{name: value})
+    assert replace(arm, **{name: value}).sections == (section,)
+    assert getattr(replace(arm, sections=[section]), name) == value
+    with pytest.raises(InputError, match=f"{name} follows from its sections"):
+        replace(MOTOR_ARM, **{name: 1.1 * getattr(MOTOR_ARM, name)})

@@ -28,7 +28,8 @@ def capture_of(arm):
 def poses_of(drawing):
     """Inputs and noisy markers of 20 poses, of an arm that is a tenth softer than its drawing."""
     inputs = (smooth_pulls if drawing.motor_driven else smooth_tensions)(1 + 0.7 * np.arange(20))
-    rod = Rod(replace(drawing, youngs_modulus=0.9 * drawing.youngs_modulus), shapes=4)
+    softer = [replace(s, youngs_modulus=0.9 * s.youngs_modulus) for s in drawing.sections]
+    rod = Rod(replace(drawing, sections=softer), shapes=4)
     stations = rod.stations(capture_of(drawing).arc_lengths)
     markers = np.array([stations.positions(equilibrium(rod, row)) for row in inputs])
     return inputs, markers + np.random.default_rng(0).normal(0, 2e-4, markers.shape)
