@@ -11,6 +11,7 @@ from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.dynamics.split import SplitDynamics
+from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.split import fit_known_term
 from softbot_models.common import InputError
@@ -173,6 +174,14 @@ def test_a_replay_gives_the_derivative_in_its_values():
     replayed = np.diff([each.replay(tape, start, inputs)[1:] for each in steppers], axis=0)
     solved = np.diff([each.run(start, inputs, 0.01) for each in steppers], axis=0)
     assert np.linalg.norm(replayed - solved) < 0.01 * np.linalg.norm(solved)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_it_is_fitted():
+    drawing = replace(PLAIN, elements=[Relaxing(0.2, 0.3)])
+    model = fit_model([recording(model_of(EXAMPLES[Relaxing]))], drawing, method="rod")
+    assert model.arm.elements[0].share == pytest.approx(0.5, rel=0.2)
 
 
 def test_it_is_filtered():
