@@ -119,7 +119,7 @@ def test_swapped_markers_are_put_right(bent):
     assert np.array_equal(values, true.ravel()) and "markers 2 and 4" in text
 
 
-def test_markers_of_a_moved_frame_are_set_aside_until_they_have_fitted_for_a_while(bent):
+def test_markers_of_a_moved_frame_are_set_aside_while_it_is_moved_unless_the_arm_is_pushed(bent):
     faults, true = bent
     moved, memory, aside = Rotation.from_rotvec([0, 0, 0.2]).apply(true) + 0.02, None, []
     for step in range(1, 80):
@@ -127,7 +127,7 @@ def test_markers_of_a_moved_frame_are_set_aside_until_they_have_fitted_for_a_whi
         memory, values, text = faults.screen(memory, step, true.ravel(), seen.ravel(), False)
         assert (values is None) == ("softbot align" in text)
         aside += [step] * (values is None)
-    assert aside[:10] == list(range(1, 11))
+    assert aside == list(range(1, 11))
     assert faults.screen(None, 1, true.ravel(), moved.ravel(), True)[1] is not None
 
 
