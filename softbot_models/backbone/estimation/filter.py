@@ -81,7 +81,7 @@ class Jacobians(NamedTuple):
     tip: Array
 
 
-class Outcome(NamedTuple):
+class UpdateResult(NamedTuple):
     """What became of a measurement."""
 
     step: int
@@ -94,7 +94,7 @@ class Outcome(NamedTuple):
 class Track(NamedTuple):
     """What the filter remembers of one sensor."""
 
-    outcome: Outcome  # of its last measurement
+    outcome: UpdateResult  # of its last measurement
     started: int  # the step of the first one, or of the first that was used after a long time
     accepted: int | None = None  # the step of the last one that was used
     noise: SensorNoise = SensorNoise()
@@ -200,7 +200,7 @@ class Filter:
         (ekf, process, linear, tracks), (fraction, name, measured) = belief, measurement
         assert linear is not None
         channel, step, pushed = self.channels[name], move.step, self.expects_forces(belief)
-        track = tracks.get(name) or Track(Outcome(step), step)
+        track = tracks.get(name) or Track(UpdateResult(step), step)
         _, started, accepted, noise, onset, memory, jumps = track
         sensor, check = channel.sensor, channel.faults
         predicted = sensor.predict(self.model.readout, self._state_at(move, fraction, ekf.mean))
@@ -209,7 +209,7 @@ class Filter:
         if check:
             memory, values, fault = check.screen(memory, step, predicted, measured, pushed)
         if values is None:
-            outcome = Outcome(step, fault=fault, miss=_miss(sensor, measured, predicted))
+            outcome = UpdateResult(step, fault=fault, miss=_miss(sensor, measured, predicted))
             track = track._replace(outcome=outcome, faults=memory)
             return belief._replace(tracks={**tracks, name: track})
 
@@ -237,10 +237,10 @@ class Filter:
         if pushed and onset.pending is not None and (gated is None or gated.outliers):
             noise = self.adaptive.after_misfit(noise)  # a great load deforms the arm in other ways
         if gated is None:
-            outcome = Outcome(step)
+            outcome = UpdateResult(step)
             if np.isfinite(residual).any():
                 onset = onset._replace(pending=residual)
-                outcome = Outcome(
+                outcome = UpdateResult(
                     step, None, (), channel.advice, _miss(sensor, measured, predicted)
                 )
             track = Track(outcome, started, accepted, noise, onset, memory, jumps)
@@ -266,7 +266,7 @@ class Filter:
         onset = Onset(
             step if force or consistent else onset.explained, None if consistent else residual
         )
-        outcome = Outcome(step, used, gated.outliers, fault, miss)
+        outcome = UpdateResult(step, used, gated.outliers, fault, miss)
         track = Track(outcome, started, step, noise, onset, memory, jumps)
         return Belief(updated, process, linear, {**tracks, name: track})
 

@@ -12,7 +12,7 @@ import numpy as np
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.causes import CauseFinder, Evidence
-from softbot_models.backbone.estimation.filter import Belief, Filter, Outcome, Track
+from softbot_models.backbone.estimation.filter import Belief, Filter, Track, UpdateResult
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -173,7 +173,7 @@ class LoadWatcher:
             now = self._with_touch(now, watch, belief, outcome, state, excess, elapsed)
         return self._with_fault(now, watch, outcome) if outcome.fault or outcome.outliers else now
 
-    def _excess(self, watch: Watch, outcome: Outcome, sizes: tuple[float, float]) -> float:
+    def _excess(self, watch: Watch, outcome: UpdateResult, sizes: tuple[float, float]) -> float:
         """Return the moves over their thresholds, higher after a touch or a start in motion."""
         sudden, lasting = self._thresholds.sudden, self._thresholds.lasting
         if watch.peak:
@@ -210,7 +210,7 @@ class LoadWatcher:
         now: Watch,
         before: Watch,
         belief: Belief,
-        outcome: Outcome,
+        outcome: UpdateResult,
         state: Array,
         excess: float,
         elapsed: float,
@@ -265,7 +265,7 @@ class LoadWatcher:
         load = load._replace(watched=True, touched=True, least_force=least, disagreement=miss)
         return load, evidence
 
-    def _with_fault(self, now: Watch, before: Watch, outcome: Outcome) -> Watch:
+    def _with_fault(self, now: Watch, before: Watch, outcome: UpdateResult) -> Watch:
         """Put the markers' own faults first, once they have lasted."""
         again = before.outliers.intersection(outcome.outliers)
         now = now._replace(outliers=again or frozenset(outcome.outliers))
