@@ -1,6 +1,7 @@
 """Imports run one way, and only what may need a heavy library imports it."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -62,6 +63,21 @@ def test_imports_run_one_way():
         if words[0] == "softbot_models" and not is_ros(words) and DEPTH[words[1]] < DEPTH[part]
     ]
     assert not upward
+
+
+def test_no_imports_run_in_a_circle():
+    """Those inside a function or under TYPE_CHECKING count too."""
+
+    def module(parts):
+        return tuple(part for part in parts if part != "__init__")
+
+    files = (path.relative_to(PACKAGE).with_suffix("") for path in PACKAGE.rglob("*.py"))
+    needs = {module(file.parts): set() for file in files}
+    for file, _, words in imports():
+        if words[0] == "softbot_models" and not is_ros(words):
+            used = tuple(words[1:]) if tuple(words[1:]) in needs else tuple(words[1:-1])
+            needs[module(file.with_suffix("").parts)].add(used)
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(needs) > 100
 
 
 def test_the_lowest_packages_know_nothing_of_each_other():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from softbot_models.backbone import load_model, planning
+from softbot_models.backbone.dynamics.actuated import last_inputs
 from softbot_models.cli import arguments, plans
 from softbot_models.common import InputError
 from softbot_models.rod import Wrench, load_arm
@@ -42,7 +43,7 @@ def run(options: Namespace) -> None:
     else:
         model = load_model(options.model)
         state = plans.start(model, options)
-        held = [0.0] * model.input_count if state is None else state[model.readout.layout.inputs]
+        held = [0.0] * model.input_count if state is None else last_inputs(model.system, state)
         shape = planning.predict_loaded_shape(
             model, options.tensions or held, options.payload, wrenches, state
         )
