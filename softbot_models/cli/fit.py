@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from softbot_models.backbone import BackboneModel, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
 from softbot_models.cli import arguments
-from softbot_models.cli.output import Progress, input_unit, table
+from softbot_models.cli.output import ProgressBar, input_unit, table
 from softbot_models.common import InputError
 from softbot_models.rod import load_arm, save_arm
 
@@ -51,7 +51,7 @@ def run(options: Namespace) -> None:
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     drawing = load_arm(options.arm) if options.arm else None
     episodes = arguments.read_all(options)
-    with Progress() as progress:
+    with ProgressBar() as progress:
         model = fit_model(
             episodes,
             drawing,

@@ -47,7 +47,7 @@ def print_json(data: object) -> None:
     print(json.dumps(strict(data), indent=2))
 
 
-class Progress:
+class ProgressBar:
     """A bar on a terminal, and one line for each stage in a log."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class Progress:
                 total=1.0, bar_format=style, leave=False
             )
 
-    def __enter__(self) -> Progress:
+    def __enter__(self) -> ProgressBar:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.model import MAX_STEPS
 from softbot_models.cli import arguments
-from softbot_models.cli.output import Progress
+from softbot_models.cli.output import ProgressBar
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv.header import MAX_MARKERS
@@ -64,7 +64,7 @@ def run(options: Namespace) -> None:
             " this arm; if the time is not in seconds, give --time-unit"
         )
     total, done = sum(len(episode.times) for episode in episodes), count(1)
-    with Progress() as progress:
+    with ProgressBar() as progress:
         results = [
             episode.with_markers(
                 simulate(

@@ -41,7 +41,7 @@ def _reference_arm(options: Namespace) -> None:
     """Fit a simulated minute over the whole range of tensions, as a lab fits its own arm."""
     arm, seed = load_arm(), options.seed
     script = excitation(arm, 60.0, 0.0, float(arm.max_tensions.min()), seed=seed)
-    with output.Progress() as progress:
+    with output.ProgressBar() as progress:
         progress("simulating", 0.0)
         markers = simulate(arm, script.times, script.inputs, arm.even_arc_lengths(_MARKERS))
         model = fit_model([script.with_markers(markers)], arm, seed=seed, progress=progress)
@@ -58,7 +58,7 @@ def _elastica(options: Namespace) -> None:
 def _deform_mlp(options: Namespace) -> None:
     require("matplotlib", "drawing the figures")
     splits, done = mlp.make_splits(options.seed), count(1)
-    with output.Progress() as progress:
+    with output.ProgressBar() as progress:
         trained = mlp.train(
             splits["train"],
             options.seed,

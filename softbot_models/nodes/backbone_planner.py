@@ -110,7 +110,8 @@ class BackbonePlannerNode(BackgroundShell[PlannerSettings]):
         self.serve(Linearize, "linearize", self._linearize)
         # A model keeps working memory, so each thread has its own. One without an arm needs none.
         self._for_shapes, self._for_impacts = (
-            load_model(self.settings.model) if self._model.system.mechanics else self._model for _ in range(2)
+            load_model(self.settings.model) if self._model.system.mechanics else self._model
+            for _ in range(2)
         )
         self.serve_in_background(PredictLoadedShape, "predict_loaded_shape", self._loaded_shape)
         self.serve_in_background(SimulateImpact, "simulate_impact", self._impact)

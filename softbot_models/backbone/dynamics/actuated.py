@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -140,7 +140,7 @@ class ActuatedDynamics(Dynamics):
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = self.core.contents()
-        return {**header, "core": self.core.kind, "actuator": _plain(self.actuator)}, arrays
+        return {**header, "core": self.core.kind}, arrays
 
     @classmethod
     def from_contents(
@@ -219,13 +219,3 @@ class _ActuatedEnergy(_Proxy):
             for outputs in (system._outputs(states, inputs), system.actuator.steady_outputs(inputs))
         )
         return np.maximum(now, later)
-
-
-def _plain(value: Any) -> Any:
-    """Return an actuator as plain data: the name of its class under ``kind``, and its fields."""
-    if is_dataclass(value):
-        own = {entry.name: _plain(getattr(value, entry.name)) for entry in fields(value)}
-        return {"kind": type(value).__name__, **own}
-    if isinstance(value, (tuple, list)):
-        return [_plain(item) for item in value]
-    return np.asarray(value).tolist()

@@ -26,6 +26,7 @@ from softbot_models.backbone.io.contents import (
     contents,
     digest,
 )
+from softbot_models.backbone.io.format_1_dynamics import LiftedArmDynamics
 from softbot_models.backbone.io.migration import first_release_id, migrated
 from softbot_models.backbone.io.parts import part_from_dict
 from softbot_models.backbone.model import BackboneModel
@@ -133,6 +134,7 @@ def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         time_step = number("time_step", header["time_step"], least=1e-5, most=10)
         actuated = header["dynamics"] == ActuatedDynamics.kind
         kind = _kind(header["core" if actuated else "dynamics"])
+        kind = LiftedArmDynamics if arm and kind is LiftedDynamics else kind
         system = core = kind.from_contents(header, array, arm, time_step)
         if actuated:
             system = ActuatedDynamics(core, part_from_dict(header["actuator"], Actuator), time_step)

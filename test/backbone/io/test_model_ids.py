@@ -21,7 +21,7 @@ def changed(record, path, change):
     value = getattr(record, name)
     value = changed(value, rest, change) if rest else change(value)
     if isinstance(record, LiftedSystem):
-        return LiftedSystem(**{"operator": record.operator, "lift": record.lift, name: value})
+        return type(record)(**{"operator": record.operator, "lift": record.lift, name: value})
     return replace(record, **{name: value})
 
 
