@@ -17,14 +17,14 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("ROS_DOMAIN_ID", "87")
 
 
-def alternate(*calls, rounds=9):
-    """Return each call's median CPU time in s. They take turns, so all meet the same machine."""
+def alternate(*calls, rounds=9, clock=time.process_time):
+    """Return each call's median time in s. They take turns, so all meet the same machine."""
     times = np.empty((rounds + 1, len(calls)))
     for row in times:
         for index, call in enumerate(calls):
-            start = time.process_time()
+            start = clock()
             call()
-            row[index] = time.process_time() - start
+            row[index] = clock() - start
     return np.median(times[1:], axis=0)
 
 

@@ -87,6 +87,7 @@ def batch():
             lambda only=tip_only: [
                 predict_trajectory(MODEL, state, each[None], only) for each in tensions
             ],
+            clock=time.perf_counter,  # a batch runs on all cores
         ) / [5, 1]
         rows.append(
             (

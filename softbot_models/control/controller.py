@@ -42,7 +42,7 @@ def shortest_period(model: BackboneModel) -> float:
 
 
 class TipController:
-    """Model-predictive control of the tip. docs/controller.md gives the method.
+    """Model-predictive control of the tip. docs/steer_the_tip.md gives the method.
 
     Positions are in m, in the frame of the model's shapes. One thread at a time may use it.
 
