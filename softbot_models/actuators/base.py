@@ -12,6 +12,14 @@ import numpy as np
 from softbot_models import differences
 from softbot_models.common import Array, InputError
 from softbot_models.parameters import Parameter
+from softbot_models.values import number, vector
+
+
+def amounts(name: str, values: object, count: int | None = None) -> tuple[float, ...]:
+    """Return one checked value of at least 0 for each of an actuator's ``count`` inputs."""
+    given = vector(name, values, count)
+    number(f"the number of values of {name}", len(given), least=1)
+    return tuple(number(f"{name}[{index}]", value, least=0) for index, value in enumerate(given))
 
 
 class Actuator(ABC):
@@ -45,6 +53,11 @@ class Actuator(ABC):
         """Seconds in which a wrong start of its state fades to 5 %."""
         return 0.0
 
+    @property
+    def hysteretic(self) -> bool:
+        """Whether its rest depends on the way there. Such a kind defines ``settle``."""
+        return False
+
     def state_size(self, time_step: float) -> int:
         """Return the number of values in its state, which may be 0."""
         return len(self.rest(np.zeros(self.input_size), time_step)[0])
@@ -76,6 +89,13 @@ class Actuator(ABC):
         for k, row in enumerate(inputs):
             states[k + 1], outputs[k] = self.step(states[k], row, time_step)
         return states, outputs
+
+    def settle(self, state: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
+        """Return states (rows, state) and outputs (rows, outputs) at rest after each row of inputs.
+
+        The rows (rows, inputs) are applied slowly and in turn, from ``state`` (state,).
+        """
+        return self.rest(inputs, time_step)
 
     def jacobians(self, state: Array, inputs: Array, time_step: float) -> Array:
         """Return [[A B], [C D]] = dg/d[z; u] at one state (state,) and inputs (inputs,)."""
@@ -137,6 +157,10 @@ class Chain(Actuator):
     def settling_time(self) -> float:
         return sum(stage.settling_time for stage in self.stages)
 
+    @property
+    def hysteretic(self) -> bool:
+        return any(stage.hysteretic for stage in self.stages)
+
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(
             parameter.below(f"stages[{index}]")
@@ -156,6 +180,12 @@ class Chain(Actuator):
         for stage, block in self._blocks(time_step):
             after[..., block], inputs = stage.step(state[..., block], inputs, time_step)
         return after, inputs
+
+    def settle(self, state: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
+        states = np.empty((len(inputs), len(state)))
+        for stage, block in self._blocks(time_step):
+            states[:, block], inputs = stage.settle(state[block], inputs, time_step)
+        return states, inputs
 
     def rollout(self, start: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
         states = np.empty((len(inputs) + 1, *start.shape))

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve_banded
 
-from softbot_models.actuators.base import Actuator
+from softbot_models.actuators.base import Actuator, amounts
 from softbot_models.common import Array
 from softbot_models.parameters import Parameter
-from softbot_models.values import number, vector
+from softbot_models.values import number
 
-_HEADROOM = 0.03  # s by which a dead time can grow, by default, in a state of the same size
+HEADROOM = 0.03  # s by which a dead time can grow, by default, in a state of the same size
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class DeadTime(Actuator):
     longest: float = 0.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "delay", _times("delay", self.delay))
+        object.__setattr__(self, "delay", amounts("delay", self.delay))
         if not number("longest", self.longest, least=0) or max(self.delay) > self.longest:
-            object.__setattr__(self, "longest", max(self.delay) + _HEADROOM)
+            object.__setattr__(self, "longest", max(self.delay) + HEADROOM)
 
     @property
     def input_size(self) -> int:
@@ -79,7 +79,7 @@ class Lag(Actuator):
     lag: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "lag", _times("lag", self.lag))
+        object.__setattr__(self, "lag", amounts("lag", self.lag))
 
     @property
     def input_size(self) -> int:
@@ -109,12 +109,6 @@ class Lag(Actuator):
             solved = solve_banded((1, 0), bands, known.reshape(len(known), -1), check_finite=False)
             known[:] = solved.reshape(known.shape)
         return states, states[1:]
-
-
-def _times(name: str, values: object) -> tuple[float, ...]:
-    times = vector(name, values)
-    number(f"the number of values of {name}", len(times), least=1)
-    return tuple(number(f"{name}[{index}]", time, least=0) for index, time in enumerate(times))
 
 
 def _parameters(name: str, count: int, spread: float) -> tuple[Parameter, ...]:

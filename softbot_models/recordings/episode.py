@@ -13,6 +13,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.values import array, instance, integer
 
 MAX_GAP = 0.5  # s without inputs, after which the arm's state is no longer known
+COMMANDS = "commands"  # among the measurements: what the drive was told, where inputs are measured
 
 
 class Series(NamedTuple):
@@ -27,7 +28,8 @@ class Episode:
     """Inputs and markers, each with their own times in seconds after ``origin``.
 
     Row k of ``inputs`` acts from ``times[k]`` to ``times[k + 1]``. Markers run from base to tip,
-    in metres, and a hidden one is NaN. ``measurements`` holds further sensors, by name.
+    in metres, and a hidden one is NaN. ``measurements`` holds further sensors, by name, and
+    under ``commands`` what the drive was told, in the inputs' order and unit. Those are held too.
     """
 
     times: Array  # (rows,)

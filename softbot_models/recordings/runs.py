@@ -15,7 +15,7 @@ import numpy as np
 from softbot_models.common import Array, InputError
 from softbot_models.recordings.bags.mended_samples import mended_samples
 from softbot_models.recordings.csv.reader import read_rows
-from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.episode import COMMANDS, Episode, Series
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
@@ -38,6 +38,8 @@ def csv_runs(path: Path, options: ReadOptions, inputs: bool = True) -> Runs:
             runs.start(row.stamp, row.episode)
         runs.add(TENSIONS, row.stamp, row.inputs)
         runs.add(MARKERS, row.stamp, row.markers)
+        if math.isfinite(sum(row.commands)) and row.commands:
+            runs.add(COMMANDS, row.stamp, row.commands)
     return runs
 
 
@@ -85,6 +87,7 @@ class Run(NamedTuple):
     markers: Array
     name: str
     origin: int
+    measurements: dict[str, Series]
 
 
 class Runs:
@@ -93,7 +96,9 @@ class Runs:
     def __init__(self, path: Path) -> None:
         self.left_out: Counter[str] = Counter()
         self._path, self._values = path, 0
-        self._lengths: dict[str, Counter[int]] = {TENSIONS: Counter(), MARKERS: Counter()}
+        self._lengths: dict[str, Counter[int]] = {
+            topic: Counter() for topic in (TENSIONS, MARKERS, COMMANDS)
+        }
         self._runs: list[tuple[int, str, dict[tuple[str, int], array[float]]]] = []
 
     def start(self, origin: int, name: str) -> None:
@@ -110,7 +115,11 @@ class Runs:
             raise InputError(f"{self._path} has over {MAX_VALUES:,} values, the limit; split it")
 
     def episodes(self) -> list[Episode]:
-        return [Episode(*run) for run in self.finished() if len(run.times)]
+        return [
+            Episode(*run[:-1], measurements=run.measurements)
+            for run in self.finished()
+            if len(run.times)
+        ]
 
     def finished(self) -> Iterator[Run]:
         usual = {
@@ -124,10 +133,11 @@ class Runs:
         for what, count in (+self.left_out).items():
             warnings.warn(f"{self._path}: left out {count} {what}", stacklevel=4)
         for origin, name, tables in self._runs:
-            inputs, markers = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
+            inputs, markers, told = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
             points = hide_unseen(markers[:, 1:].reshape(len(markers), usual[MARKERS] // 3, 3))
             times, marker_times = inputs[:, 0].copy(), markers[:, 0].copy()
-            yield Run(times, inputs[:, 1:].copy(), marker_times, points, name, origin)
+            measured = {COMMANDS: Series(told[:, 0], told[:, 1:])} if len(told) else {}
+            yield Run(times, inputs[:, 1:].copy(), marker_times, points, name, origin, measured)
 
 
 def _rows(table: array[float] | None, width: int) -> Array:

@@ -8,19 +8,25 @@ from typing import Any
 
 from softbot_models.common import InputError
 from softbot_models.rod.elements import ELEMENTS
-from softbot_models.rod.parts import Marker, Section, Tendon
+from softbot_models.rod.parts import Imu, Marker, Motor, Section, Tendon
 from softbot_models.values import integer, mapping, number
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _UNIFORM = ["length", "radius", "youngs_modulus", "shear_modulus", "mass"]
 _LOADS = ["damping", "drag", "payload"]
 _FORMAT_2 = ["drive", "friction", "sections", "markers", "compression"]
+_FORMAT_3 = ["motors", "imus", "fixed"]
 
 
 def plain_data(arm: Any) -> dict[str, Any]:
-    """Return the plain data of an arm's file."""
+    """Return the plain data of an arm's file, in format 2 if that can hold it."""
+    newer = {
+        "motors": [_plain(motor) for motor in arm.motors],
+        "imus": [_plain(imu) for imu in arm.imus],
+        "fixed": list(arm.fixed),
+    }
     data = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if arm.elements or any(newer.values()) else 2,
         "drive": arm.drive,
         "friction": arm.friction,
         **({"compression": arm.compression} if arm.compression else {}),
@@ -29,6 +35,7 @@ def plain_data(arm: Any) -> dict[str, Any]:
         "tendons": [_plain(tendon) for tendon in arm.tendons],
         **{name: getattr(arm, name) for name in _LOADS},
         "markers": [_plain(marker) for marker in arm.markers],
+        **{key: entries for key, entries in newer.items() if entries},
     }
     for element in arm.elements:
         data.setdefault(element.key, []).append(_plain(element))
@@ -48,10 +55,11 @@ def arguments(data: object) -> dict[str, Any]:
         raise InputError(f"{misplaced[0]} belongs in each of the sections, not beside them")
     required = ["gravity", "tendons", *([] if "sections" in keys else _UNIFORM)]
     kinds = {kind.key: kind for kind in ELEMENTS if kind.key}
-    optional = ["format_version", *_LOADS, *_FORMAT_2, *kinds]
+    optional = ["format_version", *_LOADS, *_FORMAT_2, *_FORMAT_3, *kinds]
     values = dict(mapping("the arm", data, required, optional))
     values.pop("format_version", None)
     builders = {"tendon": _record(Tendon), "section": _section, "marker": _record(Marker)}
+    builders |= {"motor": _record(Motor), "imu": _record(Imu)}
     for name, build in builders.items():
         if f"{name}s" in values:
             values[f"{name}s"] = _parts(f"{name}s", name, values[f"{name}s"], build)
@@ -62,15 +70,26 @@ def arguments(data: object) -> dict[str, Any]:
     ]
     if "sections" not in values:  # as in format 1
         values["sections"] = [Section(*(values.pop(name) for name in _UNIFORM))]
+    if version < 3:
+        _check_format_2(values)
     if version == 1:
         _check_format_1(values)
     return values
 
 
+def _check_format_2(values: dict[str, Any]) -> None:
+    """Refuse a file that says it has an older format, and has keys of format 3."""
+    newer = [key for key in _FORMAT_3 if values.get(key)]
+    newer += sorted({element.key for element in values["elements"]})
+    newer += ["a tendon's motor"] * any(tendon.motor for tendon in values["tendons"])
+    if newer:
+        raise InputError(f"format_version must be 3 for {', '.join(newer)}")
+
+
 def _check_format_1(values: dict[str, Any]) -> None:
     """Refuse a file that says it has format 1, and describes more than that can."""
     first, tendons = values["sections"][:1], values["tendons"]
-    beyond = {key: values.get(key) for key in ("friction", "markers", "compression", "elements")}
+    beyond = {key: values.get(key) for key in ("friction", "markers", "compression")}
     beyond["drive"] = values.get("drive", "tension") != "tension"
     beyond["sections"] = list(values["sections"]) != [Section(*astuple(s)[:5]) for s in first]
     beyond["a tendon's further keys"] = any(t != Tendon(*astuple(t)[:3]) for t in tendons)

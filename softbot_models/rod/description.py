@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from softbot_models.common import Array, InputError, unknown
 from softbot_models.files import PathLike, as_path, atomic_write
 from softbot_models.rod.arm_file import arguments, plain_data
 from softbot_models.rod.elements import ELEMENTS, ForceElement
-from softbot_models.rod.parts import Marker, Section, Tendon, coerce
+from softbot_models.rod.fixed import pinned_paths
+from softbot_models.rod.parts import Imu, Marker, Motor, Section, Tendon, coerce
 from softbot_models.values import instance, integer, listed, load_yaml, number, vector
 
 DRIVES = ("tension", "displacement")
@@ -23,6 +25,7 @@ MAX_SECTIONS = 12
 LEAD = 0.2  # m of tendon between a motor and the base
 SAME_PLACE = 1e-6  # of the length: arc lengths that differ by less are one
 _RIGID_STRAIN = 0.005  # of a tendon without a stiffness, at its max_tension
+_LEAST_SCALE = 0.1  # of an input that is itself a length in m
 _SUMMARY = ("length", "radius", "youngs_modulus", "shear_modulus", "mass")
 
 
@@ -53,7 +56,7 @@ class Arm:
         shear_modulus: In Pa.
         mass: Of backbone and disks, in kg.
         gravity: (3,) in m/s^2 in the base frame.
-        tendons: In the order of the inputs.
+        tendons: In the order of the inputs, unless they name their ``motor``.
         damping: Moment per rate of curvature and of twist, in N m^2 s.
         drag: Force per length and speed squared, in kg/m^2.
         payload: A point mass at the tip, in kg.
@@ -63,6 +66,9 @@ class Arm:
         markers: From the base to the tip; may be empty.
         compression: The share of the strain T / EA by which tensions shorten the backbone.
         elements: Further forces, each of a kind in ``rod.elements.ELEMENTS``.
+        motors: In the order of the inputs. Tendons that name a motor imply ideal ones.
+        imus: In the order of a recording's columns; may be empty.
+        fixed: Paths of the values that a fit must not change; ask ``is_fixed``.
     """
 
     length: float
@@ -83,12 +89,18 @@ class Arm:
     # The first five values as they were, which tells what a call of `replace` has changed.
     _summary: tuple[float, ...] = field(default=(), repr=False, compare=False)
     elements: tuple[ForceElement, ...] = ()
+    motors: tuple[Motor, ...] = ()
+    imus: tuple[Imu, ...] = ()
+    fixed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         coerce(self, " ".join(_SUMMARY) + " damping drag payload friction compression")
         self._set(gravity=vector("gravity", self.gravity, 3))
-        for name, kind in (("tendons", Tendon), ("sections", Section), ("markers", Marker)):
+        lists = {"tendons": Tendon, "sections": Section, "markers": Marker, "motors": Motor}
+        for name, kind in {**lists, "imus": Imu, "fixed": str}.items():
             self._set(**{name: tuple(listed(name, getattr(self, name), kind))})
+        if not self.motors:
+            self._set(motors=(Motor(),) * max((t.motor or 0 for t in self.tendons), default=0))
         elements = listed("elements", self.elements, ForceElement)  # type: ignore[type-abstract]
         for element in elements:
             if not (element.key and type(element) in ELEMENTS):
@@ -100,6 +112,8 @@ class Arm:
         summary = _summarise(self.sections)
         self._set(_summary=summary, **dict(zip(_SUMMARY, summary, strict=True)))
         self._check()
+        self._check_motors()
+        self._set(_pinned=[own for path in self.fixed for own in pinned_paths(self, path)])
 
     @classmethod
     def of_sections(
@@ -146,20 +160,53 @@ class Arm:
 
     @property
     def motor_driven(self) -> bool:
-        """Whether the inputs are pulls in m, and not tensions in N."""
+        """Whether the inputs are the positions of motors, and not tensions in N."""
         return self.drive == "displacement"
+
+    @property
+    def plain(self) -> bool:
+        """Whether it has no ``motors``, so that each tendon follows an input of its own at once."""
+        return not self.motors
+
+    @property
+    def input_count(self) -> int:
+        """The number of inputs: that of the motors, or else of the tendons."""
+        return len(self.motors or self.tendons)
+
+    @property
+    def input_unit(self) -> str:
+        """The inputs' unit, for people: N, m, or "motor units" for an angle or a count."""
+        if not self.motor_driven:
+            return "N"
+        return (
+            "m" if all(abs(t.pull_scale) >= _LEAST_SCALE for t in self.tendons) else "motor units"
+        )
+
+    @property
+    def tendon_motors(self) -> Array:
+        """The input (tendons,) that winds each tendon, from 0."""
+        return np.array([(t.motor or i + 1) - 1 for i, t in enumerate(self.tendons)], dtype=int)
+
+    def is_fixed(self, path: str) -> bool:
+        """Return whether ``fixed`` pins the value at a path, such as ``tendons[2].offset``."""
+        pinned: list[str] = vars(self)["_pinned"]
+        return any(path == own or path.startswith((f"{own}.", f"{own}[")) for own in pinned)
 
     @property
     def hysteretic(self) -> bool:
         """Whether the rest under given inputs depends on the way there."""
-        return self.friction > 0 or any(element.hysteretic for element in self.elements)
+        play = any(motor.backlash for motor in self.motors)
+        return self.friction > 0 or play or any(element.hysteretic for element in self.elements)
 
     @property
     def input_range(self) -> Array:
-        """The least and the greatest inputs (2, tendons), in the drive's unit.
+        """The least and the greatest inputs (2, inputs), in their own unit.
 
-        A motor without a ``pull_range`` gets the pull that bends the arm by 90 degrees, either way.
+        A motor stays within its ``range``, and its tendons' ``pull_range`` or ``max_tension``. With
+        no range it gets the pull that bends the arm by 90 degrees, either way.
         """
+        if self.motors:
+            return self._motor_ranges.copy()
         if not self.motor_driven:
             return self.tension_range
         quarter = np.array([-1, 1]) * np.pi / 2
@@ -182,9 +229,12 @@ class Arm:
         return np.array([t.stiffness or k for t, k in zip(self.tendons, rigid, strict=True)])
 
     def pulled(self, inputs: Array) -> Array:
-        """Return the lengths (..., tendons) in m that a motor drive's inputs pull in."""
+        """Return the lengths (..., tendons) in m that a motor drive's inputs (..., inputs) pull in.
+
+        That is at rest, and in the middle of any backlash. Tensions are only shared out.
+        """
         scales, offsets = np.array([(t.pull_scale, t.pull_offset) for t in self.tendons]).T
-        return scales * inputs + offsets
+        return scales * np.asarray(inputs)[..., self.tendon_motors] + offsets
 
     @property
     def marker_arc_lengths(self) -> Array:
@@ -235,6 +285,21 @@ class Arm:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
+    @cached_property
+    def _motor_ranges(self) -> Array:
+        ranges = []
+        for index, motor in enumerate(self.motors):
+            own = [self.tendons[j] for j in np.flatnonzero(self.tendon_motors == index)]
+            limits = [motor.range] if motor.range else []
+            if not self.motor_driven:
+                limits += [(0.0, t.max_tension) for t in own]
+            limits += [tuple(np.divide(t.pull_range, t.pull_scale)) for t in own if t.pull_range]
+            if not limits:
+                quarter = min(t.offset * np.pi / 2 / abs(t.pull_scale) for t in own)
+                limits = [(-quarter, quarter)]
+            ranges.append((max(map(min, limits)), min(map(max, limits))))
+        return np.array(ranges).T
+
     def _take_summary(self) -> None:
         """Give the one section those of the first five values that were changed, or refuse them."""
         actual = _summarise(self.sections)
@@ -270,6 +335,11 @@ class Arm:
         for index, tendon in enumerate(self.tendons, start=1):
             if (tendon.ends_at or 0) > self.length * (1 + SAME_PLACE):
                 raise InputError(f"tendon {index}: ends_at {tendon.ends_at:g} {beyond}")
+            if self.plain and abs(tendon.pull_scale) < _LEAST_SCALE:
+                raise InputError(
+                    f"tendon {index}: the size of pull_scale must be at least {_LEAST_SCALE:g} for"
+                    " an input in m; for another unit, name the tendon's motor"
+                )
             pulls = {"pull_range": tendon.pull_range or (0,), "pull_offset": (tendon.pull_offset,)}
             if tendon.pull_scale != 1 and not self.motor_driven:
                 raise InputError(f"tendon {index}: pull_scale needs `drive: displacement`")
@@ -283,6 +353,42 @@ class Arm:
             raise InputError("markers: arc_length must rise from the base to the tip")
         if places and places[-1] > self.length * (1 + SAME_PLACE):
             raise InputError(f"marker {len(places)}: arc_length {places[-1]:g} {beyond}")
+        for index, imu in enumerate(self.imus, start=1):
+            if imu.arc_length > self.length * (1 + SAME_PLACE):
+                raise InputError(f"imu {index}: arc_length {imu.arc_length:g} {beyond}")
+
+    def _check_motors(self) -> None:
+        if self.plain:
+            return
+        count, named = len(self.motors), [tendon.motor for tendon in self.tendons]
+        if not any(named) and count != len(named):
+            raise InputError(
+                f"there are {count} motors and {len(named)} tendons; give each tendon its motor"
+            )
+        for index, motor in enumerate(named if any(named) else (), start=1):
+            if motor is None:
+                raise InputError(f"tendon {index} lacks motor, which other tendons have")
+            if motor > count:
+                raise InputError(f"tendon {index}: its motor is {motor}, and there are {count}")
+        if idle := set(range(count)) - set(self.tendon_motors):
+            raise InputError(f"motor {min(idle) + 1} winds no tendon")
+        for index, (low, high) in enumerate(self.input_range.T):
+            if low >= high:
+                key = "pull_range" if self.motor_driven else "max_tension"
+                raise InputError(
+                    f"motor {index + 1}: its range and its tendons' {key} leave no room"
+                )
+            if (play := self.motors[index].backlash) >= high - low:
+                raise InputError(
+                    f"motor {index + 1}: a backlash of {play:g} is more than its whole range; both"
+                    " are in the input's own unit"
+                )
+        pulls = np.abs(self.pulled(self.input_range)).max(axis=0) * self.motor_driven
+        if pulls.max() > self.length:
+            raise InputError(
+                f"tendon {pulls.argmax() + 1}: its motor's range pulls it by {pulls.max():g} m,"
+                " more than the arm's length; pull_scale is in m for a unit of the input"
+            )
 
 
 def load_arm(path: PathLike | None = None) -> Arm:

@@ -1,4 +1,4 @@
-"""What an arm is made of: sections, tendons and markers. SI units."""
+"""What an arm is made of: sections, tendons, motors and sensors. SI units."""
 
 from __future__ import annotations
 
@@ -33,6 +33,10 @@ BOUNDS = {
     "pull_scale": (-10.0, 10.0),
     "compression": (0.0, 10.0),
     "arc_length": (0.0, 20.0),
+    "lag": (0.0, 5.0),
+    "delay": (0.0, 1.0),
+    "max_rate": (1e-9, 1e12),
+    "backlash": (0.0, 1e9),
 }
 
 
@@ -43,6 +47,14 @@ def coerce(record: object, required: str, optional: str = "") -> None:
         least, most = BOUNDS[name]
         value = number(name, getattr(record, name), least=least, most=most)
         object.__setattr__(record, name, value)
+
+
+def _coerce_range(record: object, name: str) -> None:
+    if getattr(record, name) is not None:
+        least, most = vector(name, getattr(record, name), 2)
+        if least >= most:
+            raise InputError(f"{name} must rise, got [{least:g}, {most:g}]")
+        object.__setattr__(record, name, (least, most))
 
 
 @dataclass(frozen=True)
@@ -108,9 +120,11 @@ class Tendon:
         ends_at: Arc length of its anchor, in m; None for the tip.
         end_offset: The offset at the anchor, in m, for a tendon that converges linearly.
         stiffness: From the motor to the anchor, in N/m; None for a nearly rigid tendon.
-        pull_range: Least and greatest pull of a motor drive, in m.
-        pull_offset: Added to the input of a motor drive, in m.
-        pull_scale: Multiplies that input first; -1 if a positive input lets the tendon out.
+        pull_range: Least and greatest pull of a motor drive, in m. It bounds the input, or in an
+            arm with ``motors``, ``pull_scale`` times the input.
+        pull_offset: The pull at an input of 0, in m.
+        pull_scale: The pull in m for a unit of the input; negative if that lets the tendon out.
+        motor: The input that winds it, from 1; None if each tendon has its own, in their order.
     """
 
     offset: float
@@ -122,16 +136,38 @@ class Tendon:
     pull_range: tuple[float, ...] | None = None
     pull_offset: float = 0.0
     pull_scale: float = 1.0
+    motor: int | None = None
 
     def __post_init__(self) -> None:
         required = "offset angle_deg max_tension pull_offset pull_scale"
         coerce(self, required, "ends_at end_offset stiffness")
-        number("the size of pull_scale", abs(self.pull_scale), least=0.1)
-        if self.pull_range is not None:
-            least, most = vector("pull_range", self.pull_range, 2)
-            if least >= most:
-                raise InputError(f"pull_range must rise, got [{least:g}, {most:g}]")
-            object.__setattr__(self, "pull_range", (least, most))
+        number("the size of pull_scale", abs(self.pull_scale), least=1e-12)
+        _coerce_range(self, "pull_range")
+        if self.motor is not None:
+            object.__setattr__(self, "motor", integer("motor", self.motor, least=1, most=999))
+
+
+@dataclass(frozen=True)
+class Motor:
+    """What one input drives. The input has any unit, which its tendons' ``pull_scale`` converts.
+
+    Args:
+        range: The least and the greatest input; None for what its tendons allow.
+        lag: The time constant with which it follows the input, in s.
+        delay: The dead time before that, in s.
+        max_rate: Its greatest speed, in the input's unit per s; None for no limit.
+        backlash: The move that a reversal loses, in the input's unit.
+    """
+
+    range: tuple[float, ...] | None = None
+    lag: float = 0.0
+    delay: float = 0.0
+    max_rate: float | None = None
+    backlash: float = 0.0
+
+    def __post_init__(self) -> None:
+        coerce(self, "lag delay backlash", "max_rate")
+        _coerce_range(self, "range")
 
 
 @dataclass(frozen=True)
@@ -149,3 +185,17 @@ class Marker:
     def __post_init__(self) -> None:
         coerce(self, "arc_length")
         object.__setattr__(self, "offset", vector("offset", self.offset, 3))
+
+
+@dataclass(frozen=True)
+class Imu:
+    """A sensor of the orientation of a cross-section.
+
+    Args:
+        arc_length: Of the cross-section that carries it, in m.
+    """
+
+    arc_length: float
+
+    def __post_init__(self) -> None:
+        coerce(self, "arc_length")

@@ -20,7 +20,7 @@ def test_an_arm_file_comes_back_as_it_was_saved(arm, tmp_path):
         (("length:", "lenght:"), "Did you mean 'length'"),
         (("length: 0.5", "length: 500"), "length must be at most"),
         (("mass: 0.034", "mass: .nan"), "mass must be finite"),
-        (("format_version: 2", "format_version: 3"), "newer"),
+        (("format_version: 2", "format_version: 4"), "newer"),
         (("drag: 0.01", "drag: 0.01\ndrag: 1"), "given again"),
     ],
 )
@@ -39,7 +39,7 @@ def test_an_arm_file_takes_numbers_as_people_write_them(arm, tmp_path):
     assert load_arm(path) == arm
 
 
-def test_a_description_comes_back_and_is_written_in_the_present_format(arm, tmp_path):
+def test_a_description_comes_back_and_is_written_in_format_2_if_that_holds_it(arm, tmp_path):
     save_arm(MOTOR_ARM, tmp_path / "arm.yaml")
     assert load_arm(tmp_path / "arm.yaml") == MOTOR_ARM
     assert (arm.to_dict()["format_version"], MOTOR_ARM.to_dict()["format_version"]) == (2, 2)

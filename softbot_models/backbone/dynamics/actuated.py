@@ -16,7 +16,7 @@ from softbot_models.backbone.dynamics.energy import ArmEnergy
 from softbot_models.backbone.readout.base import Readout
 from softbot_models.common import Array, InputError
 from softbot_models.layout import Block, StateLayout
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, plain_arm
 from softbot_models.values import number
 
 
@@ -71,7 +71,7 @@ class ActuatedDynamics(Dynamics):
 
     @property
     def has_friction(self) -> bool:
-        return self.core.has_friction
+        return self.core.has_friction or self.actuator.hysteretic
 
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
         own, outputs = self.actuator.step(state[self._z], inputs, self.time_step)
@@ -112,7 +112,7 @@ class ActuatedDynamics(Dynamics):
         return np.hstack([self.core.rough_rest(outputs), own, inputs])
 
     def settle(self, state: Array, inputs: Array) -> Array:
-        own, outputs = self.actuator.rest(inputs, self.time_step)
+        own, outputs = self.actuator.settle(state[self._z], inputs, self.time_step)
         return np.hstack([self.core.settle(state[self._x], outputs), own, inputs])
 
     def rest_jacobian(self, state: Array, inputs: Array) -> Array:
@@ -124,7 +124,8 @@ class ActuatedDynamics(Dynamics):
         return np.vstack([core @ outputs, own, np.eye(self.input_size)])
 
     def for_model(self, arm: Arm | None, time_step: float, markers: int) -> ActuatedDynamics:
-        return replace(self, core=self.core.for_model(arm, time_step, markers), time_step=time_step)
+        core = self.core.for_model(arm and plain_arm(arm), time_step, markers)
+        return replace(self, core=core, time_step=time_step)
 
     def with_core(self, core: Dynamics) -> ActuatedDynamics:
         return self if core is self.core else replace(self, core=core)

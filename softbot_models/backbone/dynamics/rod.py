@@ -10,11 +10,12 @@ import numpy as np
 
 from softbot_models import differences
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.base import StoredArray
 from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, arm_actuator, plain_arm
 from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
 
@@ -146,9 +147,9 @@ def rod_model(
     """Return the model that runs a rod. ``with_disturbances`` lets markers correct it.
 
     Args:
-        arm: The calibrated description.
+        arm: The calibrated description. Its motors, if it has any, are a part of the model.
         capture: Where the markers sit, and their frame.
-        input_range: (2, tendons), the least and the greatest inputs, in the drive's unit.
+        input_range: (2, inputs), the least and the greatest inputs, in the drive's unit.
         tip_covariance: (3, 3) in m^2, of the tip's held-out error.
         report: How the fit went, as plain data.
         time_step: In s.
@@ -158,7 +159,9 @@ def rod_model(
         learnt: (n, 2 n + tendons + 1), a generalised force linear in [q; rates; inputs; 1].
         settled: Whether it was fitted on poses at rest.
     """
-    system = RodDynamics(arm, time_step, shapes, substeps, learnt, stages=stages)
+    core = RodDynamics(plain_arm(arm), time_step, shapes, substeps, learnt, stages=stages)
+    actuator = arm_actuator(arm)
+    system = ActuatedDynamics(core, actuator, core.time_step) if actuator else core
     return BackboneModel(
         system, system.time_step, arm, capture, input_range, tip_covariance, report, None, settled
     )

@@ -33,7 +33,7 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, plain_arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
@@ -135,7 +135,7 @@ def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         actuated = header["dynamics"] == ActuatedDynamics.kind
         kind = _kind(header["core" if actuated else "dynamics"])
         kind = LiftedArmDynamics if arm and kind is LiftedDynamics else kind
-        system = core = kind.from_contents(header, array, arm, time_step)
+        system = core = kind.from_contents(header, array, arm and plain_arm(arm), time_step)
         if actuated:
             system = ActuatedDynamics(core, part_from_dict(header["actuator"], Actuator), time_step)
         offsets = array("marker_offsets", None, 3)

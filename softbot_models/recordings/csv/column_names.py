@@ -13,6 +13,7 @@ from softbot_models.recordings.options import METRES, ReadOptions
 MAX_INPUTS = 64
 MAX_MARKERS = 200
 OURS = re.compile(r"t|episode|[uxyz][1-9]\d{0,3}")
+OPTIONAL = re.compile(r"(command|tension|q[xyzw])[1-9]\d{0,3}|imu[1-9]\d{0,3}_q[xyzw]")
 
 _UNITS = {
     "s": "secs?|seconds?",

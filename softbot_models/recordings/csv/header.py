@@ -14,6 +14,7 @@ from softbot_models.recordings.csv import column_names
 from softbot_models.recordings.csv.column_names import (
     MAX_INPUTS,
     MAX_MARKERS,
+    OPTIONAL,
     OURS,
     listing,
     numbered,
@@ -47,6 +48,7 @@ class Header:
     markers: list[int]  # x1, y1, z1, x2, ...
     marker_scales: list[float]  # to metres
     episode: int | None
+    commands: list[int]  # one for each input, or none
     next_line: str = ""  # was read in search of units, and holds none
 
 
@@ -112,7 +114,7 @@ def _identify(names: list[str], options: ReadOptions) -> tuple[_Columns, ReadOpt
     for name, base, match in zip(whole, bases, stated, strict=True):
         ours = theirs.get(name) or theirs.get(base)
         if ours is None:
-            ours = re.sub(r"^([uxyz])[ _](?=\d+$)", r"\1", base)
+            ours = re.sub(r"^([uxyz]|command)[ _](?=\d+$)", r"\1", base)
             if ours in options.columns:
                 ours = ""  # the flag gave this role to another column
         columns.append((ours, unit_name(match[2] or match[3] or "") if match else ""))
@@ -163,10 +165,27 @@ def _layout(
         raise InputError(f"'{names[place[time_name]]}' is in none of {', '.join(NANOSECONDS)}")
     inputs = [place[name] for name in numbered(place, "u", MAX_INPUTS)] if with_inputs else []
     column_names.check_input_units(path, (columns[index][1] for index in inputs), options)
+    commands = _commands(path, [name for name, _ in columns], len(inputs))
+    others = {name: index for name, index in others.items() if not OPTIONAL.fullmatch(name)}
     markers = _markers(path, columns, place, others, options) if options.markers else []
     scales = [column_names.metres(names[index], columns[index][1], options) for index in markers]
     time, episode = place[time_name], place.get("episode")
-    return Header(delimiter, names, time, time_unit, inputs, markers, scales, episode)
+    return Header(delimiter, names, time, time_unit, inputs, markers, scales, episode, commands)
+
+
+def _commands(path: Path, names: list[str], inputs: int) -> list[int]:
+    """Return the columns command1, command2, ..., if there is just one for each input."""
+    found = [name for name in names if re.fullmatch(r"command\d+", name)]
+    wanted = [f"command{index + 1}" for index in range(inputs)]
+    if sorted(found) == sorted(wanted):
+        return [names.index(name) for name in wanted]
+    if found and inputs:
+        warnings.warn(
+            f"{path}: left out {listing(found)}, since the commands need one column for each input:"
+            f" command1 to command{inputs}",
+            stacklevel=2,
+        )
+    return []
 
 
 def _markers(

@@ -38,6 +38,7 @@ class Row(NamedTuple):
     markers: list[float]  # x1, y1, z1, ... in m; NaN for an empty cell
     episode: str
     first: bool
+    commands: Sequence[float] = ()  # in the inputs' order and unit; NaN for an empty cell
 
 
 def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator[Row]:
@@ -46,14 +47,19 @@ def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator
         header = find_header(path, lines, options, inputs)
         rows = _Parser(header, lines, path, options.settled).rows()
         if inputs and options.tensions != TensionMap(options.tensions.field):
-            rows = (row._replace(inputs=list(options.tensions.apply(row.inputs))) for row in rows)
+            rows = (_mapped(row, options.tensions) for row in rows)
         yield from rows
+
+
+def _mapped(row: Row, tensions: TensionMap) -> Row:
+    commands = row.commands and tensions.apply(row.commands)
+    return row._replace(inputs=list(tensions.apply(row.inputs)), commands=commands)
 
 
 class _Parser:
     def __init__(self, header: Header, lines: Lines, path: Path, settled: bool) -> None:
         self._header, self._lines, self._path, self._settled = header, lines, path, settled
-        self._columns = [header.time, *header.inputs, *header.markers]
+        self._columns = [header.time, *header.inputs, *header.markers, *header.commands]
         if len(self._columns) == 1:
             raise InputError("no column was taken as a marker; set --marker-names")
         self._pick = itemgetter(*self._columns)
@@ -118,7 +124,14 @@ class _Parser:
         if last and not first and not 0 <= stamp - last.stamp <= MAX_INTERVAL * 10**9:
             check_interval((stamp - last.stamp) / 1e9, self._settled)
         markers = list(map(mul, values[count + 1 :], header.marker_scales))
-        return Row(stamp, values[1 : count + 1], markers, episode, first)
+        return Row(
+            stamp,
+            values[1 : count + 1],
+            markers,
+            episode,
+            first,
+            values[count + 1 + len(markers) :],
+        )
 
     def _clean(self, place: int, text: str) -> str:
         """Return a cell as Python spells a number."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, atomic_write
-from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.episode import COMMANDS, Episode
 from softbot_models.values import listed
 
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?$)[=+\-@\t\r]")
@@ -20,7 +20,10 @@ SAME_TIME = 0.999e-3  # s; just under 1 ms, so that samples at 1 kHz stay apart
 
 
 def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
-    """Write episodes whose markers, if they have any, share the inputs' times."""
+    """Write episodes whose markers, if they have any, share the inputs' times.
+
+    A row gets the commands that held at its time, if the episode has any.
+    """
     episodes = listed("episodes", episodes, Episode)
     if not episodes:
         raise InputError("there are no episodes to write")
@@ -32,6 +35,9 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     named = len(episodes) > 1 or bool(episodes[0].name)
     header = ["t", *(f"u{i + 1}" for i in range(inputs))]
     header += [f"{axis}{i + 1}" for i in range(markers) for axis in "xyz"]
+    commanded = any(COMMANDS in episode.measurements for episode in episodes)
+    header += [f"command{i + 1}" for i in range(inputs)] * commanded
+    told = [_held_commands(e) if commanded else e.inputs[:, :0] for e in episodes]
     with atomic_write(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header + ["episode"] * named)
@@ -45,8 +51,18 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
             for row, time in enumerate(episode.times):
                 seen = episode.markers[row].ravel().tolist() if markers else []
                 cells = ["" if np.isnan(value) else f"{value:.9g}" for value in seen]
+                cells += ["" if np.isnan(v) else repr(v) for v in told[number - 1][row].tolist()]
                 stamp = _seconds(episode.origin + round(time * 1e9))
                 writer.writerow([stamp, *episode.inputs[row].tolist(), *cells, *label])
+
+
+def _held_commands(episode: Episode) -> Array:
+    """Return the commands (rows, inputs) at the inputs' times; NaN before the first."""
+    unknown = np.full((1, episode.inputs.shape[1]), np.nan)
+    times, values = episode.measurements.get(COMMANDS, (episode.times[:0], unknown[:0]))
+    if values.shape[1] != unknown.shape[1]:
+        raise InputError("a CSV file needs one command for each input")
+    return np.vstack([unknown, values])[np.searchsorted(times, episode.times, side="right")]
 
 
 def _seconds(stamp: int) -> str:
