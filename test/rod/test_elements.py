@@ -18,7 +18,7 @@ from softbot_models.common import InputError
 from softbot_models.parameters import Parameter
 from softbot_models.recordings import Episode
 from softbot_models.rod import Rod, Wrench, load_arm, save_arm
-from softbot_models.rod.elements import ELEMENTS, ForceElement, Plate
+from softbot_models.rod.elements import ELEMENTS, Creep, ForceElement, Hysteresis, Plate
 from softbot_models.rod.integrator import Integrator
 from softbot_models.rod.loaded_shape import loaded_shape
 
@@ -66,7 +66,12 @@ class Relaxing(ForceElement):
 
 
 #: One of each kind, which acts at the state that ``bent`` gives.
-EXAMPLES = {Plate: Plate((0, 0, -1), -0.49, 50.0), Relaxing: Relaxing(0.5, 0.3)}
+EXAMPLES = {
+    Creep: Creep(0.5, 0.3),
+    Hysteresis: Hysteresis(0.5, 0.6),
+    Plate: Plate((0, 0, -1), -0.49, 50.0),
+    Relaxing: Relaxing(0.5, 0.3),
+}
 PLAIN = load_arm()
 CAPTURE = Capture(PLAIN.even_arc_lengths(3), np.zeros((3, 3)))
 TIMES = np.arange(250) / 100
@@ -203,3 +208,30 @@ def test_it_is_kept_in_files_and_an_unlisted_kind_is_refused(tmp_path):
     assert load_arm(tmp_path / "arm.yaml") == load_model(tmp_path / "model.npz").arm == model.arm
     with pytest.raises(InputError, match="cannot be a part of an arm"):
         replace(PLAIN, elements=[EXAMPLES[Plate]])
+
+
+def test_creep_is_the_maxwell_branch():
+    runs = [model_of(EXAMPLES[kind]).predict(TIMES, TENSIONS) for kind in (Creep, Relaxing)]
+    assert tip_rms(*runs) < 1e-3
+
+
+def test_hysteresis_leaves_a_loop_that_is_worth_share_times_reach():
+    arm = replace(PLAIN, gravity=(0, 0, 0), elements=[Hysteresis(0.2, 0.1)])
+    rod = Rod(arm, shapes=3)
+    pulls = np.outer([0, 10, 20, 10], [1.0, 0, 0])
+    up, _, down = Integrator(rod).settle(Integrator(rod).rest(pulls[0]), pulls[1:])[:, : rod.size]
+    assert np.linalg.norm(down - up) / np.sqrt(rod.length) == pytest.approx(0.04, rel=0.05)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_an_arm_with_creep_and_hysteresis_comes_to_a_rest_that_has_no_free_energy(split):
+    rod = model_of(Creep(0.1, 0.3), Hysteresis(0.5, 0.3))
+    model, held = split_of(rod) if split else rod, TENSIONS[-1]
+    assert tip_rms(model.predict(TIMES, TENSIONS), rod.predict(TIMES, TENSIONS)) < 1
+    inputs = np.vstack([TENSIONS, np.tile(held, (2500, 1))])
+    state = model.run(np.arange(len(inputs)) / 100, inputs)[0][-1]
+    assert np.abs(state[model.system.layout.rates]).max() < 1e-4
+    assert model.energy.free_energy(state, held) < 1e-8
+    settled = model.system.settle(state, held[None])[0]
+    assert model.markers(settled) == pytest.approx(model.markers(state), abs=1e-5)
+    assert not model.system.frictionless.has_friction

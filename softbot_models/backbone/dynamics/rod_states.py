@@ -18,6 +18,7 @@ from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
 from softbot_models.layout import Block, StateLayout
 from softbot_models.rod import Arm, Rod
+from softbot_models.rod.elements import Hysteresis
 from softbot_models.rod.integrator import Integrator
 from softbot_models.rod.kinematics import Stations
 from softbot_models.values import instance, integer, number
@@ -98,8 +99,14 @@ class RodStates(Dynamics, Mechanics):
 
     @cached_property
     def frictionless(self: _Kind) -> _Kind:
-        """The same dynamics without friction. Unlike stuck tendons, they forget their start."""
-        return replace(self, arm=replace(self.arm, friction=0.0)) if self.arm.friction else self
+        """The same dynamics without friction and hysteresis, so that they forget their start."""
+        if not self.arm.hysteretic:
+            return self
+        elements = [
+            replace(each, share=0.0) if isinstance(each, Hysteresis) else each
+            for each in self.arm.elements
+        ]
+        return replace(self, arm=replace(self.arm, friction=0.0, elements=elements))
 
     @cached_property
     def settling_steps(self) -> float:
