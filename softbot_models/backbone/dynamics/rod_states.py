@@ -102,10 +102,10 @@ class RodStates(Dynamics, Mechanics):
         """The same dynamics without friction and hysteresis, so that they forget their start."""
         if not self.arm.hysteretic:
             return self
-        elements = [
+        elements = tuple(
             replace(each, share=0.0) if isinstance(each, Hysteresis) else each
             for each in self.arm.elements
-        ]
+        )
         return replace(self, arm=replace(self.arm, friction=0.0, elements=elements))
 
     @cached_property
