@@ -210,6 +210,7 @@ class Chain(Actuator):
     def _blocks(self, time_step: float) -> list[tuple[Actuator, slice]]:
         """Return each stage with its part of the state."""
         if time_step not in self._known_blocks:
+            self._known_blocks.clear()  # steps of ever new lengths must not fill the memory
             edges = accumulate((stage.state_size(time_step) for stage in self.stages), initial=0)
             blocks = (slice(*ends) for ends in pairwise(edges))
             self._known_blocks[time_step] = list(zip(self.stages, blocks, strict=True))

@@ -92,7 +92,6 @@ class Servo(CompiledActuator):
             max_rate=rate,
             longest=room if room >= max(delay) else max(delay) + HEADROOM,
             _table=np.array([delay, lag, rate]),
-            _sizes={},
         )
 
     @property
@@ -100,11 +99,7 @@ class Servo(CompiledActuator):
         return max(self.delay) + 3 * max(self.lag)
 
     def state_size(self, time_step: float) -> int:
-        sizes: dict[float, int] = vars(self)["_sizes"]
-        if time_step not in sizes:
-            depth = math.ceil(round((self.longest or 0.0) / time_step, 9))
-            sizes[time_step] = (1 + depth) * self.input_size
-        return sizes[time_step]
+        return (1 + math.ceil((self.longest or 0.0) / time_step - 1e-9)) * len(self.delay)
 
     def parameters(self) -> tuple[Parameter, ...]:
         times = (

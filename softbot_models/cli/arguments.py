@@ -64,6 +64,12 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     add("--marker-delay", type=float, metavar="S", help="from the first tensions to its start")
     for name in ("twist", "plate"):
         add(f"--{name}-topic", default="", metavar="TOPIC", help="or none")
+    add(
+        "--recorded-commands",
+        default="",
+        metavar="TOPIC",
+        help="what the drive was told, or none (default: tension_commands)",
+    )
     add("--msg-path", action="append", default=[], metavar="PATH", help="a .msg file or its folder")
     add("--receive-time", action="store_true", help="ignore a bag's header stamps")
 

@@ -19,6 +19,7 @@ from softbot_models.recordings import Episode, ReadOptions, read_recording, writ
 from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.recordings.csv.text import EARLIEST_DATE
 from softbot_models.recordings.csv.writer import on_common_rows
+from softbot_models.recordings.episode import COMMANDS
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.samples import MARKERS
@@ -113,6 +114,11 @@ def _streams(episodes: Sequence[Episode], settled: bool) -> str:
     for index, values in enumerate(inputs.T, start=1):
         span = f"{values.min():.4g} to {values.max():.4g}"
         rows.append([f"u{index}", str(len(values)), rate, "", pause, span])
+    if told := [e.measurements[COMMANDS] for e in episodes if COMMANDS in e.measurements]:
+        stamps, commands = [each.times for each in told], np.vstack([each.values for each in told])
+        for index, values in enumerate(commands.T if len(commands) else (), start=1):
+            span = f"{values.min():.4g} to {values.max():.4g}"
+            rows.append([f"command{index}", str(len(values)), _rate(stamps), "", "", span])
     # A sample without any marker is a row of the inputs alone, or else shows in the longest gap.
     seen = [np.isfinite(episode.markers[..., 0]) for episode in episodes]
     frames = sum(int(each.any(axis=1).sum()) for each in seen)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from softbot_models.backbone import BackboneModel
+from softbot_models.backbone import BackboneModel, planning
 from softbot_models.cli.demo_picture import draw_control
 from softbot_models.pipeline.simulator.demo_scene import demo_path
 
@@ -39,7 +39,8 @@ def perform(demo: ControlDemo, model: BackboneModel, duration: float, picture: s
         print(f"Path error: {rms:.2f} mm RMS, {most:.2f} mm at most")
     print(f"Result: {result.message}")
     if demo.feedback and demo.commands:
-        unit = "pull (m)" if model.motor_driven else "tension (N)"
+        unit = planning.input_unit(model)
+        unit = {"m": "pull (m)", "N": "tension (N)"}.get(unit, f"input ({unit})")
         draw_control(demo, positions, unit, picture)
         print(f"Picture: {picture}")
     return "" if result.success else "the tip did not reach the path's end"

@@ -9,7 +9,6 @@ import numpy as np
 
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.cli import arguments
-from softbot_models.cli.output import input_unit
 from softbot_models.pipeline.simulator.script_pace import (
     ALLOWED_BOUND,
     MONITOR,
@@ -31,13 +30,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=float,
         metavar="N|M",
         help="span above it in N (default: up to 80 %% of the rest); for motors, the greatest"
-        " pull from there in m (default: up to 90 %% of pull_range)",
+        " move from there in m or their own unit (default: up to 90 %% of their range)",
     )
     add(
         "--rate-limit",
         type=float,
         metavar="RATE",
-        help="in N/s, or m/s for motors (default: as fast as keeps the simulated arm well under"
+        help="in the inputs' unit a second (default: as fast as keeps the simulated arm well under"
         " the default monitor's limit)",
     )
     add("--seed", type=int, default=0, metavar="N")
@@ -54,10 +53,13 @@ def run(options: Namespace) -> None:
         bound = peak_bound(arm, script)
     write_csv([script], options.output)
     fastest = np.abs(np.diff(script.inputs, axis=0) / np.diff(script.times)[:, None]).max()
-    kind = f"pulls from {script.inputs.min():.3g}" if arm.motor_driven else "tensions of up"
+    kind = {"N": "tensions of up", "m": "pulls from {:.3g}"}.get(
+        arm.input_unit, "inputs from {:.3g}"
+    )
     print(
-        f"wrote {script.duration:g} s to {options.output}: {kind} to {script.inputs.max():.3g} "
-        f"{input_unit(arm)}, changing by up to {fastest:.3g} {input_unit(arm)}/s"
+        f"wrote {script.duration:g} s to {options.output}: {kind.format(script.inputs.min())} to "
+        f"{script.inputs.max():.3g} {arm.input_unit}, changing by up to {fastest:.3g} "
+        f"{arm.input_unit}/s"
     )
     print(
         f"simulated, the default monitor's bound reaches {bound:.0f} N of {MONITOR.force_limit:g} N"

@@ -31,7 +31,7 @@ def printable(text: str, width: int = 60) -> str:
 
 def input_unit(arm: Arm) -> str:
     """Return the unit of an arm's inputs."""
-    return "m" if arm.motor_driven else "N"
+    return arm.input_unit
 
 
 def print_json(data: object) -> None:

@@ -29,7 +29,7 @@ def add_start(parser: ArgumentParser, remark: str) -> None:
 
 def add_tensions(parser: ArgumentParser, default: str) -> None:
     """Add --tensions."""
-    text = f"N, or a motor drive's pulls in m (default: {default})"
+    text = f"N, or a motor drive's pulls in m or in its motors' unit (default: {default})"
     parser.add_argument("--tensions", nargs="+", type=float, metavar="U", help=text)
 
 

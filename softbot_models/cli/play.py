@@ -109,10 +109,16 @@ def _limits(
     rows = np.concatenate([episode.inputs for episode in episodes])
     least, most = rows.min(axis=0), rows.max(axis=0)
     if arm_file:
-        own = load_arm(arm_file).input_range
-        if own.shape[1] != len(least):
+        arm = load_arm(arm_file)
+        if (own := arm.input_range).shape[1] != len(least):
             raise InputError(f"the script has {len(least)} inputs, and the arm {own.shape[1]}")
         limits = drive_limits(own, settings.options, np.ptp(own, axis=0))
+        # Readings may be the motors' encoders, which trail the commands as the file says.
+        limits = replace(
+            limits,
+            lag=limits.lag or max((motor.lag for motor in arm.motors), default=0.0),
+            delay=limits.delay or max((motor.delay for motor in arm.motors), default=0.0),
+        )
     else:
         # Only the script gives a scale, and it may use a small part of the drive's range. So its
         # own rates pass, and a following error must be large beside it.

@@ -6,7 +6,9 @@ from argparse import ArgumentParser, Namespace
 
 from softbot_models.backbone import load_model, planning
 from softbot_models.backbone.planning import FRICTION_LEFT_OUT
-from softbot_models.cli import arguments, output, plans
+from softbot_models.cli import arguments, plans
+
+_NAMES = {"m": "pulls", "N": "tensions", "": "tensions"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,9 +26,9 @@ def run(options: Namespace) -> None:
     state, limits = plans.start(model, options), (options.min_tensions, options.max_tensions)
     solution = planning.solve_tensions(model, options.target, *limits, state, options.start)
     notes = [FRICTION_LEFT_OUT] * (state is None and model.system.has_friction)
-    unit = output.input_unit(model.arm) if model.arm else ""
+    unit = planning.input_unit(model)
     rows = [
-        ("pulls" if unit == "m" else "tensions", plans.numbers(solution.tensions, unit)),
+        (_NAMES.get(unit, "inputs"), plans.numbers(solution.tensions, unit)),
         ("tip", plans.numbers(solution.tip, "m")),
         ("distance", f"{1e3 * solution.distance:.3f} mm"),
     ]

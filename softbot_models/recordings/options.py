@@ -39,6 +39,7 @@ class ReadOptions:
     marker_file: str = ""  # a second recording, which holds the markers
     marker_delay: float | None = None  # s from the first tensions to that file's first sample
     transforms: bool = False  # whether a bag's /tf and /tf_static come as samples too
+    recorded_commands: str = ""  # a bag's topic of the drive's commands, or "none"
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):

@@ -46,6 +46,7 @@ def csv_runs(path: Path, options: ReadOptions, inputs: bool = True) -> Runs:
 def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
     """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
     runs, last, delay, agreement = Runs(path), None, 0, 0
+    width = 0  # of the latest tensions
     early = None  # the latest markers, which may belong to a run that is about to start
     for sample in mended_samples(path, options):
         if sample.topic == TENSIONS:
@@ -60,6 +61,14 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
                         runs.add(MARKERS, early.stamp, early.values)
                 last, delay = sample.stamp, sample.clock - sample.stamp
                 runs.add(TENSIONS, last, sample.values)
+                width = len(sample.values)
+        elif sample.topic == COMMANDS and last is not None:
+            if len(sample.values) != width or not math.isfinite(sum(sample.values)):
+                runs.left_out["commands that are not one finite value for each input"] += 1
+            else:  # a stamp on another clock than the tensions', or none, yields to the receipt
+                received = sample.clock - delay
+                stamped = sample.stamp and abs(sample.stamp - received) <= MAX_LATE
+                runs.add(COMMANDS, sample.stamp if stamped else received, sample.values)
         elif sample.topic == MARKERS and sample.values:
             early = sample
             in_step = last is not None and abs(sample.clock - sample.stamp - delay) < _MAX_SKEW

@@ -174,6 +174,11 @@ class Arm:
         return len(self.motors or self.tendons)
 
     @property
+    def input_summary(self) -> str:
+        """The inputs, for people: such as "3 tendons" or "6 motors"."""
+        return f"{self.input_count} {'tendons' if self.plain else 'motors'}"
+
+    @property
     def input_unit(self) -> str:
         """The inputs' unit, for people: N, m, or "motor units" for an angle or a count."""
         if not self.motor_driven:

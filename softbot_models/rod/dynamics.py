@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from softbot_models.actuators.uneven import UnevenRun
 from softbot_models.common import Array, InputError
 from softbot_models.rod.description import Arm
 from softbot_models.rod.integrator import Integrator
@@ -14,6 +15,7 @@ from softbot_models.rod.mechanics import Rod, check_batches
 from softbot_models.values import array, function, instance, integer, listed, number, rows
 
 _CHUNK = 200  # rows between two reports of progress
+_SERVO_STEP = 0.01  # s, at most, for which a servo's output counts as constant
 
 
 class Simulator:
@@ -21,8 +23,8 @@ class Simulator:
 
     Args:
         rod: The rod.
-        tensions: (..., tendons) in N; with a motor drive, the pulls in m. The rod starts at its
-            frictionless rest under them.
+        tensions: (..., inputs) in N; with a motor drive, the pulls in m, or the motors' inputs in
+            their own unit. The rod starts at its frictionless rest under them.
         max_step: In s. By default a 25th of the first mode's period; with friction, half that.
         stages: Of the Radau IIA step, whose order is 2 stages - 1.
         tolerance: In rad. A step is iterated to it, and halved if that fails.
@@ -52,11 +54,13 @@ class Simulator:
         batch = check_batches("start", q, np.empty((*batch_of(rod, inputs), 0)))
         self.q = np.zeros((*batch, rod.size)) + q
         self.rates = np.zeros_like(self.q)
-        inputs = np.broadcast_to(inputs, (*batch, rod.tendon_count))
-        self._states = {
-            index: integrator.rod.without_friction(self.q[index], inputs[index])
-            for index, integrator in each_member(batch, self._integrators)
-        }
+        inputs = np.broadcast_to(inputs, (*batch, rod.input_count))
+        self._states, self._drives = {}, {}
+        for index, integrator in each_member(batch, self._integrators):
+            own, held = integrator.rod, inputs[index]
+            self._states[index] = own.without_friction(self.q[index], own.steady_inputs(held))
+            if own.actuator:
+                self._drives[index] = UnevenRun.at_rest(own.actuator, held)
 
     @property
     def state(self) -> Array:
@@ -77,14 +81,17 @@ class Simulator:
         """Hold inputs for a time. After an error the state is as before.
 
         Args:
-            tensions: (..., tendons) in N; with a motor drive, the pulls in m.
+            tensions: (..., inputs), as for the class.
             duration: In s.
         """
         duration = number("duration", duration, least=0)
         self.follow(self.rod.check_tensions(tensions)[None], np.array([duration]))
 
-    def follow(self, inputs: Array, durations: Array) -> Array:
-        """Hold each row of checked inputs (rows, ..., tendons), and return q after each."""
+    def follow(self, inputs: Array, durations: Array) -> tuple[Array, Array]:
+        """Hold each row of checked inputs (rows, ..., inputs) for its duration (rows,) in s.
+
+        Return q (rows, ..., n) after each, and what the tendons then get (rows, ..., tendons).
+        """
         batch, layout = self.q.shape[:-1], self.rod.layout
         if inputs.ndim > 2 and check_batches("tensions", inputs[0], self.q) != batch:
             raise InputError(
@@ -94,18 +101,24 @@ class Simulator:
             np.moveaxis(inputs, 0, -2), (*batch, len(inputs), inputs.shape[-1])
         )
         q, rates, states = np.empty((*batch, len(durations), self.rod.size)), 0.0 * self.q, {}
+        acting, drives = np.empty((*q.shape[:-1], self.rod.tendon_count)), {}
         for index, integrator in each_member(batch, self._integrators):
             state = self._states[index].copy()
             state[layout.coordinates], state[layout.rates] = self.q[index], self.rates[index]
             integrator.max_step = self.max_step
-            run = integrator.run(state, inputs[index], durations)
+            held, pieces, ends = inputs[index], durations, np.arange(len(durations))
+            if index in self._drives:
+                longest = min(self.max_step, _SERVO_STEP)
+                drives[index], held, pieces, ends = self._drives[index].after(held, pieces, longest)
+            run, acting[index] = integrator.run(state, held, pieces)[ends], held[ends]
             q[index], rates[index], states[index] = (
                 run[:, layout.coordinates],
                 run[-1, layout.rates],
                 run[-1],
             )
         self.q, self.rates, self._states = q[..., -1, :].copy(), rates, states
-        return np.moveaxis(q, -2, 0)
+        self._drives = drives
+        return np.moveaxis(q, -2, 0), np.moveaxis(acting, -2, 0)
 
 
 def stages_for(rod: Rod) -> int:
@@ -127,8 +140,8 @@ def simulate(
     Args:
         arm: The arm, or its rod.
         times: (rows,) in s.
-        tensions: (rows, tendons) in N; with a motor drive, the pulls in m. Row k acts from
-            ``times[k]`` to ``times[k + 1]``.
+        tensions: (rows, inputs) in N; with a motor drive, the pulls in m, or the motors' inputs in
+            their own unit. Row k acts from ``times[k]`` to ``times[k + 1]``.
         arc_lengths: (points,) in m.
         max_step: In s, as for ``Simulator``.
         progress: Called once for each row.
@@ -147,11 +160,12 @@ def simulate(
     if np.any(durations < 0):
         raise InputError("times must not go back")
     simulator = Simulator(rod, tensions[0], max_step, stages_for(rod))
-    positions = [rod.points(stations, simulator.q[None], tensions[:1], offsets)]
+    acting = simulator.state[None, ..., rod.layout.inputs]
+    positions = [rod.points(stations, simulator.q[None], acting, offsets)]
     for first in range(0, len(durations), _CHUNK):
         part = slice(first, min(first + _CHUNK, len(durations)))
-        q = simulator.follow(tensions[part], durations[part])
-        positions.append(rod.points(stations, q, tensions[part], offsets))
+        q, acting = simulator.follow(tensions[part], durations[part])
+        positions.append(rod.points(stations, q, acting, offsets))
         for _ in durations[part] if progress else ():
             progress()  # type: ignore[misc]
     return np.concatenate(positions)
@@ -164,17 +178,19 @@ def equilibrium(rod: Rod, tensions: Array, start: Array | None = None) -> Array:
 
     Args:
         rod: The rod.
-        tensions: (..., tendons) in N; with a motor drive, the pulls in m.
+        tensions: (..., inputs) in N; with a motor drive, the pulls in m, or the motors' inputs in
+            their own unit. Backlash is left out too.
         start: (..., n), the coordinates to relax from; by default the unloaded shape.
     """
     inputs = instance("rod", rod, Rod).check_tensions(tensions)
     guesses = rod.rest_shape if start is None else rows("start", start, rod.size)
     q = np.zeros((*batch_of(rod, inputs), rod.size))
     q = np.zeros((*check_batches("start", guesses, q), rod.size)) + guesses
-    inputs = np.broadcast_to(inputs, (*q.shape[:-1], rod.tendon_count))
+    inputs = np.broadcast_to(inputs, (*q.shape[:-1], rod.input_count))
     integrators = [Integrator(member, 1.0, 1) for member in rod.members or [rod]]
     for index, integrator in each_member(q.shape[:-1], integrators):
-        q[index] = integrator.rest(inputs[index], q[index])[rod.layout.coordinates]
+        held = integrator.rod.steady_inputs(inputs[index])
+        q[index] = integrator.rest(held, q[index])[rod.layout.coordinates]
     return q
 
 

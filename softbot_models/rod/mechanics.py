@@ -15,6 +15,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.layout import Block, moving
 from softbot_models.rod.compression import Compression
 from softbot_models.rod.description import SAME_PLACE, Arm
+from softbot_models.rod.drive import arm_actuator, plain_arm
 from softbot_models.rod.elements import Plate
 from softbot_models.rod.elements.base import ForceElement, compiled_list
 from softbot_models.rod.kernels import stepping
@@ -53,7 +54,9 @@ class Rod:
 
     Args:
         arm: One arm, or several of one length. With several, the last batch dimension of the
-            arguments of ``equilibrium``, ``simulate`` and ``Simulator`` runs over them.
+            arguments of ``equilibrium``, ``simulate`` and ``Simulator`` runs over them. Those
+            take the inputs of an arm's motors. The rod's own methods take one for each tendon,
+            since its ``arm`` is the plain one behind its ``actuator``.
         wrenches: Outside loads.
         shapes: The number of bending shapes in each plane and element. An element ends at each
             section's end, tendon's anchor and wrench.
@@ -76,9 +79,12 @@ class Rod:
     ) -> None:
         arms = [arm] if isinstance(arm, Arm) else listed("arm", arm, Arm)
         self.wrenches, self.plate = listed("wrenches", wrenches, Wrench), plate
-        if len({(each.length, len(each.tendons)) for each in arms}) != 1:
-            raise InputError("the arms of one rod must share their length and number of tendons")
+        if len({(each.length, len(each.tendons), each.input_count) for each in arms}) != 1:
+            raise InputError(
+                "the arms of one rod must share their length and number of tendons and motors"
+            )
         self.length, self.tendon_count = arms[0].length, len(arms[0].tendons)
+        self.input_count = arms[0].input_count
         self.shapes = integer("shapes", shapes, least=2, most=40)
         self.load = None if load is None else function("load", load)
         places = [
@@ -134,14 +140,19 @@ class Rod:
         return Stations(self.mesh, self.mesh.points)
 
     def check_tensions(self, tensions: object) -> Array:
-        """Return a copy of the drive's inputs (..., tendons), or say what is wrong with them."""
+        """Return a copy of the drive's inputs (..., inputs), or say what is wrong with them."""
         checked = array("tensions", tensions, finite=False)
-        if checked.shape[-1:] != (self.tendon_count,) or not np.isfinite(checked).all():
-            raise InputError(f"the arm needs {self.tendon_count} finite tensions, got {checked}")
+        if checked.shape[-1:] != (self.input_count,) or not np.isfinite(checked).all():
+            what = "inputs, one for each motor" if self.actuator else "tensions"
+            raise InputError(f"the arm needs {self.input_count} finite {what}, got {checked}")
         arms = len(self.members)
         if arms > 1 and checked.shape[-2:-1] not in ((), (1,), (arms,)):
             raise InputError(f"{arms} arms need a row of tensions each, got {checked.shape[-2]}")
         return checked
+
+    def steady_inputs(self, inputs: Array) -> Array:
+        """Return what the tendons get at rest (..., tendons) under checked inputs (..., inputs)."""
+        return self.actuator.steady_outputs(inputs) if self.actuator else inputs
 
     def dead_loads(self, wrenches: Sequence[Wrench]) -> Array:
         """Return wrenches as ``Body.dead``. One inside an element acts there only on average."""
@@ -296,6 +307,7 @@ class Rod:
 
     def _describe(self, arm: Arm, learnt: Array | None) -> None:
         mesh, size, plate = self.mesh, self.size, self.plate
+        self.actuator, arm = arm_actuator(arm), plain_arm(arm)
         self.arm, self.tendons = arm, self.routing.tables(arm)
         spans = len(self.routing.owners) * (arm.friction > 0)
         #: The force elements, each under the name of its block of the state.

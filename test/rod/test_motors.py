@@ -9,7 +9,19 @@ from numpy.testing import assert_allclose
 from support import MOTOR_ARM
 
 from softbot_models.common import InputError
-from softbot_models.rod import Arm, Imu, arm_actuator, load_arm, plain_arm, save_arm, with_motors
+from softbot_models.rod import (
+    Arm,
+    Imu,
+    Rod,
+    Simulator,
+    arm_actuator,
+    equilibrium,
+    load_arm,
+    plain_arm,
+    save_arm,
+    simulate,
+    with_motors,
+)
 
 
 def test_an_arm_with_motors_comes_back_as_it_was_saved(tmp_path):
@@ -67,3 +79,31 @@ def test_a_bad_description_is_refused_by_key(where, change, cause):
     (data[where[0]][where[1]] if where else data).update(change)
     with pytest.raises(InputError, match=cause):
         Arm.from_dict(data)
+
+
+TIMES = 0.01 * np.arange(61)
+MOVES = np.repeat([[0.0, 0.0], [30, -10], [5, 20], [8, 20]], [1, 20, 20, 20], axis=0)
+
+
+def test_the_simulator_runs_the_motors_as_the_model_does():
+    tips = simulate(PULLEY_ARM, TIMES, MOVES, [0.3])
+    pulls = arm_actuator(PULLEY_ARM).response(MOVES, 0.01)
+    assert_allclose(tips, simulate(plain_arm(PULLEY_ARM), TIMES, pulls, [0.3]), atol=5e-4)
+    assert_allclose(tips[:4, 0, 0], 0, atol=1e-9)  # the dead time
+    assert tips[:, 0, 0].max() > 0.04
+
+
+def test_it_does_not_matter_how_held_inputs_are_split_into_rows():
+    rows = [0, 1, 1, 8, 21, 41, 44, 60]
+    tips = simulate(PULLEY_ARM, TIMES[rows], MOVES[rows], [0.3])
+    assert_allclose(tips, simulate(PULLEY_ARM, TIMES, MOVES, [0.3])[rows], atol=4e-4)
+
+
+def test_a_batch_of_arms_rests_behind_each_ones_motors():
+    tendons = [replace(t, pull_scale=2 * t.pull_scale) for t in PULLEY_ARM.tendons]
+    rod = Rod([PULLEY_ARM, replace(PULLEY_ARM, tendons=tendons)])
+    first, second = equilibrium(rod, [[20, -10], [10, -5]])
+    assert_allclose(first, second, atol=1e-6)
+    assert_allclose(Simulator(rod, [[20, -10], [10, -5]]).q, [first, second])
+    with pytest.raises(InputError, match="2 finite inputs, one for each motor"):
+        equilibrium(rod, np.zeros(4))

@@ -163,11 +163,16 @@ class ActuatedDynamics(Dynamics):
         return self.actuator.step(states[..., self._z], inputs, self.time_step)[1]
 
 
-def steady_tendon_inputs(system: Dynamics, inputs: Array) -> Array:
-    """Return what the tendons get at rest (..., tendons), in N or m, under inputs (..., inputs)."""
-    return (
-        system.actuator.steady_outputs(inputs) if isinstance(system, ActuatedDynamics) else inputs
-    )
+def steady_tendon_inputs(system: Dynamics, inputs: Array, state: Array | None = None) -> Array:
+    """Return what the tendons get at rest (..., tendons), in N or m, under inputs (..., inputs).
+
+    With a ``state`` (n,), the inputs are one row, and backlash counts from that state.
+    """
+    if not isinstance(system, ActuatedDynamics):
+        return inputs
+    if state is None:
+        return system.actuator.steady_outputs(inputs)
+    return system.actuator.settle(state[system._z], inputs[None], system.time_step)[1][0]
 
 
 def steady_gain(system: Dynamics, inputs: Array) -> Array:

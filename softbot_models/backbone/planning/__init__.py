@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.dynamics.actuated import last_inputs, steady_tendon_inputs
+from softbot_models.backbone.dynamics.actuated import last_inputs, steady_gain, steady_tendon_inputs
 from softbot_models.backbone.dynamics.base import Mechanics
 from softbot_models.backbone.model import MAX_PAYLOAD, BackboneModel
 from softbot_models.backbone.planning.inverse_statics import (
@@ -131,11 +131,11 @@ def solve_tensions(
     Args:
         model: The arm's model.
         target: (3,) in m, in the frame of the model's shapes.
-        min_tensions: One for all or (tendons,), in the model's unit.
+        min_tensions: One for all or (inputs,), in the model's unit.
         max_tensions: The same.
-        state: Where the arm starts. With it, the answer allows for friction on a slow, even ramp
-            from that state's inputs. Without it, friction is left out.
-        present: (tendons,), a motor drive's present inputs. By default the state's, and if it holds
+        state: Where the arm starts. With it, the answer allows for friction and backlash on a slow,
+            even ramp from that state's inputs. Without it, both are left out.
+        present: (inputs,), a motor drive's present inputs. By default the state's, and if it holds
             none, or without a state, zero. A drive by tension ignores them.
     """
     instance("model", model, BackboneModel)
@@ -181,6 +181,18 @@ def motor_driven(model: BackboneModel) -> bool:
     return model.motor_driven if model.mechanics else bool(np.all(low < -0.1 * (high - low)))
 
 
+def input_unit(model: BackboneModel) -> str:
+    """Return the inputs' unit for people, as ``Arm.input_unit`` does; empty without an arm."""
+    if model.mechanics is None:
+        return ""
+    gains = np.abs(steady_gain(model.system, model.input_range.mean(axis=0))).max(axis=0)
+    return (
+        model.mechanics.arm.input_unit
+        if np.all(np.abs(np.log10(gains + 1e-30)) <= 1)
+        else "motor units"
+    )
+
+
 def _limit(
     model: BackboneModel, name: str, given: Sequence[float] | Array | float | None, side: int
 ) -> Array:
@@ -219,7 +231,7 @@ def predict_loaded_shape(
 
     Args:
         model: A model with an arm, or an arm's description alone.
-        tensions: (tendons,) in N; with a motor drive, the pulls in m.
+        tensions: (inputs,) in N; with a motor drive, the pulls in m, or in the motors' own unit.
         payload: In kg at the tip, beyond the arm's and the state's.
         wrenches: Forces and moments that keep their direction in the base frame.
         state: Of the model, from which the arm creeps to its rest. Friction counts from there.
@@ -230,6 +242,7 @@ def predict_loaded_shape(
             raise InputError("a state belongs to a model, and this is an arm's description")
         rod, notes = Rod(model), list[str]()
         inputs = rod.check_tensions(array("tensions", tensions, (None,), finite=False))
+        inputs = rod.steady_inputs(inputs)
         start = rod.layout.still(rod.rest_shape, inputs)
     else:
         check_has_arm(instance("model", model, BackboneModel))
@@ -278,7 +291,7 @@ def simulate_impact(
         plate_pose: x, y, z in m and a quaternion x, y, z, w in the base frame, whose z axis is the
             plate's normal. The free side is the base's.
         stiffness: Of the plate, in N/m.
-        tensions: (tendons,) in N, or a motor drive's pulls in m; by default the state's.
+        tensions: (inputs,), in the model's unit; by default the state's.
         touching: Move the plate along its normal until it just touches the arm.
         carrier_mass: In kg, of a carrier that slides the base along the normal; 0 for a fixed base.
         carrier_speed: In m/s, towards the plate.
@@ -311,7 +324,7 @@ def _rod_of(
     if state is not None:
         model = model.for_state(state)
         inside &= model.system.in_range(state[None], inputs[None])[0]
-    held = steady_tendon_inputs(model.system, inputs)
+    held = steady_tendon_inputs(model.system, inputs, state)
     return *described_rod(model, state, inputs), held, [] if inside else [_OUTSIDE]
 
 

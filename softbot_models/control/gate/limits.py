@@ -18,7 +18,7 @@ _ZERO_ERROR, _GAIN_ERROR = 0.03, 0.08  # of a healthy drive: shares of the span 
 
 @dataclass(frozen=True, eq=False)
 class DriveLimits:
-    """Values are in the model's unit: N for tensions, and m for pulls.
+    """Values are in the model's unit: N for tensions, m for pulls, or that of the motors.
 
     Args:
         low: (inputs,), the least commands.

@@ -17,7 +17,7 @@ from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.parameters.input_settings import as_parameters
 from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.recordings.messages.fields import header_stamp
-from softbot_models.recordings.messages.marker_reader import Markers
+from softbot_models.recordings.messages.marker_reader import MarkerSample
 from softbot_models.recordings.messages.tension_reader import TensionReader
 from softbot_models.recordings.samples import MARKERS, TENSIONS
 from softbot_models.recordings.selection.topic_choice import readable
@@ -101,7 +101,7 @@ class ArmInputs:
             else:
                 self._inlet.add(TENSIONS, stamp, values)
 
-    def _on_markers(self, seen: Markers) -> None:
+    def _on_markers(self, seen: MarkerSample) -> None:
         if seen.error:
             self._predictor.markers.refuse(as_parameters(seen.error))
             return

@@ -17,7 +17,7 @@ from softbot_models.recordings.bags.bag import Topic
 from softbot_models.recordings.messages.bodies import TF_MESSAGE, holds_bodies
 from softbot_models.recordings.messages.fields import header_stamp
 from softbot_models.recordings.messages.join import PATIENCE
-from softbot_models.recordings.messages.marker_reader import MarkerReader, Markers
+from softbot_models.recordings.messages.marker_reader import MarkerReader, MarkerSample
 from softbot_models.recordings.samples import MARKERS, TF
 from softbot_models.recordings.selection.labels import listing
 
@@ -30,7 +30,7 @@ _TRANSFORMS_SAMPLED = 300  # messages of /tf, each time that its publishers chan
 class MarkerInputs:
     """Calls ``use`` for each sample of markers."""
 
-    def __init__(self, node: Shell[PredictorSettings], use: Callable[[Markers], None]) -> None:
+    def __init__(self, node: Shell[PredictorSettings], use: Callable[[MarkerSample], None]) -> None:
         self._node, self._use, settings = node, use, node.settings
         #: ns for which a sample waits for one of its parts.
         self.patience = max(PATIENCE, round(settings.merge_window * 5e8))

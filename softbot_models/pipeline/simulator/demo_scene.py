@@ -17,7 +17,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
-from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, simulate
+from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, plain_arm, simulate
 
 EXAMPLE = "two_sections"
 _SCRIPT_TIME = 12.0  # s
@@ -75,9 +75,10 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
 
 def demo_push(arm: Arm) -> Wrench:
     """Return a push along the base's y axis that suits an arm: F = deflection / (j' K^-1 j)."""
-    rod, place = Rod(arm), _PUSH_PLACE * arm.length
+    rod, place = Rod(plain_arm(arm)), _PUSH_PLACE * arm.length
     # Pulled in a little, motors hold the arm as they do at the end of a script.
-    inputs = np.clip(np.full(rod.tendon_count, 1e-4), *arm.input_range)
+    idle = Rod(arm).steady_inputs(np.zeros(arm.input_count))
+    inputs = np.clip(idle + 1e-4, *rod.arm.input_range)
     q = equilibrium(rod, inputs)
     sideways = rod.stations([place]).jacobians(q)[0][0, 1]
     stiffness = rod.linearized(rod.without_friction(q, inputs))[2]
@@ -88,8 +89,8 @@ def demo_push(arm: Arm) -> Wrench:
 def _rehearsed(arm: Arm, script: str) -> Episode:
     """Simulate the script's start, and refuse an arm that cannot follow it."""
     given = read_recording(script, ReadOptions(markers=False))[0]
-    if (found := given.inputs.shape[1]) != len(arm.tendons):
-        raise InputError(f"{script} has {found} inputs, and the arm {len(arm.tendons)} tendons")
+    if (found := given.inputs.shape[1]) != arm.input_count:
+        raise InputError(f"{script} has {found} inputs, and the arm {arm.input_summary}")
     times = given.times[0] + np.arange(
         0, min(given.duration, _SCRIPT_TIME) + _TIME_STEP, _TIME_STEP
     )

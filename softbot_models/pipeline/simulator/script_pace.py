@@ -33,7 +33,7 @@ def peak_bound(arm: Arm, script: Episode) -> float:
 
     Args:
         arm: The drawing.
-        script: Inputs in N or m, one row for each 10 ms.
+        script: Inputs in the arm's unit, one row for each 10 ms.
     """
     capture = Capture.ideal(arm.even_arc_lengths(1))
     model = rod_model(arm, capture, arm.input_range, np.eye(3), {}, _TIME_STEP, _SHAPES)
@@ -59,7 +59,7 @@ def paced_script(
         arm: The drawing.
         duration: In s.
         pretension: In N; None for the default.
-        amplitude: In N, or in m for motors; None for as much of the default as the bound allows.
+        amplitude: In the inputs' unit; None for as much of the default as the bound allows.
         seed: Of the random moves.
     """
     rate, share = full_rate(arm), 1.0

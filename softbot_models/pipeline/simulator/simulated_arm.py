@@ -18,7 +18,7 @@ from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.parameters import settings as declare
 from softbot_models.recordings.episode import Episode, Series
-from softbot_models.rod import Arm, Rod, Simulator, Wrench
+from softbot_models.rod import Arm, Rod, Simulator, Wrench, arm_actuator, plain_arm
 from softbot_models.rod.dynamics import stages_for
 from softbot_models.values import array, number
 
@@ -48,12 +48,13 @@ class SimulatedArm:
     """Follows a clock (ns) in even steps, from rest under the inputs nearest to zero.
 
     A command passes the settings' dead time and lag, and becomes the inputs, as the drive would
-    measure them. Those pass the actuator, and reach the tendons.
+    measure them. Those pass the actuator, and reach the tendons. So the lag of the arm's own
+    ``motors`` comes after the inputs that are published, as it does in every model of that arm.
 
     Args:
         arm: Its description.
         settings: Those that are not fixed may be replaced while it runs.
-        actuator: With one output for each tendon; without it, each input is a tendon's.
+        actuator: With one output for each tendon; by default that of the arm's ``motors``.
         sensors: What measures the arm beside its markers.
     """
 
@@ -67,19 +68,18 @@ class SimulatedArm:
         self.commands = Tally("tension commands")
         self.pushes = Tally("pushes")
         self._push_steps = 0  # for which the push still acts
-        rod = Rod(arm)
-        self._actuator = actuator or Lag((0.0,) * rod.tendon_count)
+        rod = Rod(plain_arm(arm))
+        self._actuator = actuator or arm_actuator(arm) or Lag((0.0,) * rod.tendon_count)
         if (outputs := self._actuator.output_size) != rod.tendon_count:
             raise InputError(
                 f"the actuator has {outputs} outputs, and the arm {rod.tendon_count} tendons"
             )
-        self._takes = (
-            f"the arm has {self._actuator.input_size} {'inputs' if actuator else 'tendons'}"
-        )
+        what = "inputs" if actuator else "tendons" if arm.plain else "motors"
+        self._takes = f"the arm has {self._actuator.input_size} {what}"
         self._sensors = tuple(sensors)
         self._readout = StrainReadout(rod, rod.layout)
         self._period = round(1e9 / settings.rate)
-        self._limits = self._actuator.input_range(*arm.input_range)
+        self._limits = actuator.input_range(*rod.arm.input_range) if actuator else arm.input_range
         self._commanded = self._held = np.clip(0.0, *self._limits)
         self.settings = settings
         self._drive_state = self._drive.rest(self._held, self._period / 1e9)[0]

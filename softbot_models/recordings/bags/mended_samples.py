@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from array import array
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from softbot_models.common import InputError
 from softbot_models.recordings.bags.samples import bag_samples
+from softbot_models.recordings.episode import COMMANDS
 from softbot_models.recordings.messages.marker_tracks import label
 from softbot_models.recordings.messages.repeats import hide_repeats
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
@@ -24,7 +26,9 @@ def mended_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
     """
     heads, tensions, points = array("q"), array("d"), array("d")
     frame = ""
-    for topic, stamp, clock, values, frame_id, _ in bag_samples(path, options, any_lead=True):
+    commands: deque[tuple[int, Sample]] = deque()  # each with the number of samples before it
+    for sample in bag_samples(path, options, any_lead=True, commands=True):
+        topic, stamp, clock, values, frame_id, _ = sample
         if topic == TENSIONS:
             heads.fromlist([stamp, clock, len(values)])
             tensions.fromlist([*values])
@@ -32,6 +36,8 @@ def mended_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
             heads.fromlist([stamp, clock, -len(values)])
             points.fromlist([*values])
             frame = frame_id
+        elif topic == COMMANDS and values:
+            commands.append((len(heads) // 3, sample))
         if len(tensions) + len(points) + len(heads) // 3 > MAX_VALUES:
             raise InputError(f"{path} has over {MAX_VALUES:,} values, the limit; split it")
     sizes, width = np.frombuffer(heads, np.int64)[2::3], 0
@@ -44,8 +50,11 @@ def mended_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
         points, width = array("d", markers.tobytes()), markers[0].size
         del markers
     taken = seen = 0
-    for stamp, clock, size in zip(*[iter(heads)] * 3, strict=True):
+    for count, (stamp, clock, size) in enumerate(zip(*[iter(heads)] * 3, strict=True)):
+        while commands and commands[0][0] == count:
+            yield commands.popleft()[1]
         if size < 0:
             yield Sample(MARKERS, stamp, clock, points[seen : (seen := seen + width)], frame)
         else:
             yield Sample(TENSIONS, stamp, clock, tensions[taken : (taken := taken + size)])
+    yield from (sample for _, sample in commands)

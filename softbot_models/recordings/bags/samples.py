@@ -11,6 +11,8 @@ from typing import Any
 
 from softbot_models.common import InputError
 from softbot_models.recordings.bags.bag import Bag, open_bag
+from softbot_models.recordings.bags.commands import OWN_TYPE, command_topic, command_values
+from softbot_models.recordings.episode import COMMANDS
 from softbot_models.recordings.messages.bodies import POSE_ARRAY, TF_MESSAGE
 from softbot_models.recordings.messages.fields import (
     TensionMap,
@@ -22,7 +24,7 @@ from softbot_models.recordings.messages.fields import (
     twist_values,
 )
 from softbot_models.recordings.messages.join import PATIENCE
-from softbot_models.recordings.messages.marker_reader import MarkerReader, Markers
+from softbot_models.recordings.messages.marker_reader import MarkerReader, MarkerSample
 from softbot_models.recordings.messages.repeats import repeat_note
 from softbot_models.recordings.messages.tension_reader import Tensions
 from softbot_models.recordings.options import METRES, ReadOptions
@@ -37,22 +39,24 @@ from softbot_models.recordings.selection.topics import (
 )
 
 __all__ = ["bag_samples", "choose", "refusal"]
-_OWN_TYPE = "softbot_models/msg/TendonTensions"
 OTHER_CLOCK = 3600 * 10**9  # between a stamp and its receipt, which no fault of a clock explains
 _MAX_DELAY = 2 * 10**9  # beyond another topic's, which no transport explains
 _IN_STEP = 50_000_000  # between two topics' delays that leave no doubt
 _ENOUGH = 100  # messages of a topic
 
 
-def bag_samples(path: Path, options: ReadOptions, any_lead: bool = False) -> Iterator[Sample]:
+def bag_samples(
+    path: Path, options: ReadOptions, any_lead: bool = False, commands: bool = False
+) -> Iterator[Sample]:
     """Yield the arm's samples in the order of their receipt. A zero stamp becomes that time.
 
-    With ``any_lead``, a topic is also put right if its clock is off by less than hours.
+    With ``any_lead``, a topic is also put right if its clock is off by less than hours. With
+    ``commands``, the drive's commands come too, stamped as recorded.
     """
     with open_bag(path, options.msg_path) as bag:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # reading the messages gives the same ones
-            reader = _BagReader(bag, options, any_lead)
+            reader = _BagReader(bag, options, any_lead, commands)
         for note in reader.notes:
             warnings.warn(f"{path}: {note}", stacklevel=2)
         yield from reader.samples()
@@ -63,11 +67,12 @@ def bag_samples(path: Path, options: ReadOptions, any_lead: bool = False) -> Ite
 class _BagReader:
     """One pass through a bag. Times are in ns."""
 
-    def __init__(self, bag: Bag, options: ReadOptions, any_lead: bool) -> None:
+    def __init__(self, bag: Bag, options: ReadOptions, any_lead: bool, commands: bool) -> None:
         self._bag, self._options = bag, options
         chosen = arm_topics(bag, options)
         self._topics, self._names = chosen.roles, chosen.markers.names
         tensions, markers = (chosen.roles.get(role, ()) for role in (TENSIONS, MARKERS))
+        self._commands = command_topic(bag, tensions, options) if commands else None
         self._tensions = tension_reader(bag, tensions, options)
         self._markers = MarkerReader([t.name for t in markers], self._names, options.marker_field)
         self._markers.factor = METRES[options.length_unit or "m"]
@@ -100,12 +105,18 @@ class _BagReader:
         options, tensions, markers = self._options, self._tensions, self._markers
         topics = [topic for each in self._topics.values() for topic in each]
         roles = {t.name: (role, t.type) for role, each in self._topics.items() for t in each}
+        if told := self._commands:
+            topics.append(told)
         trees = {t.name: t for t in transform_topics(self._bag) if options.transforms}
         shift, clock, stamped = None, 0, not options.receive_time
         plain: dict[str, Callable[[Any], Sequence[float]]] = {}
         for name, received, message in self._bag.messages({*topics, *trees.values()}):
             role, kind = roles.get(name, ("", ""))
             try:
+                if told and name == told.name:
+                    yield self._of_commands(told.type, message, max(received + (shift or 0), 0))
+                    if not role:
+                        continue
                 if name in plain:
                     stamp = header_stamp(message) if stamped else 0
                     frame = message.header.frame_id
@@ -156,6 +167,8 @@ class _BagReader:
             notes.append(f"left out {self._failed} samples of markers: {self._errors[MARKERS]}")
         if TENSIONS in self._errors:
             notes.append(f"some tensions cannot be used: {self._errors[TENSIONS]}")
+        if COMMANDS in self._errors:
+            notes.append(f"some commands cannot be used: {self._errors[COMMANDS]}")
         return notes
 
     def _plain_readers(self) -> dict[str, Callable[[Any], Sequence[float]]]:
@@ -164,7 +177,7 @@ class _BagReader:
         readers: dict[str, Callable[[Any], Sequence[float]]] = {}
         if self._clocks or [topic.type for topic in markers] not in ([], [POSE_ARRAY]):
             return readers
-        if [t.type for t in tensions] == [_OWN_TYPE] and self._options.tensions == TensionMap():
+        if [t.type for t in tensions] == [OWN_TYPE] and self._options.tensions == TensionMap():
             readers[tensions[0].name] = lambda message: message.tensions.tolist()
             if markers and not self._names:
                 factor = self._markers.factor
@@ -184,7 +197,15 @@ class _BagReader:
             self._understood.add(TENSIONS)
         return Sample(TENSIONS, inputs.stamp, clock, inputs.values)
 
-    def _of_markers(self, seen: Markers, clock: int) -> Sample:
+    def _of_commands(self, kind: str, message: Any, clock: int) -> Sample:
+        stamp = 0 if self._options.receive_time else header_stamp(message)
+        try:
+            values = command_values(message, kind, self._topics[TENSIONS][0].type, self._options)
+        except InputError as error:
+            self._errors[COMMANDS], values = str(error), []
+        return Sample(COMMANDS, stamp, clock, values)
+
+    def _of_markers(self, seen: MarkerSample, clock: int) -> Sample:
         if seen.error:
             self._errors[MARKERS], self._failed = seen.error, self._failed + 1
         else:

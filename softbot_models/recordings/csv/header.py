@@ -31,6 +31,7 @@ MARKERS_ALONE = (
     " --marker-file"
 )
 _TIMES = ("t", "time", "timestamp", "time_stamp", "stamp", "datetime", "date_time")
+_COMMAND = re.compile(r"command\d{1,4}")
 _WITH_UNIT = re.compile(r"(.*?)\s*(?:[(\[]\s*(\S*?)\s*[)\]]|_(s|ms|us|ns|m|cm|mm|n))")
 
 _Columns = list[tuple[str, str]]  # of each: our name or its own, and its unit
@@ -58,7 +59,7 @@ def find_header(path: Path, lines: Lines, options: ReadOptions, inputs: bool = T
     The header is the first row that names time and an input, or without ``inputs``, a marker.
     """
     for ours in options.columns:
-        if not OURS.fullmatch(ours):
+        if not (OURS.fullmatch(ours) or _COMMAND.fullmatch(ours)):
             raise InputError(f"--columns names '{ours}', which is none of t, episode, u1, x1, ...")
     widest: list[str] = []
     markers_alone = has_words = False
@@ -158,7 +159,7 @@ def _layout(
         if name:
             (place if ours else others)[name] = index
     for role, name in options.columns.items():
-        if role not in place:
+        if role not in place and not (_COMMAND.fullmatch(role) and role in others):
             raise InputError(f"there is no column '{name}' to take as {role}")
     time_unit = options.time_unit or columns[place[time_name]][1]
     if time_unit and time_unit not in NANOSECONDS:
@@ -175,7 +176,7 @@ def _layout(
 
 def _commands(path: Path, names: list[str], inputs: int) -> list[int]:
     """Return the columns command1, command2, ..., if there is just one for each input."""
-    found = [name for name in names if re.fullmatch(r"command\d+", name)]
+    found = [name for name in names if _COMMAND.fullmatch(name)]
     wanted = [f"command{index + 1}" for index in range(inputs)]
     if sorted(found) == sorted(wanted):
         return [names.index(name) for name in wanted]

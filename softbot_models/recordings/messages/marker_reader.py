@@ -22,7 +22,7 @@ from softbot_models.recordings.selection.labels import base_to_tip, body_of, fin
 _MAX_NAMES = 1000
 
 
-class Markers(NamedTuple):
+class MarkerSample(NamedTuple):
     """One sample of the markers, or why there is none."""
 
     stamp: int
@@ -71,7 +71,9 @@ class MarkerReader:
             elif not all(self._order):
                 raise InputError(self.why_incomplete())
 
-    def add(self, topic: str, kind: str, message: Any, stamp: int, clock: int) -> list[Markers]:
+    def add(
+        self, topic: str, kind: str, message: Any, stamp: int, clock: int
+    ) -> list[MarkerSample]:
         """Return the samples that a message completes.
 
         Args:
@@ -83,7 +85,7 @@ class MarkerReader:
         """
         stamp, frame = stamp or clock, header_frame(message)
         if kind == POSE_ARRAY and not self._names and not self.joining:
-            return [Markers(stamp, marker_values(message, self.factor), frame)]
+            return [MarkerSample(stamp, marker_values(message, self.factor), frame)]
         try:
             bodies = read_bodies(message, kind, "" if kind == POSE_ARRAY else self._field)
             if len(self._topics) > 1:
@@ -95,16 +97,16 @@ class MarkerReader:
             elif bodies and not bodies[0].name:
                 return [self._unnamed(topic, bodies, stamp, frame)]
             elif not self._learn(bodies):
-                return [Markers(stamp, [], frame, self._doubt)]
+                return [MarkerSample(stamp, [], frame, self._doubt)]
             elif kind == TF_MESSAGE or (bodies and bodies[0].source is None):
                 self._add_each(bodies, kind, stamp, clock, frame)
             else:
                 return [self._sample(stamp, {body.name: body.position for body in bodies}, frame)]
         except InputError as error:
-            return [Markers(stamp, [], frame, str(error))]
+            return [MarkerSample(stamp, [], frame, str(error))]
         return self.release()
 
-    def release(self, before: float = 0) -> list[Markers]:
+    def release(self, before: float = 0) -> list[MarkerSample]:
         """Return the samples that are due. What was received ``before`` waits no longer."""
         samples = []
         for parts in self._join.release(self._order, before):
@@ -113,7 +115,7 @@ class MarkerReader:
             frames = {frame.strip("/") for _, frame in used.values()} - {""}
             if len(frames) > 1:
                 error = f"the markers are in different frames: {listing(sorted(frames))}"
-                samples.append(Markers(stamp, [], "", error))
+                samples.append(MarkerSample(stamp, [], "", error))
             elif used:
                 positions = {name: position for name, (position, _) in used.items()}
                 samples.append(self._sample(stamp, positions, "".join(frames)))
@@ -138,7 +140,9 @@ class MarkerReader:
                     stamp = own + shift if own and shift is not None else clock
                 self._join.add(body.name, stamp, clock, (body.position, frame), SAME_RECEIPT)
 
-    def _unnamed(self, topic: str, bodies: list[TrackedBody], stamp: int, frame: str) -> Markers:
+    def _unnamed(
+        self, topic: str, bodies: list[TrackedBody], stamp: int, frame: str
+    ) -> MarkerSample:
         """Without names of their own, bodies are numbered from 1."""
         if self._names and all(name.isdecimal() and int(name) for name in self._names):
             places = [int(name) - 1 for name in self._names]
@@ -147,7 +151,9 @@ class MarkerReader:
             bodies = [bodies[place] for place in places]
         elif self._names and not find_label(self._names[0], [topic]):
             self.notes["names"] = f"{topic} has no names for --marker-names; took its own order"
-        return Markers(stamp, [v * self.factor for body in bodies for v in body.position], frame)
+        return MarkerSample(
+            stamp, [v * self.factor for body in bodies for v in body.position], frame
+        )
 
     def _learn(self, bodies: list[TrackedBody]) -> bool:
         """Take up new names, and return whether the markers' order is known."""
@@ -175,7 +181,9 @@ class MarkerReader:
             " --marker-names"
         )
 
-    def _sample(self, stamp: int, positions: dict[str, Sequence[float]], frame: str) -> Markers:
+    def _sample(
+        self, stamp: int, positions: dict[str, Sequence[float]], frame: str
+    ) -> MarkerSample:
         order = self._order or [""] * len(self._names)
         values = [v * self.factor for name in order for v in positions.get(name, HIDDEN)]
         lost = self._repeats.lost(values, self.unit)
@@ -185,4 +193,4 @@ class MarkerReader:
             values = list(values)
             for index in lost:
                 values[3 * index : 3 * index + 3] = HIDDEN
-        return Markers(stamp, values, frame)
+        return MarkerSample(stamp, values, frame)
