@@ -127,8 +127,29 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
         ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
         *([("Koopman terms", report["terms"])] if "terms" in report else []),
         *([("in range up to", _RANGE.format(*report["range"]))] if "range" in report else []),
-        ("learnt term", f"penalty {report['penalty']:g}" if report.get("penalty") else "none"),
+        ("learnt term", _learnt(report)),
+        *([("each part's gain", _gains(model))] if "drawing_held_out_error" in report else []),
     ]
+
+
+def _learnt(report: dict[str, Any]) -> str:
+    parts = [f"a force, with the penalty {report['penalty']:g}"] if report.get("penalty") else []
+    if term := report.get("learnt_term"):
+        ridges = f" and {term['ridges']} ridges" * bool(term["ridges"])
+        parts.append(f"a bend, from {term['observables']} observables{ridges}")
+    return "; ".join(parts) or "none"
+
+
+def _gains(model: BackboneModel) -> str:
+    report, term = model.report, model.report.get("learnt_term", {})
+    errors = {
+        "as drawn": report["drawing_held_out_error"],
+        "calibrated" + " and with the learnt force" * bool(report.get("penalty")): term.get(
+            "held_out_error_without", model.held_out_error
+        ),
+        **({"with the learnt bend": model.held_out_error} if term else {}),
+    }
+    return "held out, " + ", ".join(f"{1e3 * each:.2f} mm {name}" for name, each in errors.items())
 
 
 def _calibration(values: list[dict[str, Any]]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
 from softbot_models.backbone.identification.clock_offset import Synchronisation
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
@@ -20,11 +21,13 @@ from softbot_models.backbone.identification.data_only.from_edmd import fit_by_ed
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.held_out import Progress
+from softbot_models.backbone.identification.held_out import Progress, held_out_errors
+from softbot_models.backbone.identification.learnt_term import with_learnt_term
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
     prepare,
     prepare_settled,
+    rms,
 )
 from softbot_models.backbone.identification.split import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
@@ -110,8 +113,14 @@ def fit_model(
             episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
         )
         _check(model := rod.model, episodes)
+        earlier = before.model
         if method == "pi-edmdc":
-            model = fit_split(rod, before, learn, rng, _part(progress, 0.8, 0.95))
+            model, earlier = fit_split(rod, before, learn, rng, _part(progress, 0.8, 0.9))
+        if learn:
+            progress("learning what the rod misses", 0.9)
+            model = with_learnt_term(model, rod.episodes, earlier, before.episodes, rng)
+        if calibrate and not (settled or actuator):
+            model.report["drawing_held_out_error"] = _drawing_error(arm, before.model, episodes)
         progress("tuning the correction", 0.95)
         driven = rod.episodes if actuator else episodes
         model = with_thresholds(with_disturbances(model, driven), driven)
@@ -161,6 +170,15 @@ def _check_parts(
                 f"the recordings have no measurements of the sensor '{sensor.name}'; they have"
                 f" {', '.join(sorted(recorded)) or 'only markers'}"
             )
+
+
+def _drawing_error(drawing: Arm, calibrated: BackboneModel, episodes: Sequence[Episode]) -> float:
+    """Return the held-out error (m) of the arm as it was described, in the calibrated frame."""
+    assert calibrated.mechanics is not None
+    inputs = np.percentile(np.vstack([episode.inputs for episode in episodes]), (0, 100), axis=0)
+    sizes = calibrated.time_step, calibrated.mechanics.rod.shapes
+    model = rod_model(drawing, calibrated.capture, inputs, np.eye(3), {}, *sizes)
+    return rms(held_out_errors(model, episodes))
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:

@@ -36,12 +36,12 @@ from softbot_models.koopman import Monomials, fit_generator
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod
 
-_STEPS, _LEAD = 1000, 300  # of a stretch, for the learnt term
+_STEPS, _LEAD = 1000, 300  # of a stretch, for the learnt force
 _EFFORT = 4e6  # steps of its Jacobian, times the rod's coordinates
 _SCALE = 2000.0  # of its finite differences, which must be far above the tolerance of a step
 _CAUCHY = 4.0  # median errors at which a marker's weight is halved
 _AS_GOOD = 1.05  # a cheaper setting within this factor of the best held-out error is taken
-_GAIN = 0.93  # of the held-out error, below which the learnt term is worth having
+_GAIN = 0.93  # of the held-out error, below which the learnt force is worth having
 _ROD_BETTER = 1.5  # factor of the held-out errors, from which the fit says so
 _MAX_STEPS = 20_000  # of the recordings, that show which shapes the arm takes
 _POINTS = 30  # for each coordinate
@@ -59,13 +59,13 @@ class SplitSettings(NamedTuple):
 
 def fit_split(
     rod: Calibrated, before: Calibrated, learn: bool, rng: np.random.Generator, progress: Progress
-) -> BackboneModel:
-    """Return the split model of a calibrated rod, with its terms chosen by held-out free runs.
+) -> tuple[BackboneModel, BackboneModel]:
+    """Return the split models of both calibrations, with the terms that held-out free runs choose.
 
     Args:
         rod: The calibration on all the data.
         before: The calibration without the held-out data.
-        learn: Whether to try a learnt term beyond the rod's.
+        learn: Whether to try a learnt force beyond the rod's.
         rng: Draws the collocation points and the trials.
         progress: Called with a stage's name and the fraction that is done.
     """
@@ -115,7 +115,8 @@ def fit_split(
     progress("finding the model's range", 0.9)
     final = with_range(final, trials, final.rollout(final.rest(recorded[:1])[0], recorded)[0])
     model = replace(rod.model, system=final, tip_covariance=second_moment(score(system)))
-    return replace(model, report=_report(model, rod.model, final, penalty))
+    report = _report(model, rod.model, final, penalty)
+    return replace(model, report=report), replace(before.model, system=system)
 
 
 def with_learnt_force(

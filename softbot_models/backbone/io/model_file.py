@@ -13,6 +13,7 @@ from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.base import Dynamics
+from softbot_models.backbone.dynamics.learnt import LearntDynamics
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.dynamics.rod import RodDynamics
@@ -37,7 +38,13 @@ from softbot_models.rod import Arm, plain_arm
 from softbot_models.values import instance, integer, number
 
 MAX_BYTES = 200_000_000
-_KINDS: list[type[Dynamics]] = [LiftedDynamics, PlayDynamics, RodDynamics, SplitDynamics]
+_KINDS: list[type[Dynamics]] = [
+    LiftedDynamics,
+    PlayDynamics,
+    RodDynamics,
+    SplitDynamics,
+    LearntDynamics,
+]
 
 
 def save_model(model: BackboneModel, path: PathLike) -> None:
