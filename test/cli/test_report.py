@@ -9,7 +9,7 @@ import pytest
 from softbot_models.backbone.evaluation import evaluate
 from softbot_models.cli import report_errors
 from softbot_models.cli.report import choose_moments, shapes
-from softbot_models.cli.report_errors import Timeline, error_over_time, path
+from softbot_models.cli.report_errors import ErrorHistory, error_over_time, path
 from softbot_models.recordings import Episode, write_csv
 
 pytest.importorskip("matplotlib")
@@ -36,7 +36,7 @@ def test_a_long_recording_keeps_its_peak_and_names_the_part_that_is_drawn(model,
     blind.markers[:] = np.nan
     second.markers[150, -1, 0] += 0.049
     result = evaluate(model, [blind, first, second])
-    line = Timeline(result.runs, settled=False)
+    line = ErrorHistory(result.runs, settled=False)
     errors, window = error_over_time(line), path(line)
     peaks = drawn(errors.picture.axes[0], "largest in a bin")
     assert peaks[np.nanargmax(peaks[:, 1])] == pytest.approx([3.5, 50], abs=0.06)
@@ -52,7 +52,7 @@ def test_no_line_crosses_a_time_when_the_tip_was_hidden(model):
     episode = predicted(model, 200)
     episode.markers[::2] = np.nan  # rows of inputs alone
     episode.markers[80:120, -1] = np.nan
-    line = Timeline(evaluate(model, [episode]).runs, settled=False)
+    line = ErrorHistory(evaluate(model, [episode]).runs, settled=False)
     figure = error_over_time(line)
     errors = drawn(figure.picture.axes[0], "the tip")[:, 1]
     assert np.flatnonzero(np.isnan(errors)).tolist() == [40] and "the 20 samples" in figure.caption
@@ -67,13 +67,13 @@ def test_the_backbone_is_drawn_in_the_markers_frame(model):
     (run,) = result.runs
     assert run.backbone(7)[0] == pytest.approx([1, 2, 3])
     assert run.backbone(7)[-1] == pytest.approx(run.predicted[7, -1], abs=1e-6)
-    assert shapes(Timeline(result.runs, settled=False)).picture.axes[0].get_ylabel() == "x (mm)"
+    assert shapes(ErrorHistory(result.runs, settled=False)).picture.axes[0].get_ylabel() == "x (mm)"
 
 
 def test_a_model_of_data_alone_draws_no_backbone(data_model):
     times, inputs = np.arange(20) / 50, np.ones((20, 4))
     episode = Episode.from_rows(times, inputs, data_model.predict(times, inputs))
-    figure = shapes(Timeline(evaluate(data_model, [episode]).runs, settled=False))
+    figure = shapes(ErrorHistory(evaluate(data_model, [episode]).runs, settled=False))
     assert "no backbone" in figure.caption
 
 
