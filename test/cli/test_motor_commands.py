@@ -11,6 +11,7 @@ from softbot_models.backbone import load_model, planning, save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.excitation import PullLevels, excitation
+from softbot_models.pipeline.simulator.demo_scene import demo_push, demo_scene
 from softbot_models.pipeline.simulator.simulated_arm import SimulatedArm, SimulatorSettings
 from softbot_models.recordings import read_recording
 from softbot_models.rod import Motor, save_arm
@@ -95,3 +96,12 @@ def test_a_script_of_tensions_keeps_to_the_motors_ranges(arm):
     assert_allclose(arm.input_range, [[2, 0, 0], [12, 35, 35]])
     assert np.all((inputs >= arm.input_range[0]) & (inputs <= arm.input_range[1]))
     assert np.all(np.ptp(inputs, axis=0) > 0.7 * np.ptp(arm.input_range, axis=0))
+
+
+def test_the_demos_model_has_the_motors(tmp_path):
+    save_arm(ARM, tmp_path / "arm.yaml")
+    scene = demo_scene(str(tmp_path / "arm.yaml"), tmp_path)
+    model, commands = load_model(scene.model), read_recording(scene.script)[0].inputs[:200]
+    run = SimulatedArm(ARM, SimulatorSettings()).record(commands)
+    assert_allclose(run.markers, model.predict(run.times, run.inputs), atol=1e-3)
+    assert model.errors is not None and demo_push(ARM).force[1] > 0

@@ -54,6 +54,15 @@ def test_fixed_pins_all_below_a_path():
     assert [path for path in pinned + free if arm.is_fixed(path)] == pinned
 
 
+def test_fixed_names_a_force_element_by_its_key():
+    creep, loop = [{"share": 0.1, "time": t} for t in (1, 9)], [{"share": 0.1, "reach": 0.3}]
+    more = {"creep": creep, "hysteresis": loop, "fixed": ["creep[1].time", "hysteresis"]}
+    arm = Arm.from_dict({**pulley_data(), **more})
+    paths = "elements[0].time", "elements[1].time", "elements[1].share", "elements[2].reach"
+    assert [arm.is_fixed(path) for path in paths] == [False, True, False, True]
+    assert Arm.from_dict(arm.to_dict()) == arm
+
+
 @pytest.mark.parametrize(
     ("where", "change", "cause"),
     [
