@@ -19,14 +19,14 @@ _FORMAT_3 = ["motors", "imus", "fixed"]
 
 
 def plain_data(arm: Any) -> dict[str, Any]:
-    """Return the plain data of an arm's file, in format 2 if that can hold it."""
+    """Return the plain data of an arm's file."""
     newer = {
         "motors": [_plain(motor) for motor in arm.motors],
         "imus": [_plain(imu) for imu in arm.imus],
         "fixed": list(arm.fixed),
     }
     data = {
-        "format_version": FORMAT_VERSION if arm.elements or any(newer.values()) else 2,
+        "format_version": FORMAT_VERSION,
         "drive": arm.drive,
         "friction": arm.friction,
         **({"compression": arm.compression} if arm.compression else {}),

@@ -10,7 +10,7 @@ from ros_support import PATIENCE
 
 STUCK = """
 import ctypes, rclpy
-from softbot_models.nodes import leaving
+from softbot_models.nodes.support import leaving
 
 class Stuck(rclpy.node.Node):
     def destroy_node(self):

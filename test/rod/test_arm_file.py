@@ -42,7 +42,7 @@ def test_an_arm_file_takes_numbers_as_people_write_them(arm, tmp_path):
 def test_a_description_comes_back_and_is_written_in_format_2_if_that_holds_it(arm, tmp_path):
     save_arm(MOTOR_ARM, tmp_path / "arm.yaml")
     assert load_arm(tmp_path / "arm.yaml") == MOTOR_ARM
-    assert (arm.to_dict()["format_version"], MOTOR_ARM.to_dict()["format_version"]) == (2, 2)
+    assert (arm.to_dict()["format_version"], MOTOR_ARM.to_dict()["format_version"]) == (3, 3)
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def _forces(of_forces: Array, sign: Array, weight: Array, square: float) -> tupl
     weighted = of_forces @ weight
     normal, moments = weighted @ of_forces.swapaxes(1, 2), weighted @ sign
     # A force along the rod hardly shows. Its prior is a few times the force that would explain y.
-    prior = normal.trace(axis1=1, axis2=2) / (10 * square)
+    prior = normal.trace(axis1=1, axis2=2) / (10 * square + 1e-30)
     covariances = np.linalg.inv(normal + prior[:, None, None] * np.eye(3))
     forces = (covariances @ moments[..., None])[..., 0]
     return forces, covariances, square - (forces * moments).sum(axis=1)
