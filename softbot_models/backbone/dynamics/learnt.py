@@ -88,9 +88,10 @@ class LearntDynamics(Dynamics, Mechanics):
         return states[:, self.layout["observables"]]
 
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
-        both, before, after, known = self._single
+        both, before, after, start, end, motion, correction = self._single
         before[:] = state
-        known[:], in_range = self.known.step(self.uncorrected(before), inputs)
+        motion -= correction  # the term reads only its own blocks of this row
+        end[:], in_range = self.known.step(start, inputs)
         self._moving(both)
         return after.copy(), in_range
 
@@ -232,10 +233,11 @@ class LearntDynamics(Dynamics, Mechanics):
         return self.term.relaxed.settled.runner(math.inf)
 
     @cached_property
-    def _single(self) -> tuple[Array, Array, Array, Array]:
-        """A run of one step, its two states, and the x of the second."""
+    def _single(self) -> tuple[Array, ...]:
+        """A run of one step, and views: its states, their x, and two blocks of the first."""
         both = np.zeros((1, 2, self.state_size))
-        return both, both[0, 0], both[0, 1], both[0, 1, : self.known.state_size]
+        blocks = both[0, 0, self.layout.motion], both[0, 0, self._correction]
+        return both, *both[0], *both[0, :, : self.known.state_size], *blocks
 
 
 class _Readout(StrainReadout):
