@@ -43,15 +43,14 @@ _FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(0.0, -5.1, -0.5)
 _AS_GOOD = 1.02  # a stronger penalty within this factor of the least error is taken
 _TIP_WEIGHT = 2.0
-_SMOOTHING = 0.03  # of the greatest gain: a bend that moves the markers less is hardly used
+_SMOOTHING = 0.01  # of the greatest gain: a bend that moves the markers less is hardly used
 _ROBUST = 3.0  # median errors at which a sample's weight is halved
 _LEAST_SPREAD = 0.03  # of a filter, in standard deviations of its signal
 _MARGIN = 1.3  # on the ellipsoid that the training fills
 _NET_ERROR = 0.005  # of the length: a smaller error is not worth the time of nets
-_NET_SCALE = 3.0
-_IN = 0.5
-_DECAYS = (1e-2, 2e-3, 4e-4)
-_TRIAL_ROWS, _MEMBER_ROWS, _MEMBERS = 2000, 3000, 4
+_DECAYS = (2e-3, 1e-3, 4e-4)
+_TRIAL_ROWS, _MEMBER_ROWS = 2000, 3000
+_MEMBERS = 3  # nets that are averaged, for each of up to three sections: a step costs alike
 
 
 def with_learnt_term(
@@ -152,7 +151,8 @@ class Misses:
 
     def corrected(self, choice: Choice, rng: np.random.Generator) -> BackboneModel:
         """Return the model with the term that all the samples give."""
-        term = self._fitted(choice, np.arange(len(self.targets)), _MEMBERS, _MEMBER_ROWS, rng)
+        members = _MEMBERS * min(len(self._system.arm.sections), 3)
+        term = self._fitted(choice, np.arange(len(self.targets)), members, _MEMBER_ROWS, rng)
         return replace(self._model, system=LearntDynamics(self._system, term))
 
     def _fitted(
@@ -174,19 +174,28 @@ class Misses:
         if choice.decay is None:
             return term
         left, stride = targets - x @ linear, -(-len(rows) // most)
-        size = float(left.std()) * _NET_SCALE
-        parts = [slice(member % stride, None, stride) for member in range(members)]
+        size, projection = float(left.std()), self._for_nets(features)
         decay = choice.decay / members**0.5  # averaging removes some of the variance
-        lifted = features / units[:-1] * _IN
-        nets = [ridge_net.train(lifted[part], left[part] / size, decay, rng) for part in parts]
+        parts = [slice(member % stride, None, stride) for member in range(members)]
+        nets = [
+            ridge_net.train(features[p] @ projection, left[p] / size, decay, rng) for p in parts
+        ]
         net = ridge_net.average(nets).scaled(size, 0 * linear[-1])
-        net = net.after(np.diag(np.append(_IN / units[:-1], 1.0)))
+        net = net.after(scipy.linalg.block_diag(projection, 1.0))
         return replace(
             term,
             first=net.first.T,
             second=np.vstack([net.inner, net.across]).T,
             outer=np.vstack([linear + net.linear, net.direct, net.outer]).T,
         )
+
+    def _for_nets(self, features: Array) -> Array:
+        """Return the matrix from observables to a net's rows: the lags, and the inputs' plays."""
+        groups, signals = np.divmod(np.arange(features.shape[1]), len(self._blank.signals))
+        lags, identity = groups < len(_LAGS), np.eye(len(groups))
+        plays = (groups >= len(self._blank.filters)) & (signals < self._inputs)
+        whiten = ridge_net.partly_whitening(features[:, lags])
+        return np.hstack([identity[:, lags] @ whiten, 0.5 * identity[:, plays]])
 
     def _novelty(self, features: Array) -> Array:
         """Return N, from the inputs' filters alone, so that no load or touch fades the term."""

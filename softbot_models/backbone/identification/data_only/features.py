@@ -13,7 +13,7 @@ import numpy as np
 from softbot_models.backbone.dynamics.play import PlayDynamics
 from softbot_models.backbone.identification.data_only.filter_bank import FilterBank
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
-from softbot_models.backbone.identification.data_only.ridge_net import RidgeNet
+from softbot_models.backbone.identification.data_only.ridge_net import RidgeNet, partly_whitening
 from softbot_models.common import Array
 from softbot_models.koopman.dictionaries import Ridges
 from softbot_models.koopman.system import Lift, LiftedSystem
@@ -37,10 +37,7 @@ class Design(NamedTuple):
         groups = np.arange(features.shape[1]) // inputs
         filters = groups[-1] + 1 - len(_RADII)
         chosen = groups < filters if self.all_filters else np.isin(groups, _FEW)
-        variances, axes = np.linalg.eigh(np.cov(features[:, chosen].T))
-        spreads = np.sqrt(np.maximum(variances, 0))
-        # Partly whitened: weak directions are lifted, but still cost more to use than strong ones.
-        whiten = axes / (spreads + 0.02) ** 0.3 / spreads[-1] ** 0.7
+        whiten = partly_whitening(features[:, chosen])
         gains = np.array([0.3 * self.plays] * len(PLAY_RADII) + [0.6 * self.dead_zone])
         gains = np.repeat(np.pad(gains / np.sqrt(_RADII), (filters, 0)), inputs)
         return np.hstack([np.eye(len(groups))[:, chosen] @ whiten, np.diag(gains)[:, gains > 0]])

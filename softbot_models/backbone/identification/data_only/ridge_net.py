@@ -63,6 +63,16 @@ def average(nets: Sequence[RidgeNet]) -> RidgeNet:
     )
 
 
+def partly_whitening(features: Array) -> Array:
+    """Return the matrix to a net's rows, from features (samples, columns) of about unit size.
+
+    Weak directions are lifted, but still cost more to use than strong ones.
+    """
+    variances, axes = np.linalg.eigh(np.cov(features.T))
+    spreads = np.sqrt(np.maximum(variances, 0))
+    return axes / (spreads + 0.02) ** 0.3 / spreads[-1] ** 0.7
+
+
 def train(rows: Array, targets: Array, decay: float, rng: np.random.Generator) -> RidgeNet:
     """Fit a net by L-BFGS, with weight decay. Both sides are about unit size; NaN is left out."""
     x = np.column_stack([rows, np.ones(len(rows))]).astype(np.float32)
