@@ -136,7 +136,8 @@ def _learnt(report: dict[str, Any]) -> str:
     parts = [f"a force, with the penalty {report['penalty']:g}"] if report.get("penalty") else []
     if term := report.get("learnt_term"):
         ridges = f" and {term['ridges']} ridges" * bool(term["ridges"])
-        parts.append(f"a bend, from {term['observables']} observables{ridges}")
+        kind = "a bend and a stretch" if term["stretches"] else "a bend"
+        parts.append(f"{kind}, from {term['observables']} observables{ridges}")
     return "; ".join(parts) or "none"
 
 

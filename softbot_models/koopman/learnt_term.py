@@ -25,7 +25,7 @@ import numpy as np
 from softbot_models.common import Array, InputError
 from softbot_models.compiling import bound, compiled, inner
 
-_SIGNALS, _FILTERS, _PLAYS, _RANGE, _NOVELTY, _FIRST, _SECOND, _OUTER, _BASIS = range(9)
+_SIGNALS, _FILTERS, _PLAYS, _RANGE, _NOVELTY, _FIRST, _SECOND, _OUTER, _BASIS, _KEPT = range(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class LearntTerm:
         second: (g, F + 1 + h), W2.
         outer: (m, F + 1 + h + g), W3.
         basis: (n, m), the change of the coordinates for a unit of each output.
+        kept: (k, m), further values that the outputs give. The term only keeps them in its state.
     """
 
     signals: Array
@@ -56,6 +57,7 @@ class LearntTerm:
     second: Array
     outer: Array
     basis: Array
+    kept: Array
 
     def __post_init__(self) -> None:
         count, stages, hidden = len(self.signals), len(self.filters), self.memory_size + 1
@@ -66,6 +68,7 @@ class LearntTerm:
             "novelty": (len(self.novelty), stages * count + 1),
             "first": (len(self.first), hidden),
             "second": (len(self.second), hidden + len(self.first)),
+            "kept": (len(self.kept), self.basis.shape[1]),
             "outer": (self.basis.shape[1], hidden + len(self.first) + len(self.second)),
         }
         for name, shape in shapes.items():
@@ -81,8 +84,8 @@ class LearntTerm:
 
     @property
     def state_size(self) -> int:
-        """Its state is the correction of the coordinates, its rate, and the observables."""
-        return 2 * len(self.basis) + self.memory_size
+        """Of [the correction; its rate; the kept values; their rates; the observables]."""
+        return 2 * (len(self.basis) + len(self.kept)) + self.memory_size
 
     @cached_property
     def spectral_radius(self) -> float:
@@ -193,14 +196,16 @@ def _read_out(values: Array, shapes: Array, memory: Array, lifted: Array, output
 def _run(values: Array, shapes: Array, scratch: Array, rate: float, states: Array) -> None:
     size, width = shapes[_BASIS, 1], shapes[_OUTER, 2]
     memory = states.shape[2] - shapes[_RANGE, 2]
-    own, outputs = memory - 2 * size, scratch[width:]
+    own, outputs = memory - 2 * (size + shapes[_KEPT, 1]), scratch[width:]
     for run in range(len(states)):
         for row in range(1, states.shape[1]):
             before, after = states[run, row - 1], states[run, row]
             _remember(values, shapes, after, before[memory:], after[memory:])
             _read_out(values, shapes, after[memory:], scratch[:width], outputs)
-            for i in range(size):
-                after[own + i] = _dot(values, shapes, _BASIS, i, outputs, len(outputs))
-                after[own + size + i] = rate * (after[own + i] - before[own + i])
+            for matrix, first in ((_BASIS, own), (_KEPT, own + 2 * size)):
+                count = shapes[matrix, 1]
+                for i in range(first, first + count):
+                    after[i] = _dot(values, shapes, matrix, i - first, outputs, len(outputs))
+                    after[i + count] = rate * (after[i] - before[i])
             for i in range(2 * size):
                 after[i] += after[own + i]

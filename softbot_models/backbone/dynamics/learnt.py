@@ -18,6 +18,7 @@ from softbot_models.backbone.dynamics.rod_energy import RodEnergy
 from softbot_models.backbone.dynamics.rod_states import RodStates
 from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.readout.strain import StrainReadout
+from softbot_models.backbone.readout.stretched import StretchedReadout
 from softbot_models.common import Array, InputError
 from softbot_models.koopman.learnt_term import LearntTerm
 from softbot_models.layout import Block, StateLayout
@@ -29,12 +30,13 @@ class LearntDynamics(Dynamics, Mechanics):
     """x[k+1] = f(x[k], u[k]) of the known dynamics, and the shape q + c, with c from the term.
 
     The state is x with c and its rate added to the coordinates and the rates, so whatever reads a
-    shape gets the corrected one. The blocks ``correction`` (c and its rate) and ``observables``
-    follow. Forces, tensions and energies are those of x. One thread at a time may use them.
+    shape gets the corrected one. The blocks ``correction`` (c and its rate), ``stretch`` (see
+    ``StretchedReadout``) and ``observables`` follow. Forces, tensions and energies are those of x.
+    One thread at a time may use them.
 
     Args:
         known: The calibrated rod, or its split.
-        term: Its signals are of the rod's coordinates, rates and inputs.
+        term: Its signals are of the rod's coordinates, rates and inputs. It keeps the stretch.
         payload: In kg, the part of the arm's payload that ``with_payload`` added.
     """
 
@@ -60,7 +62,9 @@ class LearntDynamics(Dynamics, Mechanics):
     @cached_property
     def layout(self) -> StateLayout:
         return self.known.layout.appended(
-            Block("correction", 2 * self.rod.size), Block("observables", self.term.memory_size)
+            Block("correction", 2 * self.rod.size),
+            Block("stretch", 2 * len(self.term.kept)),
+            Block("observables", self.term.memory_size),
         )
 
     @property
@@ -240,7 +244,7 @@ class LearntDynamics(Dynamics, Mechanics):
         return both, *both[0], *both[0, :, : self.known.state_size], *blocks
 
 
-class _Readout(StrainReadout):
+class _Readout(StretchedReadout):
     def __init__(self, rod: Rod, system: LearntDynamics) -> None:
         super().__init__(rod, system.layout)
         self._uncorrected = system.uncorrected

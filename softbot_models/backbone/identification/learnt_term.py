@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.linalg
@@ -24,10 +24,14 @@ from softbot_models.backbone.identification.held_out import (
 )
 from softbot_models.backbone.identification.preparation import marker_noise, rms
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.readout.strain import StrainReadout
+from softbot_models.backbone.readout.stretched import StretchedReadout
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.common import Array
 from softbot_models.koopman.learnt_term import LearntTerm
+from softbot_models.layout import Block, moving
 from softbot_models.recordings import Episode
+from softbot_models.rod import Rod
 
 _LAGS = (0.02, 0.04, 0.08, 0.3, 2.0)  # s, in a chain
 _PLAYS = (0.06, 0.2, 0.6)  # standard deviations of the signal
@@ -44,6 +48,8 @@ _PENALTIES = 10.0 ** np.arange(0.0, -5.1, -0.5)
 _AS_GOOD = 1.02  # a stronger penalty within this factor of the least error is taken
 _TIP_WEIGHT = 2.0
 _SMOOTHING = 0.01  # of the greatest gain: a bend that moves the markers less is hardly used
+_STRETCHES = 2  # terms of the series by which the backbone may stretch
+_LEAST_STRETCH = 0.004  # of the length: the miss that bends must leave, for it to stretch
 _ROBUST = 3.0  # median errors at which a sample's weight is halved
 _LEAST_SPREAD = 0.03  # of a filter, in standard deviations of its signal
 _MARGIN = 1.3  # on the ellipsoid that the training fills
@@ -87,6 +93,7 @@ def with_learnt_term(
     report = {
         "observables": term.memory_size,
         "ridges": len(term.first) + len(term.second),
+        "stretches": bool(len(term.kept)),
         "penalty": choice.penalty,
         "held_out_error_without": model.held_out_error,
     }
@@ -116,11 +123,15 @@ class Misses:
         runs, places, markers = _free_runs(model, episodes)
         leading = model.system.layout.inputs.stop
         states = _sampled([run[:, :leading] for run in runs], places)
-        self._basis, self.targets, self._to_tip, self._misses = _bends(model, states, markers)
+        for stretches in (0, min(markers.shape[1], _STRETCHES)):
+            basis, self.targets, self._to_tip, self._misses = _bends(
+                model, states, markers, stretches
+            )
+            left = self._misses - (self._to_tip @ self.targets[..., None])[..., 0]
+            if not rms(left) > _LEAST_STRETCH * model.system.arm.length:
+                break
         signals, self._inputs = _signals(model, states)
-        self._blank = _blank_term(
-            signals, self._basis, model.time_step, model.system.rod.lowest_rate
-        )
+        self._blank = _blank_term(signals, basis, model.time_step, model.system.rod)
         blank = LearntDynamics(model.system, self._blank)
         self.features = _sampled([blank.observables(run) for run in runs], places)
         sizes = np.linalg.norm(self.targets, axis=1)
@@ -242,25 +253,29 @@ def _sampled(runs: Sequence[Array], places: Sequence[Array]) -> Array:
 
 
 def _bends(
-    model: BackboneModel, states: Array, markers: Array
+    model: BackboneModel, states: Array, markers: Array, stretches: int
 ) -> tuple[Array, Array, Array, Array]:
     """Return the smoothest bends that take the model's markers to the recorded ones.
 
     Returns:
-        The basis (n, m) of the bends, scaled so that each unit moves the markers about alike; their
-        amounts (samples, m); the tip's Jacobian (samples, 3, m) in m; and the tip's miss in m.
+        The basis (n + stretches, m) of coordinates and stretch, whose units move the markers about
+        alike; the amounts (samples, m); the tip's Jacobian (samples, 3, m); and its miss in m.
     """
     assert model.mechanics is not None
     rod, count = model.mechanics.rod, markers.shape[1]
     modes = rod.modes()[1][:, : 2 * min(count + 1, 4)]
     modes = modes / (1 + np.arange(modes.shape[1]) // 2)
-    bends = np.pad(modes.T, ((0, 0), (0, model.readout.size - rod.size)))
-    shapes = states[:, : model.readout.size]
+    layout = moving(rod.size, rod.tendon_count).appended(Block("stretch", 2 * stretches))
+    readout = StretchedReadout(cast(StrainReadout, model.readout).rod, layout)
+    shapes = np.pad(states, ((0, 0), (0, stretches)))
+    modes = scipy.linalg.block_diag(modes, np.eye(stretches) * np.sqrt(rod.length) / 10)
+    bends = np.zeros((modes.shape[1], shapes.shape[1]))
+    bends[:, np.r_[layout.coordinates, states.shape[1] : shapes.shape[1]]] = modes.T
 
     def moved(amounts: Array) -> Array:
-        return np.array([model.markers(shapes + each @ bends) for each in amounts])
+        return np.array([readout.markers(shapes + each @ bends, model.capture) for each in amounts])
 
-    misses = markers - model.markers(shapes)
+    misses = markers - readout.markers(shapes, model.capture)
     jacobians = differences.jacobian(moved, np.zeros(len(bends)))
     weights = np.isfinite(misses) * np.append(np.ones(count - 1), _TIP_WEIGHT)[:, None]
     weighted = (weights[..., None] * jacobians).reshape(len(shapes), 3 * count, -1)
@@ -292,8 +307,8 @@ def _signals(model: BackboneModel, states: Array) -> tuple[Array, int]:
     return np.column_stack([rows, -rows @ middle]), len(inputs)
 
 
-def _blank_term(signals: Array, basis: Array, step: float, rate: float) -> LearntTerm:
-    """Return the term with its observables and no output, for a step (s) and a rate (rad/s).
+def _blank_term(signals: Array, basis: Array, step: float, rod: Rod) -> LearntTerm:
+    """Return the term with its observables and no output, for a basis of ``_bends``.
 
     The filters are the first lag, the differences of each lag from the next, and a resonator. With
     that, the term can mend the frequency and the damping of the arm's swing.
@@ -305,7 +320,7 @@ def _blank_term(signals: Array, basis: Array, step: float, rate: float) -> Learn
     bands = np.eye(count, k=-1) - np.eye(count)
     bands[0, 0] = 1.0
     filters = bands @ lags @ scipy.linalg.block_diag(np.linalg.inv(bands), 1.0)
-    pole = np.exp(min(rate * step, 1.0) * (1j - _DAMPING))
+    pole = np.exp(min(rod.lowest_rate * step, 1.0) * (1j - _DAMPING))
     drive = filters[0] - np.eye(count + 1)[0]  # the change of the first lag, so zero at rest
     filters = np.insert(np.vstack([filters, drive, 0 * drive]), [count, count], 0.0, axis=1)
     filters[-2:, -3:-1] = [[pole.real, -pole.imag], [pole.imag, pole.real]]
@@ -319,5 +334,6 @@ def _blank_term(signals: Array, basis: Array, step: float, rate: float) -> Learn
         np.zeros((0, size + 1)),
         np.zeros((0, size + 1)),
         np.zeros((basis.shape[1], size + 1)),
-        basis,
+        basis[: rod.size],
+        basis[rod.size :],
     )

@@ -158,3 +158,22 @@ def test_an_unstable_memory_is_refused():
     term = learnt().system.term
     with pytest.raises(InputError, match="not stable"):
         replace(term, filters=2 * term.filters)
+
+
+def test_it_learns_that_the_backbone_shrinks():
+    def shrunk(seed):
+        episode = recorded(wandering(seed), elements=())
+        lost = 0.004 * episode.inputs[np.maximum(np.arange(len(TIMES)) - 3, 0), :1, None]
+        return episode.with_markers(episode.markers * (1 - lost))
+
+    model, test = learnt_from(shrunk(0)), shrunk(1)
+    assert error(model, test) < error(plain_model("tension"), test) / 5
+    states = model.run(TIMES[:300], test.inputs[:300])[0]
+    shape = model.readout.shape(states)
+    assert shape.positions[:, -1] == pytest.approx(model.readout.tip(states), abs=1e-12)
+    assert model.markers(states[-1]) == pytest.approx(model.markers(states)[-1], abs=1e-12)
+    assert tip_rms(np.gradient(shape.positions, 0.01, axis=0), shape.velocities) < 10
+    linear = linearize(model, states[-1], test.inputs[299])
+    change = 1e-3 * (states[-1] - states[-2])
+    moved = model.readout.tip(states[-1] + change) - model.readout.tip(states[-1])
+    assert linear[2] @ change == pytest.approx(moved, abs=1e-9)
