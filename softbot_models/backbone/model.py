@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from softbot_models.actuators import Actuator, Chain
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import NO_PAYLOAD, Dynamics, Mechanics
 from softbot_models.backbone.dynamics.energy import ArmEnergy
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.error_model import ErrorModel, Thresholds
 from softbot_models.backbone.io.contents import contents, digest
+from softbot_models.backbone.io.parts import part_from_dict
 from softbot_models.backbone.readout.base import Readout
 from softbot_models.backbone.sampling import (
     grid_inputs,
@@ -95,6 +97,16 @@ class BackboneModel:
         return self.mechanics is not None and self.mechanics.arm.motor_driven
 
     @cached_property
+    def servo(self) -> Chain | None:
+        """The way from the commands to this model's inputs: a ``Servo``, and then a ``Backlash``.
+
+        It is None unless the inputs are measurements, and the fit saw the commands too. It lies
+        ahead of ``system``, which holds all that follows the inputs, so no lag is in both.
+        """
+        found = self.report.get("servo")
+        return part_from_dict(found, Actuator) if found else None
+
+    @cached_property
     def readout(self) -> Readout:
         """Turns states into shapes."""
         return self.system.readout(self.capture)
@@ -146,7 +158,8 @@ class BackboneModel:
         if self.mechanics is None:
             raise InputError(NO_PAYLOAD)
         system = self.system.with_core(self.mechanics.with_payload(mass))
-        arm = replace(self.mechanics.arm, payload=self.mechanics.arm.payload - self.payload + mass)
+        arm = self.arm or self.mechanics.arm
+        arm = replace(arm, payload=arm.payload - self.payload + mass)
         return replace(self, system=system, arm=arm).with_id(self.id)
 
     @property

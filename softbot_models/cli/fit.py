@@ -11,9 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone import BackboneModel, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
+from softbot_models.backbone.identification.servo import with_servos
 from softbot_models.cli import arguments
 from softbot_models.cli.output import ProgressBar, input_unit, table
 from softbot_models.common import InputError
+from softbot_models.recordings import Episode
 from softbot_models.rod import load_arm, save_arm
 
 _RANGE = "a bend of {:.2g} rad, changing at {:.3g} rad/s"
@@ -38,6 +40,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=METHODS,
         help="(default: filter-bank without --arm; with it pi-edmdc, or rod for --settled)",
     )
+    add(
+        "--payload",
+        nargs="+",
+        type=float,
+        metavar="KG",
+        help="each recording's known mass at the tip, beyond the arm file's; the model has none",
+    )
     arguments.add_settled(parser)
     add("--seed", type=int, default=0, metavar="N")
     add("--no-calibration", action="store_true", help="take the description as it is")
@@ -50,7 +59,7 @@ def run(options: Namespace) -> None:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     drawing = load_arm(options.arm) if options.arm else None
-    episodes = arguments.read_all(options)
+    episodes, payloads = _episodes(options)
     with ProgressBar() as progress:
         model = fit_model(
             episodes,
@@ -62,18 +71,37 @@ def run(options: Namespace) -> None:
             not options.no_learning,
             progress,
             settled=options.settled,
+            payloads=payloads,
         )
     save_model(model, options.output)
     if options.calibrated_arm and model.arm:
-        save_arm(model.arm, options.calibrated_arm)
+        arm = with_servos(model.arm, model.servo) if model.servo else model.arm
+        save_arm(arm, options.calibrated_arm)
     print(describe(model))
     print(f"\nwrote {options.output} (model id {model.id})")
+
+
+def _episodes(options: Namespace) -> tuple[list[Episode], list[float] | None]:
+    """Return the recordings' episodes, and the payload of each if any is given."""
+    if options.payload is None:
+        return arguments.read_all(options), None
+    if len(options.payload) != len(options.recording):
+        raise InputError(
+            f"--payload needs one mass for each of the {len(options.recording)} recordings, got"
+            f" {len(options.payload)}"
+        )
+    paths = options.recording
+    if len(paths) > 1 and arguments.read_options(options).marker_file:
+        return arguments.read_all(options), None  # which refuses it
+    read = [arguments.read_all(Namespace(**{**vars(options), "recording": [p]})) for p in paths]
+    masses = [mass for mass, own in zip(options.payload, read, strict=True) for _ in own]
+    return [episode for own in read for episode in own], masses
 
 
 def describe(model: BackboneModel) -> str:
     """Return what a fit's report says, as text."""
     rows = [*_data(model), *(_arm(model) if model.arm else _NO_ARM)]
-    parts = [table(rows), _calibration(model.report.get("calibration", []))]
+    parts = [table(rows), _servos(model), _calibration(model.report.get("calibration", []))]
     return "\n\n".join(filter(None, [*parts, "\n".join(model.report.get("notes", []))]))
 
 
@@ -107,7 +135,7 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
     if "tension_coverage" in report:
         shares = ", ".join(f"{100 * share:.0f} %" for share in report["tension_coverage"])
         tip = f"{100 * report['workspace_coverage']:.0f} % of the tip's"
-        rows.append(("range covered", f"{shares} of each tendon's; {tip}"))
+        rows.append(("range covered", f"{shares} of each input's; {tip}"))
     if model.settled:
         rows.append(("dynamics", "the drawing's: settled poses show no inertia and no damping"))
     else:
@@ -151,6 +179,19 @@ def _gains(model: BackboneModel) -> str:
         **({"with the learnt bend": model.held_out_error} if term else {}),
     }
     return "held out, " + ", ".join(f"{1e3 * each:.2f} mm {name}" for name, each in errors.items())
+
+
+def _servos(model: BackboneModel) -> str:
+    """Return a table of the way from the commands to the inputs, if the recordings had both."""
+    if model.servo is None:
+        return ""
+    loop, play = (vars(stage) for stage in model.servo.stages)
+    motors = zip(loop["delay"], loop["lag"], loop["max_rate"], play["width"], strict=True)
+    rows = [
+        (f"motor {index}", *(_number(value) if value else "none" for value in values))
+        for index, values in enumerate(motors, start=1)
+    ]
+    return table([("command to input", "delay (s)", "lag (s)", "max_rate", "backlash"), *rows])
 
 
 def _calibration(values: list[dict[str, Any]]) -> str:

@@ -22,6 +22,11 @@ from softbot_models.backbone.identification.data_only.residuals import with_resi
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.held_out import Progress, held_out_errors
+from softbot_models.backbone.identification.known_payload import (
+    payload_of,
+    with_least_payload,
+    with_payloads,
+)
 from softbot_models.backbone.identification.learnt_term import with_learnt_term
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
@@ -29,9 +34,15 @@ from softbot_models.backbone.identification.preparation import (
     prepare_settled,
     rms,
 )
+from softbot_models.backbone.identification.servo import (
+    fit_servo,
+    inputs_are_measured,
+    without_servos,
+)
 from softbot_models.backbone.identification.split import fit_split
 from softbot_models.backbone.identification.stability import comes_to_rest
 from softbot_models.backbone.identification.thresholds import with_thresholds
+from softbot_models.backbone.io.parts import part_to_dict
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError, unknown
@@ -58,12 +69,14 @@ def fit_model(
     settled: bool = False,
     actuator: Actuator | None = None,
     sensors: Sequence[Sensor] = (),
+    payloads: Sequence[float] | None = None,
 ) -> BackboneModel:
     """Fit a backbone model, or raise an InputError that says why the data gives none.
 
     Args:
         episodes: Recordings of inputs and markers.
-        arm: The arm's description; None to fit from data alone.
+        arm: The arm's description; None to fit from data alone. Its ``fixed`` pins values, and with
+            "creep", "hysteresis" or "motors" it keeps the fit from adding those.
         arc_lengths: (markers,) in m. By default the description's, or evenly spaced up to the tip.
         method: One of ``METHODS``. By default "filter-bank" without an arm; with one "pi-edmdc",
             or "rod" for settled poses.
@@ -72,9 +85,11 @@ def fit_model(
         learn: Whether a learnt force may be added.
         progress: Called with a stage's name and the fraction that is done.
         settled: Whether each row is a pose at rest under its own inputs.
-        actuator: What lies between the inputs and the arm's tendons. Its parameters are fitted.
+        actuator: What lies between the inputs and the arm's own. Its parameters are fitted.
         sensors: Those beside the markers, whose ``measurements`` the episodes hold by their names.
             Their parameters are fitted.
+        payloads: For each episode, the known mass in kg at the tip, beyond the description's. The
+            model is that of the arm without them. Different masses show the scale of forces.
     """
     episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
     arm = None if arm is None else instance("arm", arm, Arm)
@@ -86,6 +101,12 @@ def fit_model(
     sensors = listed("sensors", sensors, Sensor)  # type: ignore[type-abstract]
     if method not in _WITH_ARM and (actuator or sensors):
         raise InputError(f"{method} fits no actuator and no sensors; that needs pi-edmdc or rod")
+    if payloads is not None:
+        if method not in _WITH_ARM:
+            raise InputError(
+                f"{method} knows no masses; a payload needs --arm, and pi-edmdc or rod"
+            )
+        episodes = with_payloads(episodes, payloads)
     rng = np.random.default_rng(integer("seed", seed))
     for episode in episodes:
         if episode.markers.size:
@@ -95,9 +116,11 @@ def fit_model(
     inputs = np.vstack([episode.inputs for episode in episodes])
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
+    measured = not settled and inputs_are_measured(episodes)
     if arm is not None and method in _WITH_ARM:
+        drawing = without_servos(arm) if measured else arm
         _check_parts(arm, actuator, sensors, episodes)
-        calibrated = partial(calibrate_rod, arm, actuator, sensors, capture, settled=settled)
+        calibrated = partial(calibrate_rod, drawing, actuator, sensors, capture, settled=settled)
 
         def first_model(episode: Episode) -> BackboneModel:
             with warnings.catch_warnings():
@@ -120,11 +143,10 @@ def fit_model(
             progress("learning what the rod misses", 0.9)
             model = with_learnt_term(model, rod.episodes, earlier, before.episodes, rng)
         if calibrate and not (settled or actuator):
-            model.report["drawing_held_out_error"] = _drawing_error(arm, before.model, episodes)
+            model.report["drawing_held_out_error"] = _drawing_error(drawing, before.model, episodes)
         progress("tuning the correction", 0.95)
-        driven = rod.episodes if actuator else episodes
-        model = with_thresholds(with_disturbances(model, driven), driven)
-        model = rod.whole(replace(model, report={**model.report, **_coverage(model, driven)}))
+        model = rod.whole(with_thresholds(with_disturbances(model, rod.drifting), rod.drifting))
+        model = replace(model, report={**model.report, **_coverage(model, episodes)})
     elif settled:
         model = fit_settled(episodes, places, rng, progress)
         _check(model, episodes)
@@ -146,17 +168,20 @@ def fit_model(
         "glitches": glitches,
         "recorded_range": [inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist()],
     }
+    described = arm if method in _WITH_ARM and not actuator else None
+    if measured and (servo := fit_servo(episodes, model.time_step, described)):
+        report["servo"] = part_to_dict(servo, Actuator)
     return clocks.finished(replace(model, report=report))
 
 
 def _check_parts(
     arm: Arm, actuator: Actuator | None, sensors: Sequence[Sensor], episodes: Sequence[Episode]
 ) -> None:
-    needed = episodes[0].inputs.shape[1], len(arm.tendons)
+    needed = episodes[0].inputs.shape[1], arm.input_count
     if actuator and (actuator.input_size, actuator.output_size) != needed:
         raise InputError(
             f"the actuator turns {actuator.input_size} inputs into {actuator.output_size}, but the"
-            f" recordings have {needed[0]} inputs and the arm {needed[1]} tendons"
+            f" recordings have {needed[0]} inputs and the arm takes {needed[1]}"
         )
     recorded = {
         name
@@ -176,6 +201,8 @@ def _drawing_error(drawing: Arm, calibrated: BackboneModel, episodes: Sequence[E
     """Return the held-out error (m) of the arm as it was described, in the calibrated frame."""
     assert calibrated.mechanics is not None
     inputs = np.percentile(np.vstack([episode.inputs for episode in episodes]), (0, 100), axis=0)
+    episodes = with_least_payload(episodes)
+    drawing = replace(drawing, payload=drawing.payload + payload_of(episodes[0]))
     sizes = calibrated.time_step, calibrated.mechanics.rod.shapes
     model = rod_model(drawing, calibrated.capture, inputs, np.eye(3), {}, *sizes)
     return rms(held_out_errors(model, episodes))
@@ -252,11 +279,12 @@ def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
 
 
 def _coverage(model: BackboneModel, episodes: Sequence[Episode]) -> dict[str, Any]:
-    """Return how much of each tendon's range, and of the tip's, the recordings cover."""
+    """Return how much of each input's range, and of the tip's, the recordings cover."""
     inputs = np.vstack([episode.inputs for episode in episodes])
     least, most = model.input_range
     anywhere = np.random.default_rng(0).uniform(least, most, (300, len(most)))
-    if model.motor_driven:  # tendons that fight each other reach no further
+    if model.motor_driven and model.arm and len(model.arm.tendons) == len(most):
+        # Tendons that fight each other reach no further.
         anywhere -= anywhere.mean(axis=1, keepdims=True) - inputs.mean()
     visited = inputs[:: len(inputs) // 1000 + 1]
     possible, seen = (model.readout.tip(model.system.rest(u)) for u in (anywhere, visited))

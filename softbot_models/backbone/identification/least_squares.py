@@ -18,6 +18,7 @@ from softbot_models import differences
 from softbot_models.common import Array, InputError
 
 _FOLDS = 20
+_FIXED_POINT_ROUNDS = 5
 _FREE_STEP = 0.3  # the trust region's first size, for a value without a prior
 
 
@@ -152,6 +153,22 @@ class Fit:
     def covariance(self) -> Array:
         """Return the posterior covariance of the free values."""
         return np.linalg.inv(self._normal()[0] + np.diag(self.spreads[self.free] ** -2.0))
+
+    def likeliest_spread(self, group: Array) -> float:
+        """Return the spread of a group's prior under which the linearised errors are likeliest.
+
+        It is the fixed point of s^2 = |values|^2 / sum(1 - variance / s^2), over the free values of
+        the group (size,): MacKay's evidence approximation.
+        """
+        gram, gradient = self._normal()
+        own, spread = group[self.free], float(self.spreads[group].mean())
+        for _ in range(_FIXED_POINT_ROUNDS):
+            spreads = np.where(group, spread, self.spreads)
+            values = self.values[self.free] + self._move(gram, gradient, spreads)
+            variances = np.linalg.inv(gram + np.diag(spreads[self.free] ** -2.0)).diagonal()
+            shown = (1 - variances[own] / spread**2).sum()
+            spread = float(np.sqrt((np.square(values[own]).sum() + 1e-6) / max(shown, 1e-6)))
+        return spread
 
     def newton_step(self, spreads: Array) -> Array:
         """Return the best values (size,) for linearised errors, under a prior of these spreads."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.identification.known_payload import payload_of
 from softbot_models.backbone.identification.preparation import spread_over_motion
 from softbot_models.backbone.readout.base import Readout
 from softbot_models.backbone.sampling import grid_inputs, pose_rows
@@ -25,6 +26,8 @@ class Stretch(NamedTuple):
     history: Array
     rows: slice  # of the history
     measured: list[Series]  # by each sensor. Times are s from the start, or rows of settled poses
+    payload: float = 0.0  # kg that are known to be at the tip, beyond the arm file's
+    age: float = 0.0  # s of recording, from the history's start to the end of the last episode
 
     @property
     def inputs(self) -> Array:
@@ -54,7 +57,8 @@ def of_motion(
     length, stretches = steps * step, []
     interval = step * -(-steps * count * episodes[0].markers.shape[1] // _MAX_MARKERS)
     everything = sum(np.ceil(e.duration / length - 0.05) for e in episodes) <= count
-    for episode, rows in zip(episodes, spread_over_motion(episodes, count), strict=True):
+    moments = spread_over_motion(episodes, count)
+    for episode, rows, age in zip(episodes, moments, ages(episodes), strict=True):
         times, covered = episode.times - episode.times[0], 0.0
         history = grid_inputs(episode.times, episode.inputs, step, int(times[-1] / step) + 3)
         streams = [_series(episode, sensor) for sensor in sensors]
@@ -75,10 +79,16 @@ def of_motion(
                 measured.append(Series(stamps[inside] - origin, values[inside]))
             if len(measured[0].times) >= 3:
                 end = int(np.ceil(covered / step - 1e-6)) + 1
-                stretches.append(Stretch(history, slice(start, end), measured))
+                own = slice(start, end)
+                stretches.append(Stretch(history, own, measured, payload_of(episode), age))
     if not stretches:
         raise InputError("the markers are too sparse to follow the arm's swing; record them faster")
     return stretches
+
+
+def ages(episodes: Sequence[Episode]) -> list[float]:
+    """Return the seconds of recording from each episode's start to the end of the last."""
+    return np.cumsum([episode.duration for episode in episodes][::-1])[::-1].tolist()
 
 
 def of_poses(
@@ -99,7 +109,9 @@ def of_poses(
             inside = (rows >= first) & (rows < end) & np.isfinite(values).any(axis=1)
             measured.append(Series(rows[inside] - start, values[inside]))
         if len(measured[0].times):
-            stretches.append(Stretch(episode.inputs, slice(start, end), measured))
+            stretches.append(
+                Stretch(episode.inputs, slice(start, end), measured, payload_of(episode))
+            )
     return stretches
 
 

@@ -11,7 +11,6 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Readout
 from softbot_models.backbone.sensors.sensor import Sensor
 from softbot_models.common import Array
-from softbot_models.parameters import Parameter
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,12 +41,3 @@ class Markers(Sensor):
             lambda states: self.predict(readout, states), state[: readout.size]
         )
         return result
-
-    def parameters(self) -> tuple[Parameter, ...]:
-        """Return the lag, and each marker's offset from the backbone if its place is known."""
-        places = self.capture.arc_lengths
-        offsets = (
-            Parameter(f"capture.offsets[{marker}][{axis}]", 0.02 * float(places[-1]), unit="m")
-            for marker, axis in np.ndindex(len(places), 3)
-        )
-        return (Parameter("capture.lag", 0.05, unit="s"), *offsets)

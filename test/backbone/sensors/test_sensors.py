@@ -7,7 +7,7 @@ import pytest
 
 from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import InputError
-from softbot_models.parameters import value_at, with_values
+from softbot_models.parameters import with_values
 
 
 @pytest.fixture
@@ -24,9 +24,12 @@ def test_the_markers_jacobian_predicts_a_small_move(model, bent):
     assert Sensor.jacobian(markers, model.readout, bent) == pytest.approx(jacobian, abs=1e-8)
 
 
-def test_the_markers_parameters_move_them_and_set_their_latency(model, bent):
+def test_the_capture_moves_the_markers_and_sets_their_latency(model, bent):
     markers = Markers(capture=model.capture, noise_std=1e-4)
-    values = {one.path: value_at(markers, one.path) + 0.002 for one in markers.parameters()}
+    values = {
+        "capture.offsets": model.capture.offsets + 0.002,
+        "capture.lag": markers.latency + 0.002,
+    }
     changed = with_values(markers, values)
     moves = changed.predict(model.readout, bent) - markers.predict(model.readout, bent)
     assert np.linalg.norm(moves.reshape(-1, 3), axis=1) == pytest.approx(0.002 * 3**0.5)

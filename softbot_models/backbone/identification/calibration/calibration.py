@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,16 @@ from scipy.optimize import minimize_scalar
 from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification import stretches
-from softbot_models.backbone.identification.calibration.arm_parameters import LEAST_FRICTION
+from softbot_models.backbone.identification.calibration.arm_parameters import (
+    BARE,
+    LEAST_FRICTION,
+    Scope,
+)
+from softbot_models.backbone.identification.calibration.hardware import (
+    simplest,
+    with_room_for_faults,
+    with_usual_faults,
+)
 from softbot_models.backbone.identification.calibration.shooting import (
     Resolution,
     Shooting,
@@ -19,7 +30,7 @@ from softbot_models.backbone.identification.calibration.shooting import (
     tendon_inputs,
     time_step_for,
 )
-from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns
+from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns, whole_drive
 from softbot_models.backbone.identification.first_guess import Guess
 from softbot_models.backbone.identification.learnt_force import LearntForce, cross_validate
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
@@ -27,7 +38,7 @@ from softbot_models.backbone.identification.preparation import marker_noise, rms
 from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
-from softbot_models.rod import Arm, Rod
+from softbot_models.rod import Arm, Rod, plain_arm
 
 _SHORT = (40, 16)  # steps in a stretch, and stretches
 _LONG = 500  # steps
@@ -37,6 +48,13 @@ _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at re
 _LEAST_LAG = 0.05  # steps
 _CAUCHY = (4.0, 10.0)  # median errors at which a weight is halved; poses have fewer glitches
 _LEAST_NOISE = 2e-4  # of the length
+_EXPLAINED = 2.2  # times the noise on each axis: an error that is little more than that noise
+_COARSE = 1e-3  # of the length, by which the fit's few shapes and long steps may be off
+_FAULTS_EFFORT = 2.5  # times the effort, where the faults of hardware are fitted too
+_FAULTS_STRETCHES = 6  # at least, for an effort of 1
+_FAULTS_EVIDENCE = 8.0  # the plain arm has failed already, so a fault is likely beforehand
+_MAX_DOUBT = 4.0  # factor by which the priors of a rough drawing may widen
+_FINE = 0.005  # of the length: beside a greater error, that of the integrator's step is nothing
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
 
 
@@ -51,6 +69,7 @@ class Calibration:
         adjust: Whether the arm and its actuator may change, and not only how they are seen.
         actuator: As it was described.
         sensors: Those beside the markers, as they were described.
+        scope: What else to look for.
     """
 
     def __init__(
@@ -62,19 +81,30 @@ class Calibration:
         adjust: bool = True,
         actuator: Actuator | None = None,
         sensors: Sequence[Sensor] = (),
+        scope: Scope = BARE,
     ) -> None:
-        inputs = tendon_inputs(actuator, np.vstack([episode.inputs for episode in episodes]), None)
-        self.resolution = Resolution(shapes_for(guess.arm, inputs), time_step_for(guess.arm))
-        self._settled, self._rod = settled, Rod(guess.arm, shapes=self.resolution.shapes)
+        self._drawing, self.scope, arm = drawing, scope, plain_arm(guess.arm)
+        inputs = np.vstack([episode.inputs for episode in episodes])
+        inputs = tendon_inputs(whole_drive(actuator, guess.arm), inputs, None)
+        self.resolution = Resolution(shapes_for(arm, inputs), time_step_for(arm))
+        self._settled, self._rod = settled, Rod(arm, shapes=self.resolution.shapes)
+        if scope.faults:
+            drawing = with_room_for_faults(drawing)
+            guess = with_usual_faults(guess, episodes, scope.servo)
         self._force = LearntForce(self._rod, not settled)
         self._noise = max(_LEAST_NOISE * drawing.length, 0.0 if settled else marker_noise(episodes))
         markers = Markers(capture=guess.capture, noise_std=self._noise)
-        unknowns = Unknowns(drawing, guess.arm, markers, actuator, sensors, self._force.size)
+        unknowns = Unknowns(drawing, guess.arm, markers, actuator, sensors, self._force.size, scope)
         self._unknowns, self._weights = unknowns, unknowns.parts == "learnt"
         held = unknowns.among("damping", "sections[].damping", "drag", "capture.lag") & settled
         held |= self._weights | (unknowns.physical & (not adjust))
+        self._shared_delay = unknowns.among("motors[].delay") & ~unknowns.departures
+        held |= unknowns.pinned | unknowns.departures | self._shared_delay
         self._values, self._free = np.where(held, unknowns.nominal, 0.0), ~held
         self._starts: dict[bytes, Array] = {}  # of stretches that were fitted before
+        # Gravity and the masses are what a user knows, and the data cannot tell the forces' scale.
+        self._doubted = unknowns.physical & ~unknowns.among("gravity", "sections[].mass")
+        self._doubt = 1.0  # the factor on their priors' spreads
         self._fit: Fit  # the last stage's result
         #: The standard deviation of the learnt weights' prior; None without a learnt force.
         self.force_spread: float | None = None
@@ -83,6 +113,13 @@ class Calibration:
     def setup(self) -> Setup:
         """The calibrated arm, actuator and sensors."""
         return self._unknowns.setup(self._values)
+
+    @property
+    def arm(self) -> Arm:
+        """The calibrated arm, without the faults that it turned out not to have."""
+        setup = self.setup
+        arm = replace(setup.arm, markers=setup.markers if setup.arm.markers else ())
+        return simplest(arm, self._drawing) if self.scope.faults else arm
 
     @property
     def capture(self) -> Capture:
@@ -100,9 +137,14 @@ class Calibration:
         return self._noise * rms(self._fit.errors[0])
 
     @property
+    def excess(self) -> float:
+        """The last stage's error over the greatest one that noise and a coarse rod explain."""
+        return self.error / math.hypot(_EXPLAINED * self._noise, _COARSE * self._drawing.length)
+
+    @property
     def departure(self) -> float:
         """The greatest change of the description, in standard deviations of its prior."""
-        return float(np.abs(self._values[self._unknowns.physical]).max())
+        return float(np.abs(self._values[self._unknowns.physical & self._free]).max(initial=0))
 
     def start(self, episodes: Sequence[Episode]) -> None:
         """Find rough values. Short stretches have no false minima, whatever the arm's frequency."""
@@ -116,13 +158,19 @@ class Calibration:
     def refine(self, episodes: Sequence[Episode], *evaluations: int, effort: float = 1.0) -> None:
         """Improve the values on long stretches, which show frequency, damping and friction."""
         values, sensors = int(self._free.sum()) + 6, self._unknowns.sensors(self.setup)
+        least = _FAULTS_STRETCHES * effort if self.scope.faults else 3
+        effort *= _FAULTS_EFFORT if self.scope.faults else 1.0
         steps = int(effort * _EFFORT / values / self._rod.size / self.resolution.substeps)
         if self._settled:
             chosen = stretches.of_poses(episodes, sensors, 2 * steps, 50)
         else:
-            count, step = int(np.clip(steps // _LONG, 3, 24)), self.resolution.step
+            count, step = int(np.clip(steps // _LONG, least, 24)), self.resolution.step
             chosen = stretches.of_motion(episodes, sensors, step, _LONG, count, _LEAD)
         self._stage(chosen, *evaluations)
+
+    def let_motors_differ(self) -> None:
+        """Free each motor's own values. Until ``prune`` has tested them, a stage costs more."""
+        self._free = self._free | (self._unknowns.departures & ~self._unknowns.pinned)
 
     def align(self) -> None:
         """Turn the base frame about its axis to where the values are nearest to the drawing's.
@@ -144,24 +192,38 @@ class Calibration:
         """Give each optional group its nominal values, unless the last fit shows a need for it."""
         unknowns, own = self._unknowns, slice(self._unknowns.size)
         starts = (0, len(self._fit.values) - unknowns.size)
-        groups = [np.pad(group, starts) for group in unknowns.optional_groups()]
-        nominal, evidence = np.pad(unknowns.nominal, starts), _EVIDENCE[self._settled]
+        limit = unknowns.among("motors[].max_rate")
+        shared_limit = limit & ~unknowns.departures  # a linearisation cannot tell what it is worth
+        # No built arm is mounted squarely. If its tilt were dropped, a bent backbone and the
+        # markers' offsets would stand in for it, and the backbone would lie beside the true one.
+        tilt = unknowns.among("capture.turn", "gravity") & self.scope.faults
+        tested = ~(shared_limit | tilt)
+        groups = [np.pad(group & tested, starts) for group in unknowns.optional_groups()]
+        nominal = np.pad(unknowns.nominal, starts)
+        evidence = _FAULTS_EVIDENCE if self.scope.faults else _EVIDENCE[self._settled]
+        unlimited = np.where(np.pad(limit, starts), nominal, self._fit.values)
+        idle = (
+            not limit.any() or self._misfit(unlimited) < self._misfit(self._fit.values) + evidence
+        )
         self._values, self._free = (x[own] for x in self._fit.pruned(groups, nominal, evidence))
         setup = self.setup
         negligible = {
             "friction": not unknowns.drawing.friction and setup.arm.friction < LEAST_FRICTION,
             "capture.lag": abs(setup.capture.lag) < _LEAST_LAG * self.resolution.step,
+            "motors[].max_rate": idle,
         }
         for rows in (unknowns.among(path) for path in negligible if negligible[path]):
             self._values[rows], self._free[rows] = unknowns.nominal[rows], False
+        self._share_delay()
         if self._turns_freely():
             self._free[unknowns.among("tendons[0].angle_deg")] = False  # keeps it aligned
-        if self.setup.arm.friction and not self._settled:  # slip makes the step's error first order
+        fine = not self._settled and self.error < _FINE * setup.arm.length
+        if self.setup.arm.friction and fine:  # slip makes the step's error first order
             self.resolution = self.resolution._replace(substeps=2)
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         """Add a learnt force, if cross-validation finds one worth having."""
-        if self.error < 2.2 * self._noise:
+        if self.error < _EXPLAINED * self._noise:
             return
         before, self._free = (self._values, self._free, self._fit), self._free | self._weights
         self.refine(episodes, 1, effort=1.5)
@@ -184,14 +246,40 @@ class Calibration:
         covariance[np.ix_(fit.free, fit.free)] = fit.covariance()
         return self._unknowns.summary(self._values, covariance[own, own])
 
+    def _share_delay(self) -> None:
+        """Take half of the markers' lag for the dead time of servos that state none.
+
+        A dead time of all motors looks exactly like the cameras' latency. Where the inputs are
+        commands there are both, and equal shares halve the greatest possible error.
+        """
+        unknowns, setup = self._unknowns, self.setup
+        stated = any(motor.delay for motor in unknowns.drawing.motors)
+        pinned = unknowns.pinned[unknowns.among("motors[].delay")].any()
+        if self._shared_delay.any() and not (stated or pinned) and setup.arm.motors[0].lag:
+            half = max(setup.capture.lag, 0.0) / 2
+            for rows, change in (
+                (self._shared_delay, half),
+                (unknowns.among("capture.lag"), -half),
+            ):
+                self._values[rows] += change / unknowns.parameters[rows.argmax()].spread
+
+    def _misfit(self, values: Array) -> float:
+        """Return the last stage's chi-square at other values, without the prior."""
+        return float(np.square(self._fit.weighed(self._fit.problem.errors(values))).sum())
+
     def _turns_freely(self) -> bool:
-        turning = self._unknowns.among("tendons[].angle_deg", "capture.turn")
-        return bool(self._free[turning].all()) and not self.setup.sensors
+        unknowns, setup = self._unknowns, self.setup
+        turning = unknowns.among("tendons[].angle_deg", "capture.turn")
+        change = unknowns.moved(self._values, setup, setup.turned(0.1)) - self._values
+        pinned = np.abs(change[unknowns.pinned]).max(initial=0) > 1e-9
+        return bool(self._free[turning].all()) and not (setup.sensors or pinned)
 
     def _stage(self, chosen: Sequence[stretches.Stretch], *evaluations: int) -> None:
         """Descend several times, and estimate the noise anew before each."""
         unknowns = self._unknowns
-        shooting = Shooting(unknowns, self._force, chosen, self.resolution, self._settled)
+        shooting = Shooting(
+            unknowns, self._force, chosen, self.resolution, self._settled, self._drawing
+        )
         problem, extra = Problem(shooting.errors, shooting.jacobians), shooting.size - unknowns.size
         keys = [stretch.measured[0].values[:1].tobytes() for stretch in chosen]
         blank = np.zeros(extra // len(keys))
@@ -199,12 +287,18 @@ class Calibration:
         starts = np.arange(shooting.size) >= unknowns.size
         free = starts | np.pad(self._free, (0, extra))
         spreads = np.where(np.pad(self._weights, (0, extra)), self.force_spread or 1.0, 1.0)
+        doubted = np.pad(self._doubted, (0, extra))
         least = np.pad(unknowns.lower_bounds, (0, extra), constant_values=-np.inf)
         rounds = [(starts, 3)] * bool(extra and set(keys) - set(self._starts))
+        shooting.remember(values)
         errors: Sequence[Array] = problem.errors(values)
         for moving, count in rounds + [(free, count) for count in evaluations]:
             noises = [Noise.of(each, 1.0, _CAUCHY[self._settled]) for each in errors]
-            self._fit = Fit(problem, values, moving, spreads, noises).minimised(count, least)
+            fit = Fit(problem, values, moving, np.where(doubted, self._doubt, spreads), noises)
+            if self.scope.faults and moving is free and (values[doubted & free] != 0).any():
+                self._doubt = float(np.clip(fit.likeliest_spread(doubted), 1.0, _MAX_DOUBT))
+                fit = replace(fit, spreads=np.where(doubted, self._doubt, spreads))
+            self._fit = fit.minimised(count, least)
             values, errors = self._fit.values, self._fit.errors
         self._values = values[: unknowns.size].copy()
         self._starts.update(zip(keys, values[starts].reshape(len(keys), -1), strict=True))

@@ -13,9 +13,10 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.first_guess import Guess, find_slip, first_guess
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, with_motors
 
 _CLEARLY_BETTER = 0.85
+_MIRROR_KEYS = ("angle_deg", "pull_scale")
 _MIRRORED = (
     "the tendons go slack where the arm file has them pull: a positive input lets a tendon out, and"
     " each lies opposite its angle_deg. The model has pull_scale -1 and the opposite angles"
@@ -49,7 +50,9 @@ class Hypothesis:
         self.drawing, self.guess = drawing, Guess(drawing, capture, np.inf, ())
         self._cover_inputs()
         self.guess = first_guess(self.drawing, *self._data)
-        if adjust and drawing.motor_driven:
+        paths = (f"tendons[{i}].{key}" for i in range(len(drawing.tendons)) for key in _MIRROR_KEYS)
+        own_motors = drawing.motor_driven and drawing.input_count == len(drawing.tendons)
+        if adjust and own_motors and not any(map(drawing.is_fixed, paths)):
             self._try_mirrored()
         if not np.isfinite(self.guess.error):
             self.refuse("the described arm finds no rest under these inputs; check their unit")
@@ -70,16 +73,16 @@ class Hypothesis:
 
     def _cover_inputs(self) -> None:
         arm, inputs = self.drawing, np.vstack([episode.inputs for episode in self._data[0]])
-        if inputs.shape[1] != len(arm.tendons):
+        if inputs.shape[1] != arm.input_count:
             raise InputError(
                 f"the recordings have {inputs.shape[1]} inputs, "
-                f"and the arm {len(arm.tendons)} tendons"
+                f"and the arm {arm.input_count} {'tendons' if arm.plain else 'motors'}"
             )
         least, most = np.percentile(inputs, (0.5, 99.5), axis=0)
         low, high = arm.input_range
         span, motors = high - low, arm.motor_driven
         if np.any(most > high + 2 * span) or np.any(least < low - (2 if motors else 0.25) * span):
-            what, unit = ("pulls", "m") if motors else ("tensions", "N")
+            what, unit = "pulls" if motors else "tensions", arm.input_unit
             self.refuse(
                 f"the inputs run from {least.min():g} to {most.max():g}, and the arm's {what} from"
                 f" {low.min():g} to {high.max():g} {unit}. Convert them with --tension-scale, or"
@@ -89,8 +92,16 @@ class Hypothesis:
             not motors or np.all(least >= low - 0.05 * span)
         ):
             return
-        ranges = zip(arm.tendons, np.minimum(least, low), np.maximum(most, high), strict=True)
-        if motors:
+        low, high = np.minimum(least, low), np.maximum(most, high)
+        ranges = zip(arm.tendons, low[arm.tendon_motors], high[arm.tendon_motors], strict=True)
+        if not arm.plain:
+            arm = with_motors(arm)
+            wider = zip(arm.motors, low, high, strict=True)
+            arm = replace(arm, motors=tuple(replace(m, range=(a, b)) for m, a, b in wider))
+        if motors and not arm.plain:
+            tendons = list(arm.tendons)
+            change = f"inputs span {least.min():.3g} to {most.max():.3g}, so range was widened"
+        elif motors:
             tendons = [replace(tendon, pull_range=(a, b)) for tendon, a, b in ranges]
             change = (
                 f"pulls span {least.min():.3g} to {most.max():.3g} m, so pull_range was widened"
@@ -106,11 +117,12 @@ class Hypothesis:
 
         So a wrong sign hides behind angles that were noted to match the motion.
         """
+        arm = self.drawing if self.drawing.plain else with_motors(self.drawing)
         tendons = [
             replace(t, angle_deg=(t.angle_deg + 180) % 360, pull_scale=-t.pull_scale)
-            for t in self.drawing.tendons
+            for t in arm.tendons
         ]
-        mirrored = replace(self.drawing, tendons=tuple(tendons))
+        mirrored = replace(arm, tendons=tuple(tendons))
         guess = first_guess(mirrored, *self._data)
         if guess.error < _CLEARLY_BETTER * self.guess.error:
             if np.trace(guess.capture.capture_from_base[:3, :3]) < 0:  # turned by over 120 degrees

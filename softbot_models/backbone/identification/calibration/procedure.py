@@ -13,24 +13,30 @@ from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.rod import RodDynamics
+from softbot_models.backbone.identification.calibration.arm_parameters import Scope
 from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
+from softbot_models.backbone.identification.calibration.unknowns import whole_drive
 from softbot_models.backbone.identification.held_out import (
     Progress,
     before_held_out,
     held_out_errors,
     second_moment,
 )
+from softbot_models.backbone.identification.known_payload import payload_of, with_least_payload
 from softbot_models.backbone.identification.preparation import rms, upsampled
+from softbot_models.backbone.identification.servo import inputs_are_measured
+from softbot_models.backbone.identification.stretches import ages
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
-from softbot_models.rod import Arm
+from softbot_models.rod import Arm, Motor, plain_arm
 
 _GUESS_STEP = 0.01  # s, at which the actuator runs for the first guess
+_HOPELESS = 2.0  # the first stage's excess, from which the arm as drawn is not refined at all
 _POOR = 0.1  # of the markers' spread: a fit with this error is searched for slips
 _UNLIKELY = 6.0  # standard deviations of the prior, from which a value is a sign of one too
 
@@ -39,13 +45,22 @@ class Calibrated(NamedTuple):
     """A calibrated arm. Its actuator and sensors stay apart until the rest of a model is fitted."""
 
     model: BackboneModel  # of the rod alone, whose inputs are the tendons'
-    episodes: Sequence[Episode]  # as that model takes them: interpolated if sampled, and driven
-    actuator: Actuator | None
+    #: As that model takes them: interpolated if sampled, without their zeros' drift, and driven.
+    #: Of recordings with known payloads these are the lightest, and ``model`` carries theirs.
+    episodes: Sequence[Episode]
+    actuator: Actuator | None  # all that lies between the inputs and the tendons
     sensors: tuple[Sensor, ...]
     recorded_range: Array  # (2, inputs). It limits an input that the tendons' ranges leave open
+    arm: Arm  # with its motors, and without a known payload
+    drifting: Sequence[Episode]  # as ``episodes``, with the drift left in
+    payload: float  # kg, the known one that ``model`` carries
 
     def whole(self, model: BackboneModel) -> BackboneModel:
         """Return the rod's model, or one made from it, with the actuator and the sensors."""
+        if self.payload:
+            mechanics: Any = model.mechanics
+            bare = model.system.with_core(replace(mechanics, payload=self.payload).with_payload(0))
+            model = replace(model, system=bare, arm=plain_arm(self.arm))
         if self.actuator is None:
             return replace(model, sensors=self.sensors)
         system = ActuatedDynamics(model.system, self.actuator, model.time_step)
@@ -54,6 +69,7 @@ class Calibrated(NamedTuple):
         return replace(
             model,
             system=system,
+            arm=self.arm,
             input_range=np.where(np.isfinite(limits), limits, self.recorded_range),
             errors=errors and replace(errors, inject=np.pad(errors.inject, ((0, added), (0, 0)))),
             sensors=self.sensors,
@@ -75,7 +91,7 @@ def calibrate(
     """Calibrate a description and its capture system, or name the reason why it does not fit.
 
     Args:
-        drawing: The arm as it was described.
+        drawing: The arm as it was described; ``without_servos`` if the inputs are measured.
         actuator: As it was described; None if the inputs are the tendons'.
         sensors: Those beside the markers, as they were described.
         capture: Gives the markers' arc lengths and offsets.
@@ -89,29 +105,46 @@ def calibrate(
         The fit to all the data, and the fit without the held-out data. For poses they are the same.
     """
 
-    def started(capture: Capture, data: Sequence[Episode]) -> Calibration:
-        guess = hypothesis.guess._replace(capture=capture)
-        first = Calibration(hypothesis.drawing, guess, data, settled, adjust, actuator, sensors)
+    def started(capture: Capture, data: Sequence[Episode], faults: bool = False) -> Calibration:
+        described, guessed = (
+            replace(arm, payload=drawing.payload)
+            for arm in (hypothesis.drawing, hypothesis.guess.arm)
+        )
+        guess = hypothesis.guess._replace(arm=guessed, capture=capture)
+        scope = Scope(faults, not measured, len(lightest) < len(episodes))
+        first = Calibration(described, guess, data, settled, adjust, actuator, sensors, scope)
         first.start(data if settled else before_held_out(data))
         return first
 
     progress("finding the frame and gravity", 0.0)
-    driven = _driven(episodes, actuator, None if settled else _GUESS_STEP)
-    hypothesis = Hypothesis(drawing, driven, capture, settled, adjust)
+    measured = not settled and inputs_are_measured(episodes)
+    episodes = sorted(episodes, key=payload_of, reverse=True)  # the lightest are held out
+    lightest = with_least_payload(episodes)
+    driven = _driven(lightest, actuator, None if settled else _GUESS_STEP)
+    loaded = replace(drawing, payload=drawing.payload + payload_of(lightest[0]))
+    hypothesis = Hypothesis(loaded, driven, capture, settled, adjust)
     progress("calibrating the description", 0.1)
     try:
-        calibration = started(hypothesis.guess.capture, episodes)
+        simple = settled or not adjust
+        stated = not simple and any(m != Motor(m.range) for m in drawing.motors)
+        calibration = started(capture := hypothesis.guess.capture, episodes, stated)
         step, lag = calibration.resolution.step, calibration.capture.lag
         delay = (float(np.median(np.concatenate([np.diff(e.times) for e in episodes]))) - step) / 2
         if not settled and delay >= step / 4 and lag <= -delay / 2:
             # Holding the inputs made the markers lead, so they are samples of a smooth signal.
             episodes = [upsampled(episode, step) for episode in episodes]
             capture = replace(hypothesis.guess.capture, lag=lag + delay, sampled_inputs=True)
-            calibration = started(capture, episodes)
+            calibration = started(capture, episodes, stated)
         training = episodes if settled else before_held_out(episodes)
         progress("calibrating the description", 0.25)
-        calibration.refine(training, 5, 4)
+        if simple or stated or calibration.excess < _HOPELESS:
+            calibration.refine(training, 5, 4)
+        if not (simple or stated or calibration.excess < 1):
+            progress("calibrating the drive and the material", 0.3)
+            calibration = started(capture, episodes, faults=True)
+            calibration.refine(training, 5, 4)
         calibration.align()
+        calibration.let_motors_differ()
         calibration.refine(training, 1)  # linearises there
         calibration.prune()
         progress("refining what the data asks for", 0.55)
@@ -122,7 +155,7 @@ def calibrate(
     if learn:
         progress("trying a learnt force", 0.7)
         calibration.learn(training)
-    before = _result(calibration, episodes, settled)
+    before = _result(calibration, episodes, settled, ages(episodes)[0] - ages(training)[0])
     errors = calibration.left_out() if settled else held_out_errors(before.model, before.episodes)
     if not settled:
         progress("calibrating on all the data", 0.8)
@@ -155,16 +188,30 @@ def _check(hypothesis: Hypothesis, calibration: Calibration, episodes: Sequence[
         hypothesis.check_slips("the calibrated arm is far from its description")
 
 
-def _result(calibration: Calibration, episodes: Sequence[Episode], settled: bool) -> Calibrated:
+def _result(
+    calibration: Calibration, episodes: Sequence[Episode], settled: bool, later: float = 0.0
+) -> Calibrated:
+    """Return the arm as it was ``later`` s before the episodes end, where the fitted data ends."""
     setup, (shapes, step, substeps) = calibration.setup, calibration.resolution
-    arm = replace(setup.arm, markers=setup.markers if setup.arm.markers else ())
+    described, payload = calibration.arm, payload_of(episodes[-1])
+    arm = plain_arm(replace(described, payload=described.payload + payload))
     system = RodDynamics(arm, step, shapes, substeps, calibration.learnt)
     model = BackboneModel(
         system, step, arm, calibration.capture, arm.input_range, np.zeros((3, 3)), settled=settled
     )
-    driven = _driven(episodes, setup.actuator, None if settled else step)
+    steady = [
+        replace(
+            e, inputs=setup.drifted(e.inputs, np.maximum(age - later - e.times + e.times[0], 0))
+        )
+        for e, age in zip(episodes, ages(episodes), strict=True)
+    ]
+    drive = whole_drive(setup.actuator, described)
+    driven, drifting = (
+        _driven(with_least_payload(each), drive, None if settled else step)
+        for each in (steady, episodes)
+    )
     recorded = np.percentile(np.vstack([episode.inputs for episode in episodes]), (0, 100), axis=0)
-    return Calibrated(model, driven, setup.actuator, setup.sensors, recorded)
+    return Calibrated(model, driven, drive, setup.sensors, recorded, described, drifting, payload)
 
 
 def _driven(

@@ -6,18 +6,20 @@ import copy
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models import differences
 from softbot_models.actuators import Actuator
-from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns
+from softbot_models.backbone.identification.calibration.hardware import without_idle_elements
+from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns, whole_drive
 from softbot_models.backbone.identification.learnt_force import LearntForce
 from softbot_models.backbone.identification.stretches import Stretch, sensor_errors
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
-from softbot_models.rod import Arm, Rod
+from softbot_models.rod import Arm, Rod, arm_actuator, plain_arm
 from softbot_models.rod.integrator import Integrator, Recording
 
 _TIME_STEPS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002)
@@ -28,6 +30,7 @@ _STARTS = 6  # values for a stretch: two modes' deflections and the first's rate
 _STAGES = 2
 _SWING = 0.2  # rad, the spread of a start in the first mode
 _SCALE = 10.0  # standard deviations, of which a finite difference takes its share
+_MEMORY = 1500  # steps before a stretch, which give the state of creep and hysteresis at its start
 _THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -73,6 +76,7 @@ class Shooting:
         stretches: What to simulate.
         resolution: Of the rod.
         settled: Whether the stretches are poses at rest.
+        drawing: The arm as it was described, before ``with_room_for_faults``.
     """
 
     def __init__(
@@ -82,10 +86,12 @@ class Shooting:
         stretches: Sequence[Stretch],
         resolution: Resolution,
         settled: bool,
+        drawing: Arm | None = None,
     ) -> None:
+        self._drawing = drawing or unknowns.drawing
         self._unknowns, self._force, self._stretches = unknowns, force, stretches
         self._step, self._substeps = None if settled else resolution.step, resolution.substeps
-        self._rod = rod = Rod(unknowns.drawing, shapes=resolution.shapes)
+        self._rod = rod = Rod(plain_arm(self._drawing), shapes=resolution.shapes)
         self._readout = StrainReadout(rod, rod.layout)
         swing = _SWING / np.sqrt(rod.length) * rod.modes()[1][:, :4].T * [[1], [1], [0.2], [0.2]]
         self._starts = np.zeros((0 if settled else _STARTS, 2 * rod.size))
@@ -94,13 +100,36 @@ class Shooting:
             self._starts[4:, rod.layout.rates] = rod.lowest_rate * swing[:2]
         #: The number of values.
         self.size = unknowns.size + len(self._starts) * len(stretches)
+        self._memories: list[Array] = []
         self._kept_tapes: tuple[bytes, list[tuple[Recording, Recording]]] = b"", []
         self._kept_jacobians: tuple[bytes, list[Array]] = b"", []
+
+    def remember(self, values: Array) -> None:
+        """Start each stretch's force elements as a run through the time before it leaves them.
+
+        Creep outlasts a stretch's lead by far. These states then stay, whatever the values.
+        """
+        setup = self._setup(values)
+        rods, driven = self._varied(setup), self._histories(setup)
+
+        def memory(stretch: Stretch, rod: Rod) -> Array:
+            first, kept = stretch.rows.start, np.zeros(rod.layout.size)
+            blocks = [rod.layout[name] for name in rod.elements]
+            if self._step and first and any(block.stop > block.start for block in blocks):
+                rows = driven[id(stretch.history)][max(first - _MEMORY, 0) : first]
+                integrator = self._integrator(rod)
+                state = integrator.run(integrator.rest(rows[0]), rows, self._step)[-1]
+                for block in blocks:
+                    kept[block] = state[block]
+            return kept
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            self._memories = list(pool.map(memory, self._stretches, rods))
 
     def errors(self, values: Array) -> list[Array]:
         """Return each sensor's errors, as ``sensor_errors`` does."""
         setup, runs = self._setup(values), [run.states for _, run in self._recorded(values)]
-        return self._errors(setup, self._varied(setup), runs)
+        return self._errors(setup, self._varied(setup)[0], runs)
 
     def jacobians(self, values: Array, free: Array) -> list[Array]:
         """Return each sensor's d(errors)/d(values[free]). The starts are always free.
@@ -114,8 +143,8 @@ class Shooting:
     def _differenced(self, values: Array, free: Array) -> list[Array]:
         own, count, tapes = self._unknowns.size, len(self._stretches), self._recorded(values)
         setup = self._setup(values)
-        rod, inputs = self._varied(setup), self._inputs(setup.actuator)
-        runs = self._replayed(rod, inputs, values, tapes)
+        rods, inputs, motors = self._varied(setup), self._inputs(setup), arm_actuator(setup.arm)
+        rod, runs = rods[0], self._replayed(rods, inputs, values, tapes)
         shapes = [errors.shape for errors in self._errors(setup, rod, runs)]
         # A start moves only its own stretch, so one replay serves the same start of them all.
         starts = np.tile(np.eye(len(self._starts)), count)
@@ -123,14 +152,13 @@ class Shooting:
 
         def errors(move: Array) -> Array:
             other, parts = self._setup(values + move), self._unknowns.parts[move[:own] != 0]
-            if other.arm == setup.arm and not (
-                move[own:].any() or {"actuator", "learnt"} & {*parts}
-            ):
+            redriven = {"actuator", "drift"} & {*parts} or arm_actuator(other.arm) != motors
+            if other.arm == setup.arm and not (move[own:].any() or redriven or "learnt" in parts):
                 return np.concatenate(self._errors(other, rod, runs), axis=None)
             varied = self._varied(other)
-            driven = self._inputs(other.actuator) if "actuator" in parts else inputs
+            driven = self._inputs(other) if redriven else inputs
             replayed = self._replayed(varied, driven, values + move, tapes)
-            return np.concatenate(self._errors(other, varied, replayed), axis=None)
+            return np.concatenate(self._errors(other, varied[0], replayed), axis=None)
 
         with ThreadPoolExecutor(_THREADS) as pool:
             flat = differences.jacobian(
@@ -151,13 +179,29 @@ class Shooting:
     def _setup(self, values: Array) -> Setup:
         return self._unknowns.setup(values[: self._unknowns.size])
 
-    def _varied(self, setup: Setup) -> Rod:
-        return self._rod.varied(setup.arm, self._force.matrix(setup.learnt))
+    def _varied(self, setup: Setup) -> list[Rod]:
+        """Return each stretch's rod, which carries that stretch's payload."""
+        arm = plain_arm(without_idle_elements(setup.arm, self._drawing))
+        learnt = self._force.matrix(setup.learnt)
+        rods = {
+            mass: self._rod.varied(
+                replace(arm, payload=arm.payload + mass) if mass else arm, learnt
+            )
+            for mass in {stretch.payload for stretch in self._stretches}
+        }
+        return [rods[stretch.payload] for stretch in self._stretches]
 
-    def _inputs(self, actuator: Actuator | None) -> list[Array]:
-        """Return the tendons' inputs in each stretch. The actuator runs once for each episode."""
-        histories = {id(stretch.history): stretch.history for stretch in self._stretches}
-        driven = {key: tendon_inputs(actuator, rows, self._step) for key, rows in histories.items()}
+    def _histories(self, setup: Setup) -> dict[int, Array]:
+        """Return the tendons' inputs throughout each episode, by the id of its history."""
+        drive, driven = whole_drive(setup.actuator, setup.arm), {}
+        for key, stretch in {id(each.history): each for each in self._stretches}.items():
+            ages = stretch.age - (self._step or 0.0) * np.arange(len(stretch.history))
+            driven[key] = tendon_inputs(drive, setup.drifted(stretch.history, ages), self._step)
+        return driven
+
+    def _inputs(self, setup: Setup) -> list[Array]:
+        """Return the tendons' inputs in each stretch."""
+        driven = self._histories(setup)
         return [driven[id(stretch.history)][stretch.rows] for stretch in self._stretches]
 
     def _integrator(self, rod: Rod) -> Integrator:
@@ -165,12 +209,13 @@ class Shooting:
 
     def _started(self, rest: Array, values: Array, index: int) -> Array:
         own = values[self._unknowns.size + index * len(self._starts) :][: len(self._starts)]
+        rest = rest + self._memories[index] if self._memories else rest
         return rest + np.pad(own @ self._starts, (0, len(rest) - self._starts.shape[1]))
 
     def _recorded(self, values: Array) -> list[tuple[Recording, Recording]]:
         """Return each stretch's rest and run. The last answer is kept."""
 
-        def record(index: int, inputs: Array) -> tuple[Recording, Recording]:
+        def record(index: int, rod: Rod, inputs: Array) -> tuple[Recording, Recording]:
             integrator = self._integrator(rod)
             rest = integrator.record_rest(inputs[0])
             start = self._started(rest.states[-1], values, index)
@@ -178,17 +223,22 @@ class Shooting:
 
         if self._kept_tapes[0] != values.tobytes():
             self._kept_tapes, setup = (b"", []), self._setup(values)
-            rod, inputs = self._varied(setup), self._inputs(setup.actuator)
+            rods, inputs = self._varied(setup), self._inputs(setup)
             with ThreadPoolExecutor(_THREADS) as pool:
-                tapes = list(pool.map(record, range(len(inputs)), inputs))
+                tapes = list(pool.map(record, range(len(inputs)), rods, inputs))
             self._kept_tapes = values.tobytes(), tapes
         return self._kept_tapes[1]
 
     def _replayed(
-        self, rod: Rod, inputs: list[Array], values: Array, tapes: list[tuple[Recording, Recording]]
+        self,
+        rods: list[Rod],
+        inputs: list[Array],
+        values: Array,
+        tapes: list[tuple[Recording, Recording]],
     ) -> list[Array]:
-        integrator, runs = self._integrator(rod), []
+        integrators, runs = {id(rod): self._integrator(rod) for rod in {*rods}}, []
         for index, (rows, (rest, run)) in enumerate(zip(inputs, tapes, strict=True)):
+            integrator = integrators[id(rods[index])]
             still = integrator.replay(rest, rest.states[0], rows[:1])[-1]
             runs.append(integrator.replay(run, self._started(still, values, index), rows))
         return runs
@@ -207,4 +257,6 @@ def tendon_inputs(actuator: Actuator | None, inputs: Array, step: float | None) 
     """Return what the tendons get for rows of inputs that each last a step (s); None for poses."""
     if actuator is None:
         return inputs
-    return actuator.response(inputs, step) if step else actuator.steady_outputs(inputs)
+    if step:
+        return actuator.response(inputs, step)
+    return actuator.settle(actuator.rest(inputs[0], 1.0)[0], inputs, 1.0)[1]

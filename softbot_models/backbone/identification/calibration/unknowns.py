@@ -11,21 +11,28 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from softbot_models import differences
-from softbot_models.actuators import Actuator
+from softbot_models.actuators import Actuator, Chain
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.calibration.arm_parameters import (
+    BARE,
+    MISALIGNMENT,
+    Scope,
     arm_parameters,
     attribute_path,
     changed_arm,
     starting_arm,
     stated,
 )
+from softbot_models.backbone.identification.calibration.hardware import EACH, motor_parameters
 from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.parameters import Parameter, components, declared, value_at, with_values
-from softbot_models.rod import Arm, Marker
+from softbot_models.rod import Arm, Marker, arm_actuator
 
 _FIXED = 0.5  # of the prior's standard deviation, below which the data has fixed a value
+_DRIFT = 0.005  # of an input's range in a minute
+_LINED_UP = 0.1  # rad. A capture frame that is turned by less was meant to be the base frame
+_UNLIMITED = 12.0  # standard deviations, which stand for a limit that the drawing does not have
 
 
 @dataclass(frozen=True)
@@ -50,12 +57,17 @@ class Setup:
     actuator: Actuator | None
     sensors: tuple[Sensor, ...]
     learnt: Array  # the weights of a learnt force
+    drift: Array  # per s, by which each input's zero wanders; empty if it is not fitted
 
     def value(self, path: str) -> Any:
         """Return what a path leads to."""
         if _part(path) == "arm":
             return value_at(self.arm, attribute_path(self.arm, path))
         return value_at(self, path)
+
+    def drifted(self, inputs: Array, ages: Array) -> Array:
+        """Return the inputs (rows, inputs) that would act alike so many seconds (rows,) later."""
+        return inputs - ages[:, None] * self.drift if self.drift.any() else inputs
 
     def parameters(self) -> Iterator[Parameter]:
         """Yield the parameters of all but the arm."""
@@ -64,12 +76,15 @@ class Setup:
         for index, sensor in enumerate(self.sensors):
             yield from declared(sensor, f"sensors[{index}]")
         length = self.arm.length
-        yield from components("capture.turn", 3, 0.3, "rad", "capture frame")
-        yield from components("capture.shift", 3, 0.2 * length, "m", "capture frame")
+        turn = 0.3 if any(self.capture.turn) else MISALIGNMENT
+        yield from components("capture.turn", 3, turn, "rad", "capture turn")
+        yield from components("capture.shift", 3, 0.2 * length, "m", "capture shift")
         yield Parameter("capture.lag", 0.05, optional="lag", unit="s")
         for index in range(len(self.markers)):
             yield from components(f"markers[{index}].offset", 3, 0.02 * length, "m", "offsets")
         yield from components("learnt", len(self.learnt), 1.0, "")
+        for index, span in enumerate(np.ptp(self.arm.input_range, axis=0)[: len(self.drift)]):
+            yield Parameter(f"drift[{index}]", _DRIFT * span / 60, optional="drift", unit="per s")
 
     def turned(self, angle: float) -> Setup:
         """Return a setup with the same markers, whose base frame is turned about z (rad)."""
@@ -86,6 +101,12 @@ class Setup:
         return with_values(self, {**values, "capture.turn": tuple(frame.as_rotvec())})
 
 
+def whole_drive(actuator: Actuator | None, arm: Arm) -> Actuator | None:
+    """Return a further actuator and then an arm's motors, as one; None if there are neither."""
+    motors = arm_actuator(arm)
+    return Chain((actuator, *motors.stages)) if actuator and motors else actuator or motors
+
+
 class Unknowns:
     """Each value is a parameter's change from the first guess, in standard deviations of its prior.
 
@@ -96,6 +117,8 @@ class Unknowns:
         actuator: As it was described.
         sensors: Those beside the markers, as they were described.
         weights: The number of a learnt force's weights.
+        scope: With its ``faults``, the drawing is from ``with_room_for_faults``, and the guess from
+            ``with_usual_faults``.
     """
 
     def __init__(
@@ -106,17 +129,23 @@ class Unknowns:
         actuator: Actuator | None = None,
         sensors: Sequence[Sensor] = (),
         weights: int = 0,
+        scope: Scope = BARE,
     ) -> None:
         self.drawing, self._markers, capture = drawing, markers, markers.capture
         rotation, shift = capture.capture_from_base[:3, :3], capture.capture_from_base[:3, 3]
-        frame = CaptureFrame(
-            tuple(Rotation.from_matrix(rotation).as_rotvec()), tuple(shift), capture.lag
-        )
+        turn = Rotation.from_matrix(rotation).as_rotvec()
+        lined_up = np.linalg.norm(turn) < _LINED_UP
+        frame = CaptureFrame(tuple(0 * turn if lined_up else turn), tuple(shift), capture.lag)
         places = tuple(map(Marker, capture.arc_lengths, capture.offsets))
+        drift = np.zeros(drawing.input_count * (scope.faults and actuator is None))
         self._start = start = Setup(
-            starting_arm(guess), places, frame, actuator, tuple(sensors), np.zeros(weights)
+            starting_arm(guess), places, frame, actuator, tuple(sensors), np.zeros(weights), drift
         )
-        self.parameters = [*arm_parameters(start.arm, drawing), *start.parameters()]
+        self.parameters = [
+            *arm_parameters(start.arm, drawing, scope),
+            *(motor_parameters(start.arm.motors, scope.servo) if scope.faults else ()),
+            *start.parameters(),
+        ]
         self.size = len(self.parameters)
         #: The part of the setup that each value (size,) belongs to.
         self.parts = np.array([_part(parameter.path) for parameter in self.parameters])
@@ -129,9 +158,18 @@ class Unknowns:
                     f"cannot fit {parameter.path}: its spread must be above 0, and a logarithmic"
                     " parameter's value must not be negative"
                 )
-        plain = replace(start.arm, friction=drawing.friction, compression=drawing.compression)
+        #: Which values (size,) are one motor's departure from a value that all motors share.
+        self.departures = np.array([p.optional.startswith(EACH) for p in self.parameters])
+        paths = [(parameter.path, *parameter.along) for parameter in self.parameters]
+        fixed = {p for own in paths for p in own if drawing.is_fixed(attribute_path(drawing, p))}
+        #: Which values (size,) the description's ``fixed`` leaves nothing to change.
+        self.pinned = np.array([fixed.issuperset(own) for own in paths])
+        self._described = replace(start, arm=stated(drawing), capture=CaptureFrame())
+        self._pins = {path: self._described.value(path) for path in fixed if _part(path) == "arm"}
+        optional = ("friction", "compression", "motors", "elements")
+        plain = replace(start.arm, **{name: getattr(drawing, name) for name in optional})
         self._nominal = replace(start, arm=plain, capture=CaptureFrame())
-        #: The values (size,) of the first guess with the drawing's friction, and no frame or lag.
+        #: The values (size,) of the first guess with the drawing's losses, and no frame or lag.
         self.nominal = self.moved(np.zeros(self.size), start, self._nominal)
         #: The least values (size,).
         self.lower_bounds = np.array(
@@ -157,12 +195,15 @@ class Unknowns:
         start, changes = self._start, dict[str, float]()
         for index in np.flatnonzero(values):
             parameter, value = self.parameters[index], float(values[index])
-            for path in (parameter.path, *parameter.along):
-                changes[path] = parameter.moved(changes.get(path, start.value(path)), value)
+            paths = (parameter.path, *parameter.along)
+            for path in paths:
+                if (before := changes.get(path, start.value(path))) is not None:
+                    changes[path] = parameter.moved(before, value)
             if value == self.nominal[index]:  # exactly, so that no friction or frame is left
-                changes[parameter.path] = self._nominal.value(parameter.path)
+                changes.update({path: self._nominal.value(path) for path in paths})
         of_arm = {path: changes.pop(path) for path in list(changes) if _part(path) == "arm"}
-        return with_values(start, {**changes, "arm": changed_arm(start.arm, self.drawing, of_arm)})
+        arm = changed_arm(start.arm, self.drawing, of_arm, self._pins)
+        return with_values(start, {**changes, "arm": arm})
 
     def capture(self, setup: Setup) -> Capture:
         """Return a setup's capture system."""
@@ -182,9 +223,11 @@ class Unknowns:
         result = values.copy()
         for index, parameter in enumerate(self.parameters):
             whole = re.sub(r"\[\d+\]$", "", parameter.path)  # gravity is scaled as one vector
-            if not np.array_equal(other.value(whole), setup.value(whole)):
-                value = other.value(parameter.path)
-                result[index] = parameter.deviations(self._first[index], value)
+            if not (
+                self.departures[index] or np.array_equal(other.value(whole), setup.value(whole))
+            ):
+                value, first = other.value(parameter.path), self._first[index]
+                result[index] = _UNLIMITED if value is None else parameter.deviations(first, value)
         return result
 
     def summary(self, values: Array, covariance: Array) -> list[dict[str, Any]]:
@@ -195,7 +238,9 @@ class Unknowns:
             covariance: (size, size), of the result.
         """
         shown = self.parts != "learnt"
-        parameters = [self.parameters[index] for index in np.flatnonzero(shown)]
+        by_path = {self.parameters[i].path: self.parameters[i] for i in np.flatnonzero(shown)}
+        parameters = list(by_path.values())
+        own = [np.flatnonzero(self.among(path)[shown])[0] for path in by_path]
 
         def numbers(setup: Setup) -> list[float]:
             return [float(setup.value(parameter.path) or 0) for parameter in parameters]
@@ -207,10 +252,10 @@ class Unknowns:
         jacobian = differences.jacobian(at, np.zeros(len(moves)))
         variances = (jacobian @ covariance[np.ix_(shown, shown)] * jacobian).sum(axis=1)
         columns = (
-            numbers(replace(self._nominal, arm=stated(self.drawing))),
+            numbers(self._described),
             numbers(self.setup(values)),
             np.sqrt(np.abs(variances)).tolist(),
-            (np.linalg.norm(jacobian, axis=1) * (jacobian.diagonal() != 0)).tolist(),
+            (np.linalg.norm(jacobian, axis=1) * (jacobian[range(len(own)), own] != 0)).tolist(),
         )
         return [
             {

@@ -25,6 +25,9 @@ from softbot_models.rod import Arm
 _OTHER_FRAME = 20.0
 _USUAL_MOUNTING = 12.0  # hanging, upright or level
 _ANY_MOUNTING = 20.0
+# And by which factor, for another gravity. What the static model lacks, such as friction, can look
+# like gravity turned over, and whoever wrote the arm file has seen how the arm is mounted.
+_OVERWHELMING = 2.0
 _CLOSE = 10.0  # a rival within this is reported
 _OTHER_DIRECTION = 30.0  # degrees between the gravities of rivals
 
@@ -60,16 +63,24 @@ def first_guess(
         notes += (f"the inputs reach a size of {greatest:.3g}, far beyond the arm file's {limit}",)
     return Guess(
         adjusted(drawing, best.stiffness, best.gravity),
-        replace(capture, capture_from_base=best.frame, lag=lag),
+        replace(
+            capture, capture_from_base=best.frame, lag=lag - stated_lag(drawing) * (not settled)
+        ),
         best.error,
         notes,
     )
 
 
+def stated_lag(arm: Arm) -> float:
+    """Return the time (s) by which an arm's motors trail slow inputs, on average."""
+    return sum(motor.delay + motor.lag for motor in arm.motors) / arm.input_count
+
+
 def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
     """Return the trial that explains the poses most simply, then any that do nearly as well."""
     drawn = scan_stiffness(arm, poses, arm.gravity)
-    scanned = scan_gravity(arm, poses, drawn)
+    turns = arm.gravity.any() and not any(arm.drawing.is_fixed(f"gravity[{i}]") for i in range(3))
+    scanned = scan_gravity(arm, poses, drawn) if turns else drawn
     if not scanned.error < arm.drawing.length:
         return [scanned]
     fit = StaticFit(arm, poses, scanned)
@@ -77,11 +88,12 @@ def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
     for free_frame in (False, True):
         starts = [t if free_frame else t._replace(frame=np.eye(4)) for t in (drawn, fit.freest)]
         fits = [(*fit.refine(starts[0], free_frame), 0.0)]
-        if arm.gravity.any():
+        if turns:
             turned, cost = fit.refine_gravity(starts[1], free_frame)
             usual = turned._replace(gravity=_usual_mounting(turned.gravity))
-            fits.append((turned, cost, _ANY_MOUNTING))
-            fits.append((*fit.refine(usual, free_frame), _USUAL_MOUNTING))
+            fits.append((turned, _OVERWHELMING * cost, _ANY_MOUNTING))
+            usual, cost = fit.refine(usual, free_frame)
+            fits.append((usual, _OVERWHELMING * cost, _USUAL_MOUNTING))
         ranked += [(cost + price + _OTHER_FRAME * free_frame, t) for t, cost, price in fits]
     ranked.sort(key=lambda pair: pair[0])
     close = [trial for cost, trial in ranked if cost < ranked[0][0] + _CLOSE]

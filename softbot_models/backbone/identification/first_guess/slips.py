@@ -25,6 +25,7 @@ from softbot_models.rod import Arm
 
 _LENGTH_UNITS = {"mm": 1e-3, "cm": 1e-2, "inches": 0.0254}
 _FORCE_UNITS = {"mN": 1e-3, "gf": 9.80665e-3, "lbf": 4.44822, "kgf": 9.80665, "kN": 1e3}
+_ANGLE_UNITS = {"degrees": np.pi / 180, "radians": 180 / np.pi}  # each in the other
 _PLAUSIBLE = (0.03, 3.0)  # the greatest input, as a share of the drive's range
 _SCREENED = 40  # poses, on which every correction is tried
 _FINALISTS = 3  # which get a full fit
@@ -117,6 +118,8 @@ def _fewer(poses: Poses) -> Poses:
 def _of_inputs(arm: StaticArm, poses: Poses) -> Iterator[Correction]:
     motors = arm.drawing.motor_driven
     unit, units = ("m", _LENGTH_UNITS) if motors else ("N", _FORCE_UNITS)
+    if arm.drawing.input_unit != unit:
+        unit, units = "the arm file's unit", _ANGLE_UNITS
     positive = f"{'pulling a tendon in' if motors else 'a tension'} must be positive"
     share = np.abs(poses.inputs).max() / np.abs(arm.drawing.input_range).max(initial=1e-12)
     for (name, factor), sign in product({unit: 1.0, **units}.items(), (1, -1)):
@@ -223,7 +226,9 @@ def _descend(misfit: Callable[[Order], float], order: Order, budget: int) -> Ord
 def _turned(arm: StaticArm, order: Order) -> list[Order]:
     """Return the orders that differ from one by a turn about z which maps tendons onto tendons."""
     holes, ends = arm.drawing.holes @ [1, 1j], arm.drawing.tendon_ends
-    orders = []
+    orders: list[Order] = []
+    if not np.array_equal(arm.drawing.tendon_motors, range(len(order))):
+        return orders
     for angle in np.angle(holes) - np.angle(holes[0]):
         gaps = abs(holes[:, None] * np.exp(1j * angle) - holes) + abs(ends[:, None] - ends)
         if len(set(nearest := gaps.argmin(axis=1))) == len(order):

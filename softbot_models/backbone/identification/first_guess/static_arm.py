@@ -13,7 +13,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.first_guess.poses import Poses
 from softbot_models.backbone.identification.registration import best_frame, moved, typical_distance
 from softbot_models.common import Array, InputError
-from softbot_models.rod import Arm, Rod
+from softbot_models.rod import Arm, Rod, plain_arm
 from softbot_models.rod.integrator import Integrator
 
 _MAX_FAILED = 0.15  # of the poses without a rest, at which a trial is given up
@@ -47,14 +47,14 @@ class StaticArm:
         self.gravity = np.array(drawing.gravity)
         #: In the drive's unit: no rest is sought under an input of a greater size.
         self.max_input = _MAX_INPUT * np.abs(drawing.input_range).max(initial=0.0)
-        self._rod = Rod(self.drawing, shapes=3)
+        self._rod = Rod(plain_arm(self.drawing), shapes=3)
         self._stations, self._offsets = self._rod.stations(capture.arc_lengths), capture.offsets
 
     def markers(self, inputs: Array, stiffness: float, gravity: Array) -> Array:
         """Return (poses, markers, 3) in m in the base frame, NaN where the rod finds no rest.
 
         Args:
-            inputs: (poses, tendons), in the drive's unit.
+            inputs: (poses, inputs), in the drive's unit.
             stiffness: A factor on the drawing's moduli.
             gravity: (3,) in m/s^2 in the base frame.
         """
@@ -78,13 +78,14 @@ class StaticArm:
         return np.nan_to_num(np.stack(moves, axis=-1))
 
     def _markers(self, arm: Arm, inputs: Array) -> Array:
-        rod = self._rod.varied(arm)
+        rod = self._rod.varied(plain_arm(arm))
         integrator = Integrator(rod, max_step=1.0, stages=1)
         shapes, failed = np.full((len(inputs), rod.size), np.nan), 0
         for index, row in enumerate(inputs):
             if np.abs(row).max(initial=0.0) <= self.max_input:
                 with suppress(InputError):
-                    shapes[index] = integrator.rest(row)[rod.layout.coordinates]
+                    pulls = row if arm.plain else arm.pulled(row)
+                    shapes[index] = integrator.rest(pulls)[rod.layout.coordinates]
                     continue
             if (failed := failed + 1) > _MAX_FAILED * len(inputs):
                 break
