@@ -20,7 +20,7 @@ def test_an_arm_file_comes_back_as_it_was_saved(arm, tmp_path):
         (("length:", "lenght:"), "Did you mean 'length'"),
         (("length: 0.5", "length: 500"), "length must be at most"),
         (("mass: 0.034", "mass: .nan"), "mass must be finite"),
-        (("format_version: 2", "format_version: 4"), "newer"),
+        (("format_version: 3", "format_version: 4"), "newer"),
         (("drag: 0.01", "drag: 0.01\ndrag: 1"), "given again"),
     ],
 )
