@@ -84,8 +84,11 @@ class LearntTerm:
 
     @property
     def state_size(self) -> int:
-        """Of [the correction; its rate; the kept values; their rates; the observables]."""
-        return 2 * (len(self.basis) + len(self.kept)) + self.memory_size
+        """Of [the kept values; their rates; the correction; its rate; its mean; a timer; f].
+
+        The timer counts down in s. From 1 up, the correction is only its running mean.
+        """
+        return 3 * len(self.basis) + 2 * len(self.kept) + 1 + self.memory_size
 
     @cached_property
     def spectral_radius(self) -> float:
@@ -114,15 +117,16 @@ class LearntTerm:
             lifted = np.hstack([lifted, np.tanh(lifted @ layer.T)])
         return lifted @ self.outer.T / (1 + excess**2)
 
-    def runner(self, step: float) -> Callable[[Array], None]:
+    def runner(self, step: float, window: float) -> Callable[[Array], None]:
         """Return what completes runs in place. One thread at a time may call it.
 
-        It takes floats (runs, steps + 1, x + ``state_size``) in C order. Each run's first row is a
-        whole state, and the others hold the known model's x. Those get their correction added, and
-        the term's own state at their end.
+        It takes floats (runs, steps + 1, state) in C order. A state starts with the values that are
+        corrected, as many as P reads; then come the term's own state, and the x that P reads. Each
+        run's first row is whole. The others get the term's own state, and their correction added.
 
         Args:
             step: In s, from which the rates follow; infinite for steps from rest to rest.
+            window: In s, the time constant of the correction's running mean.
         """
         # One array holds all the matrices, since passing an array costs as much as using it.
         parts = [getattr(self, entry.name) for entry in fields(self)]
@@ -130,7 +134,8 @@ class LearntTerm:
         shapes = np.column_stack([starts[:-1], [part.shape for part in parts]]).astype(np.int64)
         values = np.concatenate([part.ravel() for part in parts]).astype(float)
         scratch = np.zeros(self.outer.shape[1] + len(self.outer))
-        return bound(_run, (values, shapes, scratch, 1 / step), (np.empty((0, 0, 0)),))
+        fixed = values, shapes, scratch, 1 / step, -math.expm1(-step / window)
+        return bound(_run, fixed, (np.empty((0, 0, 0)),))
 
 
 @inner
@@ -193,19 +198,28 @@ def _read_out(values: Array, shapes: Array, memory: Array, lifted: Array, output
 
 
 @compiled
-def _run(values: Array, shapes: Array, scratch: Array, rate: float, states: Array) -> None:
+def _run(
+    values: Array, shapes: Array, scratch: Array, rate: float, follow: float, states: Array
+) -> None:
     size, width = shapes[_BASIS, 1], shapes[_OUTER, 2]
-    memory = states.shape[2] - shapes[_RANGE, 2]
-    own, outputs = memory - 2 * (size + shapes[_KEPT, 1]), scratch[width:]
+    own, outputs, kept = shapes[_SIGNALS, 2] - 1, scratch[width:], shapes[_KEPT, 1]
+    correction = own + 2 * kept
+    timer = correction + 3 * size
+    memory, source = timer + 1, timer + 1 + shapes[_RANGE, 2]
     for run in range(len(states)):
         for row in range(1, states.shape[1]):
             before, after = states[run, row - 1], states[run, row]
-            _remember(values, shapes, after, before[memory:], after[memory:])
-            _read_out(values, shapes, after[memory:], scratch[:width], outputs)
-            for matrix, first in ((_BASIS, own), (_KEPT, own + 2 * size)):
-                count = shapes[matrix, 1]
-                for i in range(first, first + count):
-                    after[i] = _dot(values, shapes, matrix, i - first, outputs, len(outputs))
-                    after[i + count] = rate * (after[i] - before[i])
-            for i in range(2 * size):
-                after[i] += after[own + i]
+            _remember(values, shapes, after[source:], before[memory:], after[memory:])
+            _read_out(values, shapes, after[memory:source], scratch[:width], outputs)
+            for i in range(own, own + kept):
+                after[i] = _dot(values, shapes, _KEPT, i - own, outputs, len(outputs))
+                after[i + kept] = rate * (after[i] - before[i])
+            after[timer] = max(before[timer] - 1 / rate, 0.0) if rate > 0 else 0.0
+            for i in range(size):
+                whole = _dot(values, shapes, _BASIS, i, outputs, len(outputs))
+                value, mean = correction + i, correction + 2 * size + i
+                after[mean] = before[mean] + follow * (whole - before[mean])
+                after[value] = whole + min(after[timer], 1.0) * (after[mean] - whole)
+                after[value + size] = rate * (after[value] - before[value])
+                after[i] += after[value]
+                after[size + i] += after[value + size]

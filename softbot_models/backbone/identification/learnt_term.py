@@ -321,7 +321,7 @@ def _blank_term(signals: Array, basis: Array, step: float, rod: Rod) -> LearntTe
     bands[0, 0] = 1.0
     filters = bands @ lags @ scipy.linalg.block_diag(np.linalg.inv(bands), 1.0)
     pole = np.exp(min(rod.lowest_rate * step, 1.0) * (1j - _DAMPING))
-    drive = filters[0] - np.eye(count + 1)[0]  # the change of the first lag, so zero at rest
+    drive = filters[0] - np.eye(count + 1)[0]  # the change of the first filter, so zero at rest
     filters = np.insert(np.vstack([filters, drive, 0 * drive]), [count, count], 0.0, axis=1)
     filters[-2:, -3:-1] = [[pole.real, -pole.imag], [pole.imag, pole.real]]
     size = (len(filters) + len(_PLAYS)) * len(signals)

@@ -59,17 +59,9 @@ class StretchedReadout(StrainReadout):
 
     def _carried(self, stations: Stations, states: Array, offsets: Array) -> Array:
         weights = states[..., self._weights]
-        if not weights.shape[-1]:
-            return super()._carried(stations, states, offsets)
-        # A Jacobian varies many values that give no shape. Rows like the last are not done again.
-        rows = states.reshape(-1, states.shape[-1])
-        used = rows[:, np.r_[: super().size, self._weights]]
-        own = (used != used[-1:]).any(axis=1)
-        own[-1:] = True
-        q, weights = rows[own, self.layout.coordinates], rows[own, self._weights]
-        found = super()._carried(stations, rows[own], offsets) + self._shift(stations, q, weights)
-        points = found[np.where(own, np.cumsum(own), 0) - 1]
-        return points.reshape(*states.shape[:-1], *found.shape[1:])
+        points = super()._carried(stations, states, offsets)
+        q = states[..., self.layout.coordinates]
+        return points + self._shift(stations, q, weights) if weights.shape[-1] else points
 
     def _shift(self, stations: Stations, q: Array, weights: Array) -> Array:
         tangents = self._points.tangents_at_nodes(q)

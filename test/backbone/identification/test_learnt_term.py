@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from control_support import ClosedLoop, rms
 from rod_support import plain_model
 from support import tip_rms
 
@@ -177,3 +178,22 @@ def test_it_learns_that_the_backbone_shrinks():
     change = 1e-3 * (states[-1] - states[-2])
     moved = model.readout.tip(states[-1] + change) - model.readout.tip(states[-1])
     assert linear[2] @ change == pytest.approx(moved, abs=1e-9)
+
+
+@pytest.mark.parametrize(("noise", "most"), [(2e-4, 1.0), (None, 10.0)])
+def test_the_controller_stays_calm_with_a_term_that_shifts_the_resonance(noise, most):
+    model, true = learnt(), recorded(wandering(1))
+    short = Episode.from_rows(TIMES[:150], true.inputs[:150], true.markers[:150])
+    arm = replace(model.arm, elements=MATERIAL)
+    loop = ClosedLoop(arm, with_disturbances(model, [short]), 6.0, noise=noise)
+    loop.controller.go_to(loop.rest_tip(np.array([9.0, 5, 5]))[0])
+    record = loop.run(2.5)
+    assert rms(record, -30) < most and np.ptp(record.tips[-30:], axis=0).max() < 2e-3
+
+
+def test_states_without_friction_are_read_alike():
+    model, inputs = learnt("motor with friction"), wandering(1, "motor")[:1]
+    rests = [each.rest(inputs) for each in (model.system, model.mechanics.frictionless)]
+    assert rests[0].shape != rests[1].shape
+    for read in (model.readout.tip, model.readout.tensions, model.mechanics.strains):
+        assert read(rests[0]) == pytest.approx(read(rests[1]), abs=1e-6)
