@@ -98,6 +98,9 @@ def test_a_servo_backlash_and_hysteresis_that_the_drawing_lacks_are_found():
         assert (motor.lag, motor.backlash) == pytest.approx((0.12, 0.15), rel=0.15)
         assert motor.max_rate is None and motor.delay < 0.005
     assert [element.share for element in model.arm.elements] == [pytest.approx(0.2, rel=0.2)]
+    names = {row["name"] for row in model.report["calibration"]}
+    assert names >= {"motors[2].lag", "hysteresis[0].reach"}
+    assert not names & {"creep[0].time", "motors[0].max_rate"}
     assert model.servo is None and free_run_error(model, motion(true, 4, 2)) < 0.5
     assert model.with_payload(0.01).arm.motors == model.arm.motors
 

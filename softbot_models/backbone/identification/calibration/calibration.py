@@ -22,6 +22,7 @@ from softbot_models.backbone.identification.calibration.hardware import (
     simplest,
     with_room_for_faults,
     with_usual_faults,
+    without_absent_faults,
 )
 from softbot_models.backbone.identification.calibration.shooting import (
     Resolution,
@@ -244,7 +245,8 @@ class Calibration:
         fit, own = self._fit, slice(self._unknowns.size)
         covariance = np.eye(len(fit.values))
         covariance[np.ix_(fit.free, fit.free)] = fit.covariance()
-        return self._unknowns.summary(self._values, covariance[own, own])
+        rows = self._unknowns.summary(self._values, covariance[own, own])
+        return without_absent_faults(rows, self._drawing)
 
     def _share_delay(self) -> None:
         """Take half of the markers' lag for the dead time of servos that state none.

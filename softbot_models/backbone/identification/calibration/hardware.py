@@ -53,6 +53,25 @@ def simplest(arm: Arm, drawing: Arm) -> Arm:
     return replace(arm, motors=(), tendons=tendons)
 
 
+def without_absent_faults(rows: Sequence[dict[str, Any]], drawing: Arm) -> list[dict[str, Any]]:
+    """Return the rows of a summary that ``simplest`` leaves, under the paths that it gives them."""
+    stated = {element.key for element in drawing.elements}
+    added = {element.key for element in starting_elements(drawing.length)} - stated
+    sized = [
+        row["name"].partition(".")[0] for row in rows if "].share" in row["name"] and row["value"]
+    ]
+    kept = []
+    for row in rows:
+        key, (part, _, field) = row["name"].partition("[")[0], row["name"].partition(".")
+        if key in added:
+            if part in sized:
+                index = [each for each in sized if each.startswith(key)].index(part)
+                kept.append({**row, "name": f"{key}[{index}].{field}", "drawing": None})
+        elif row["value"] or row["drawing"] or key not in ("motors", "drift"):
+            kept.append(row)
+    return kept
+
+
 def with_usual_faults(guess: Guess, episodes: Sequence[Episode], servo: bool) -> Guess:
     """Return the guess with a first value of each fault that the description does not state.
 
