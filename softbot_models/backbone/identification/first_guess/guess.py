@@ -25,9 +25,9 @@ from softbot_models.rod import Arm
 _OTHER_FRAME = 20.0
 _USUAL_MOUNTING = 12.0  # hanging, upright or level
 _ANY_MOUNTING = 20.0
-# And by which factor, for another gravity. What the static model lacks, such as friction, can look
-# like gravity turned over, and whoever wrote the arm file has seen how the arm is mounted.
-_OVERWHELMING = 2.0
+# Of the length. What the static model lacks, such as friction, can look like gravity turned over.
+# So where its best fit is this far off, another gravity than the arm file's must also halve chi^2.
+_CRUDE = 0.02
 _CLOSE = 10.0  # a rival within this is reported
 _OTHER_DIRECTION = 30.0  # degrees between the gravities of rivals
 
@@ -84,6 +84,7 @@ def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
     if not scanned.error < arm.drawing.length:
         return [scanned]
     fit = StaticFit(arm, poses, scanned)
+    distrust = 1 + min(fit.noise / (_CRUDE * arm.drawing.length), 1.0)
     ranked: list[tuple[float, Trial]] = []
     for free_frame in (False, True):
         starts = [t if free_frame else t._replace(frame=np.eye(4)) for t in (drawn, fit.freest)]
@@ -91,9 +92,9 @@ def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
         if turns:
             turned, cost = fit.refine_gravity(starts[1], free_frame)
             usual = turned._replace(gravity=_usual_mounting(turned.gravity))
-            fits.append((turned, _OVERWHELMING * cost, _ANY_MOUNTING))
+            fits.append((turned, distrust * cost, _ANY_MOUNTING))
             usual, cost = fit.refine(usual, free_frame)
-            fits.append((usual, _OVERWHELMING * cost, _USUAL_MOUNTING))
+            fits.append((usual, distrust * cost, _USUAL_MOUNTING))
         ranked += [(cost + price + _OTHER_FRAME * free_frame, t) for t, cost, price in fits]
     ranked.sort(key=lambda pair: pair[0])
     close = [trial for cost, trial in ranked if cost < ranked[0][0] + _CLOSE]
