@@ -37,7 +37,7 @@ _LAGS = (0.02, 0.04, 0.08, 0.3, 2.0)  # s, in a chain
 _PLAYS = (0.06, 0.2, 0.6)  # standard deviations of the signal
 _WATCHED = 4  # of them tell novel motion. The last depends on what a recording did long before
 _DAMPING = 0.1  # of the resonator, whose rate is the arm's first
-_SHAPES = 4  # main axes of the rod's coordinates that are signals
+_SHAPES = 6  # main axes of the rod's coordinates that are signals
 _MAX_STEPS = 30_000
 _MAX_ROWS = 6000  # neighbouring samples say much the same
 _LEAST_ROWS = 200
@@ -46,15 +46,14 @@ _GAIN = 0.93  # of the validated error, below which a term, or a net in it, is w
 _FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(0.0, -5.1, -0.5)
 _AS_GOOD = 1.02  # a stronger penalty within this factor of the least error is taken
-_TIP_WEIGHT = 2.0
 _SMOOTHING = 0.01  # of the greatest gain: a bend that moves the markers less is hardly used
 _STRETCHES = 2  # terms of the series by which the backbone may stretch
-_LEAST_STRETCH = 0.004  # of the length: the miss that bends must leave, for it to stretch
+_LEAST_STRETCH = 0.003  # of the length: the miss that bends must leave, for it to stretch
 _ROBUST = 3.0  # median errors at which a sample's weight is halved
 _LEAST_SPREAD = 0.03  # of a filter, in standard deviations of its signal
 _MARGIN = 1.3  # on the ellipsoid that the training fills
 _NET_ERROR = 0.005  # of the length: a smaller error is not worth the time of nets
-_DECAYS = (2e-3, 1e-3, 4e-4)
+_DECAYS = (1.5e-3, 8e-4, 4e-4)
 _TRIAL_ROWS, _MEMBER_ROWS = 2000, 3000
 _MEMBERS = 3  # nets that are averaged, for each of up to three sections: a step costs alike
 
@@ -277,7 +276,7 @@ def _bends(
 
     misses = markers - readout.markers(shapes, model.capture)
     jacobians = differences.jacobian(moved, np.zeros(len(bends)))
-    weights = np.isfinite(misses) * np.append(np.ones(count - 1), _TIP_WEIGHT)[:, None]
+    weights = np.isfinite(misses)
     weighted = (weights[..., None] * jacobians).reshape(len(shapes), 3 * count, -1)
     normal = weighted.swapaxes(1, 2) @ weighted
     gains, axes = np.linalg.eigh(normal.mean(axis=0))
