@@ -230,6 +230,18 @@ def _by_tensions(
     cost, best = min(found, key=lambda each: each[0])
     if not np.isfinite(cost):
         raise InputError("the model finds no rest within these limits")
+    for _ in range(_LEARNT_ROUNDS):
+        # The search knows only the rod, so it aims off by what a learnt term adds at its answer.
+        held = np.clip(problem.tendon_inputs(best), *ends)
+        rest = model.system.rest((near + np.linalg.solve(gain, held - tendon_inputs(near)))[None])[
+            0
+        ]
+        bare = mechanics.strains(rest)
+        aim = goal - model.readout.tip(rest) + model.readout.tip(bare)
+        if math.dist(aim, problem.goal) < _NEAR_ENOUGH:
+            break
+        problem.goal = aim
+        best = problem.search(best)[1]
     wanted = np.clip(problem.tendon_inputs(best), *ends)
     inputs = np.clip(near + np.linalg.solve(gain, wanted - tendon_inputs(near)), *limits)
     return inputs if np.allclose(tendon_inputs(inputs), wanted) else None  # or it is not linear
@@ -254,7 +266,7 @@ class _OverTensions:
         self, mechanics: Mechanics, readout: Readout, goal: Array, limits: Array, near: Array
     ) -> None:
         rod, arm, count = mechanics.rod, mechanics.arm, len(near)
-        self._readout, self._goal, self._stiffnesses = readout, goal, arm.tendon_stiffnesses
+        self._readout, self.goal, self._stiffnesses = readout, goal, arm.tendon_stiffnesses
         self._offsets, scales = np.array([(t.pull_offset, t.pull_scale) for t in arm.tendons]).T
         self._scales, self._near = scales, near * scales
         self._low, self._high = np.sort(limits * scales, axis=0)
@@ -286,7 +298,7 @@ class _OverTensions:
     def distance(self, x: Array) -> float:
         """Return the tip's distance (m) from the goal; infinite if there is no rest."""
         q = self._rest(x)[0]
-        return np.inf if np.isnan(q[0]) else math.dist(self._readout.tip(q), self._goal)
+        return np.inf if np.isnan(q[0]) else math.dist(self._readout.tip(q), self.goal)
 
     def search(self, x: Array) -> tuple[float, Array]:
         """Return the least cost near these tensions, and its tensions."""
@@ -322,7 +334,7 @@ class _OverTensions:
         over = np.minimum(np.maximum(pulls - self._high, 0), x / self._most * self._spans)
         beyond = weight * (over + np.maximum(self._low - pulls, 0))
         moved = effort * self._rod.length * (pulls - self._near) / self._spans
-        return np.concatenate([self._readout.tip(q) - self._goal, moved, beyond])
+        return np.concatenate([self._readout.tip(q) - self.goal, moved, beyond])
 
     def _jacobian(self, effort: float, weight: float, x: Array) -> Array:
         """(K + B E) dq = (B / k - E') dT, for E = d(extension)/dq and a pull's learnt force B."""

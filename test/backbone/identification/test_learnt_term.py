@@ -120,7 +120,7 @@ def test_its_linearisation_is_its_derivative():
     assert gain == pytest.approx(differences.jacobian(system.rest, inputs[0], 1e3), abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["tension"])
+@pytest.mark.parametrize("kind", ["tension", "motor"])
 def test_solved_inputs_reach_the_corrected_tip(kind):
     model, inputs = learnt(kind), wandering(1, kind)
     start, goal = model.system.rest(inputs[[0, 150]])
