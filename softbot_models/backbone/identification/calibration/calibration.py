@@ -159,8 +159,10 @@ class Calibration:
     def refine(self, episodes: Sequence[Episode], *evaluations: int, effort: float = 1.0) -> None:
         """Improve the values on long stretches, which show frequency, damping and friction."""
         values, sensors = int(self._free.sum()) + 6, self._unknowns.sensors(self.setup)
-        least = _FAULTS_STRETCHES * effort if self.scope.faults else 3
-        effort *= _FAULTS_EFFORT if self.scope.faults else 1.0
+        least = 3
+        if self.scope.faults:
+            effort /= 2 if self._free[self._weights].any() else 1  # they double a Jacobian's cost
+            least, effort = int(_FAULTS_STRETCHES * effort), _FAULTS_EFFORT * effort
         steps = int(effort * _EFFORT / values / self._rod.size / self.resolution.substeps)
         if self._settled:
             chosen = stretches.of_poses(episodes, sensors, 2 * steps, 50)
