@@ -101,6 +101,23 @@ def measured():
     show("Settled poses of measured robots: the tip's RMS error (mm)", rows)
 
 
+def hardware():
+    """The default fit of each arm with the faults of hardware, from readings and commands."""
+
+    def commanded(run):
+        times, commands = run.measurements["commands"]
+        return replace(run, times=times, inputs=commands, measurements={})
+
+    rows = [("", "inputs", "test", "time", "memory")]
+    for name in ("hardware_tension", "hardware_motors"):
+        for inputs, taken in (("readings", lambda run: run), ("commands", commanded)):
+            train, test = taken(read(f"{name}/train")), taken(read(f"{name}/test"))
+            model, seconds, megabytes = fit(train, VARIANTS["all"], DATA / name / "arm.yaml")
+            error = f"{free_run_error(model, test):.2f}"
+            rows.append((name, inputs, error, f"{seconds:.0f} s", f"{megabytes:.0f} MB"))
+    show("Arms with the faults of hardware: the tip's RMS error (mm)", rows)
+
+
 def targets():
     reference, test = read("reference_arm/run"), read("lab_arm/test")
     print(
@@ -210,6 +227,8 @@ def stability():
     show("An hour of rough handling", rows)
 
 
+PARTS = "measured", "hardware", "targets", "peer", "forces", "scaling", "stability"
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("measured", "targets", "peer", "forces", "scaling", "stability"):
+    for part in sys.argv[1:] or PARTS:
         globals()[part]()
