@@ -158,9 +158,14 @@ _Loader.add_constructor(
 )
 
 
+def yaml_text(path: PathLike) -> str:
+    """Return a YAML file's text. Text copied from a web page has no-break spaces for spaces."""
+    return read_text(path, MAX_YAML_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+
+
 def load_yaml(path: PathLike) -> object:
     """Read a YAML file of plain data."""
-    text = read_text(path, MAX_YAML_BYTES)
+    text = yaml_text(path)
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, KeyError, AttributeError, RecursionError) as error:

@@ -27,7 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     model = load_model(options.model)
     arguments.warn_if_not_settled(model.settled, options)
-    episodes = read_recording(options.recording, arguments.read_options(options))
+    reading = arguments.read_options(options, motor_driven=model.motor_driven)
+    episodes = read_recording(options.recording, reading)
     if not options.settled:
         warn_of_offsets(episodes)
     try:

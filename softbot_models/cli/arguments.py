@@ -74,8 +74,10 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     add("--receive-time", action="store_true", help="ignore a bag's header stamps")
 
 
-def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
-    """Return what the flags of ``add_recording`` say."""
+def read_options(
+    options: Namespace, markers: bool = True, motor_driven: bool = False
+) -> ReadOptions:
+    """Return what the flags of ``add_recording`` say, for an arm with or without a motor drive."""
     for pair in options.columns:
         if "=" not in pair:
             raise InputError(f"--columns takes pairs such as t=Time, got '{pair}'")
@@ -93,13 +95,14 @@ def read_options(options: Namespace, markers: bool = True) -> ReadOptions:
         columns,
         tensions=tensions,
         markers=markers,
+        motor_driven=motor_driven,
         **{name: getattr(options, name) for name in plain},
     )
 
 
-def read_all(options: Namespace) -> list[Episode]:
+def read_all(options: Namespace, motor_driven: bool = False) -> list[Episode]:
     """Return the episodes of several recordings."""
-    reading = read_options(options)
+    reading = read_options(options, motor_driven=motor_driven)
     if reading.marker_file and len(options.recording) > 1:
         raise InputError(
             "--marker-file belongs to one RECORDING; join each pair with `softbot convert` first"

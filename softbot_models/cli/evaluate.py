@@ -28,7 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    model, episodes = load_model(options.model), arguments.read_all(options)
+    model = load_model(options.model)
+    episodes = arguments.read_all(options, model.motor_driven)
     arguments.warn_if_not_settled(model.settled, options)
     if options.settled:
         episodes = [episode.as_poses() for episode in episodes]

@@ -59,7 +59,7 @@ def run(options: Namespace) -> None:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     drawing = load_arm(options.arm) if options.arm else None
-    episodes, payloads = _episodes(options)
+    episodes, payloads = _episodes(options, bool(drawing and drawing.motor_driven))
     with ProgressBar() as progress:
         model = fit_model(
             episodes,
@@ -81,10 +81,10 @@ def run(options: Namespace) -> None:
     print(f"\nwrote {options.output} (model id {model.id})")
 
 
-def _episodes(options: Namespace) -> tuple[list[Episode], list[float] | None]:
+def _episodes(options: Namespace, motor_driven: bool) -> tuple[list[Episode], list[float] | None]:
     """Return the recordings' episodes, and the payload of each if any is given."""
     if options.payload is None:
-        return arguments.read_all(options), None
+        return arguments.read_all(options, motor_driven), None
     if len(options.payload) != len(options.recording):
         raise InputError(
             f"--payload needs one mass for each of the {len(options.recording)} recordings, got"
@@ -93,7 +93,10 @@ def _episodes(options: Namespace) -> tuple[list[Episode], list[float] | None]:
     paths = options.recording
     if len(paths) > 1 and arguments.read_options(options).marker_file:
         return arguments.read_all(options), None  # which refuses it
-    read = [arguments.read_all(Namespace(**{**vars(options), "recording": [p]})) for p in paths]
+    read = [
+        arguments.read_all(Namespace(**{**vars(options), "recording": [p]}), motor_driven)
+        for p in paths
+    ]
     masses = [mass for mass, own in zip(options.payload, read, strict=True) for _ in own]
     return [episode for own in read for episode in own], masses
 

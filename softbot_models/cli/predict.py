@@ -37,9 +37,8 @@ def run(options: Namespace) -> None:
     arguments.warn_if_not_settled(model.settled, options)
     capture = model.capture
     results, outside = [], 0
-    for episode in read_recording(
-        options.recording, arguments.read_options(options, markers=False)
-    ):
+    reading = arguments.read_options(options, markers=False, motor_driven=model.motor_driven)
+    for episode in read_recording(options.recording, reading):
         try:
             states, in_range = (
                 model.settle(episode.inputs)

@@ -143,7 +143,8 @@ def _nodes(options: Namespace) -> Replay:
 
 def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     """Return how to read the recording: by the flags, or else as the node would."""
-    flags, bag = arguments.read_options(options), is_bag(Path(options.recording))
+    flags = arguments.read_options(options, motor_driven=replay.predictor.model.motor_driven)
+    bag = is_bag(Path(options.recording))
     flags = replay.predictor.settings.reading(flags, bag, options.namespace or "")
     markers, with_arm = flags.marker_topic != "none" or bag, replay.monitor.settings.include_arm
     return replace(flags, markers=markers, need_tensions=with_arm, transforms=True)

@@ -52,7 +52,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     arm = load_arm(options.arm)
     capture = _capture(arm, options)
-    episodes = read_recording(options.recording, arguments.read_options(options, markers=False))
+    reading = arguments.read_options(options, markers=False, motor_driven=arm.motor_driven)
+    episodes = read_recording(options.recording, reading)
     if (found := episodes[0].inputs.shape[1]) != arm.input_count:
         raise InputError(f"{options.recording} has {found} inputs, and the arm {arm.input_summary}")
     longest, limit = max(e.duration for e in episodes), MAX_STEPS * Integrator(Rod(arm)).max_step

@@ -40,6 +40,7 @@ class ReadOptions:
     marker_delay: float | None = None  # s from the first tensions to that file's first sample
     transforms: bool = False  # whether a bag's /tf and /tf_static come as samples too
     recorded_commands: str = ""  # a bag's topic of the drive's commands, or "none"
+    motor_driven: bool = False  # true if a JointState's positions are the inputs, not its efforts
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):

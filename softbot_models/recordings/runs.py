@@ -36,7 +36,8 @@ def csv_runs(path: Path, options: ReadOptions, inputs: bool = True) -> Runs:
     for row in read_rows(path, options, inputs):
         if row.first:
             runs.start(row.stamp, row.episode)
-        runs.add(TENSIONS, row.stamp, row.inputs)
+        if row.inputs or not inputs:
+            runs.add(TENSIONS, row.stamp, row.inputs)
         runs.add(MARKERS, row.stamp, row.markers)
         if math.isfinite(sum(row.commands)) and row.commands:
             runs.add(COMMANDS, row.stamp, row.commands)

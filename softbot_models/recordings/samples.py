@@ -44,7 +44,8 @@ def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
         stamp = row.stamp + shift
         if row.markers:
             yield Sample(MARKERS, stamp, stamp, row.markers, BASE_FRAME)
-        yield Sample(TENSIONS, stamp, stamp, row.inputs)
+        if row.inputs:
+            yield Sample(TENSIONS, stamp, stamp, row.inputs)
 
 
 def episode_samples(episodes: Sequence[Episode], frame_id: str = BASE_FRAME) -> Iterator[Sample]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import MISSING, astuple, fields, replace
 from typing import Any
@@ -16,6 +18,8 @@ _UNIFORM = ["length", "radius", "youngs_modulus", "shear_modulus", "mass"]
 _LOADS = ["damping", "drag", "payload"]
 _FORMAT_2 = ["drive", "friction", "sections", "markers", "compression"]
 _FORMAT_3 = ["motors", "imus", "fixed"]
+_LIGHT = 25.0  # kg/m^3 of the lightest foams; in g/cm^3, no material reaches it
+_FASTEST_SOUND = 2e4  # m/s, sqrt(E / density); diamond has 18,000
 
 
 def plain_data(arm: Any) -> dict[str, Any]:
@@ -58,6 +62,10 @@ def arguments(data: object) -> dict[str, Any]:
     optional = ["format_version", *_LOADS, *_FORMAT_2, *_FORMAT_3, *kinds]
     values = dict(mapping("the arm", data, required, optional))
     values.pop("format_version", None)
+    if "drive" in values:
+        if values["drive"] in (None, ""):
+            raise InputError("drive is empty; write tension or displacement")
+        values["drive"] = str(values["drive"]).strip().lower()
     builders = {"tendon": _record(Tendon), "section": _section, "marker": _record(Marker)}
     builders |= {"motor": _record(Motor), "imu": _record(Imu)}
     for name, build in builders.items():
@@ -75,6 +83,24 @@ def arguments(data: object) -> dict[str, Any]:
     if version == 1:
         _check_format_1(values)
     return values
+
+
+def doubt_about_angles(arm: Any) -> str:
+    """Return a warning if the tendons' angles look like radians, or else nothing.
+
+    Tendons may all lie on one side of the backbone, so this is no reason to refuse an arm.
+    """
+    angles = [tendon.angle_deg for tendon in arm.tendons]
+    if not angles or not 0.5 < max(map(abs, angles)) < 6.3:
+        return ""
+    round_as_radians = all(abs(math.remainder(angle, math.pi / 6)) < 0.005 for angle in angles)
+    if max(angles) - min(angles) < 1 and not round_as_radians:
+        return ""
+    given, meant = (", ".join(f"{k * a:.4g}" for a in angles) for k in (1, 180 / math.pi))
+    return (
+        f"angle_deg is in degrees, so {given} puts every tendon on the same side of the backbone."
+        f" If these are radians, write {meant}"
+    )
 
 
 def _check_format_2(values: dict[str, Any]) -> None:
@@ -130,6 +156,11 @@ def _section(entry: object) -> Section:
         raise InputError("give either mass or density")
     if "mass" in values:
         return Section(**values)
-    density = number("density", values.pop("density"), least=5, most=1e7)
+    density = number("density", values.pop("density"), above=0, most=1e7)
     section = Section(**values, mass=1.0)
+    if density < _LIGHT:
+        unit = f"density is in kg/m^3, so {density:g} g/cm^3 is written {1000 * density:g}"
+        if density < 5 or section.youngs_modulus / density > _FASTEST_SOUND**2:
+            raise InputError(f"no material of this stiffness has a density of {density:g}; {unit}")
+        warnings.warn(f"a section is as light as the lightest foam; {unit}", stacklevel=2)
     return replace(section, mass=density * section.volume)

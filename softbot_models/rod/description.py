@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ import yaml
 
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.rod.arm_file import arguments, plain_data
+from softbot_models.rod.arm_file import arguments, doubt_about_angles, plain_data
 from softbot_models.rod.elements import ELEMENTS, ForceElement
 from softbot_models.rod.fixed import pinned_paths
 from softbot_models.rod.parts import Imu, Marker, Motor, Section, Tendon, coerce
@@ -401,9 +402,12 @@ def load_arm(path: PathLike | None = None) -> Arm:
     path = as_path(path, "config/reference_arm.yaml")
     data = load_yaml(path)
     try:
-        return Arm.from_dict(data)
+        arm = Arm.from_dict(data)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if doubt := doubt_about_angles(arm):
+        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    return arm
 
 
 def save_arm(arm: Arm, path: PathLike) -> None:

@@ -91,3 +91,48 @@ def test_replacing_a_summary_is_never_ignored(arm, name):
     assert getattr(replace(arm, sections=[section]), name) == value
     with pytest.raises(InputError, match=f"{name} follows from its sections"):
         replace(MOTOR_ARM, **{name: 1.1 * getattr(MOTOR_ARM, name)})
+
+
+TYPED = """drive: displacement
+gravity: [0, 0, 9.81]
+sections:
+  - {length: 0.5, radius: 0.001, youngs_modulus: 207e9, shear_modulus: 80e9, density: 7870}
+tendons:
+  - {offset: 0.015, angle_deg: 0, max_tension: 35}
+  - {offset: 0.015, angle_deg: 120, max_tension: 35}
+"""
+
+
+FOAM = "1e5, shear_modulus: 4e4, density: 20"
+
+
+def typed(tmp_path, *change):
+    (tmp_path / "arm.yaml").write_text(TYPED.replace(*change), encoding="utf-8")
+    return load_arm(tmp_path / "arm.yaml")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("change", [("displacement", "DISPLACEMENT"), (" ", "\N{NO-BREAK SPACE}")])
+def test_a_typed_arm_file_reads_like_a_clean_one(tmp_path, change):
+    assert typed(tmp_path, *change) == Arm.from_dict(yaml.safe_load(TYPED))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ((" displacement", ""), "drive is empty"),
+        (("7870", "7.87"), r"density is in kg/m\^3.* 7870"),
+        (("7870", "1.1"), r"density is in kg/m\^3.* 1100"),
+    ],
+)
+def test_an_empty_drive_and_a_density_in_another_unit_are_named(tmp_path, change, cause):
+    with pytest.raises(InputError, match=cause):
+        typed(tmp_path, *change)
+
+
+def test_a_foam_and_tendons_on_one_side_load_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="density is in kg"):
+        foam = typed(tmp_path, "207e9, shear_modulus: 80e9, density: 7870", FOAM)
+    assert foam.mass == pytest.approx(20 * foam.sections[0].volume)
+    with pytest.warns(UserWarning, match="angle_deg is in degrees.*write 0, 120"):
+        assert typed(tmp_path, "120", "2.0944").tendons[1].angle_deg == 2.0944

@@ -45,7 +45,13 @@ class ArmInputs:
         settings, count = node.settings, predictor.model.input_limits().shape[1]
         topics = settings.tension_topics or (TENSIONS,)
         self._markers = MarkerInputs(node, self._on_markers)
-        self._reader = TensionReader(settings.tension_map, topics, count, self._markers.patience)
+        self._reader = TensionReader(
+            settings.tension_map,
+            topics,
+            count,
+            self._markers.patience,
+            predictor.model.motor_driven,
+        )
         self._tensions: dict[str, Follower] = {
             topic: node.follow(
                 TendonTensions if topic == TENSIONS else None,

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from softbot_models.common import InputError
-from softbot_models.files import PathLike, read_text
-from softbot_models.values import MAX_YAML_BYTES
+from softbot_models.files import PathLike
+from softbot_models.values import MAX_YAML_BYTES, yaml_text
 
 _MAX_DEPTH = 12
 _TRUE = re.compile("[Yy]|[Yy]es|YES|[Tt]rue|TRUE|[Oo]n|ON")  # rcl's spellings
@@ -52,7 +52,7 @@ def absolute(name: str) -> str:
 
 def read_sections(path: PathLike) -> list[NodeSection]:
     """Return a file's sections in order. As in rcl, a repeated key extends its first section."""
-    text = read_text(path, MAX_YAML_BYTES)
+    text = yaml_text(path)
     sections: dict[str, NodeSection] = {}
     try:
         root = yaml.compose(text, yaml.SafeLoader)

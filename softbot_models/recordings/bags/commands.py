@@ -9,6 +9,7 @@ from typing import Any
 from softbot_models.recordings.bags.bag import Bag, Topic
 from softbot_models.recordings.episode import COMMANDS
 from softbot_models.recordings.messages.fields import TENSION_FIELDS
+from softbot_models.recordings.messages.tension_reader import JOINT_STATE
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.topic_choice import choose, name_of, namespace_of
 
@@ -40,10 +41,12 @@ def command_values(
     mapping = options.tensions
     if kind == OWN_TYPE:
         return list(message.tensions)
+    usual = "position" if kind == JOINT_STATE and options.motor_driven else ""
     if kind == input_kind:
-        return mapping.extract(message, kind)
+        return replace(mapping, field=mapping.field or usual).extract(message, kind)
     if kind == _TRAJECTORY:
         aim = message.points[-1].positions.tolist() if len(message.points) else []
         return aim and mapping.apply(aim, message.joint_names)
     named = hasattr(message, "name") or all(isinstance(entry, int) for entry in mapping.order)
-    return replace(mapping, field="", order=mapping.order if named else ()).extract(message, kind)
+    mapping = replace(mapping, field=usual, order=mapping.order if named else ())
+    return mapping.extract(message, kind)

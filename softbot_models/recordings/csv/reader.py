@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -15,18 +16,22 @@ from typing import NamedTuple
 from softbot_models.common import InputError
 from softbot_models.recordings.csv.header import Header, find_header
 from softbot_models.recordings.csv.text import (
+    LastCells,
     Lines,
     Numbers,
     date_stamp,
+    is_number,
     naming,
     open_lines,
     split,
     tick_of,
+    warn_cut_off,
 )
 from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import NANOSECONDS, ReadOptions
 
 MAX_INTERVAL = 3600  # s between two rows of one episode
+_MAX_HOLD = 250_000_000  # ns for which the inputs before stand in for missing ones
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
@@ -34,7 +39,7 @@ class Row(NamedTuple):
     """One row. ``first`` is true where an episode starts."""
 
     stamp: int  # ns
-    inputs: list[float]
+    inputs: list[float]  # none if one is missing
     markers: list[float]  # x1, y1, z1, ... in m; NaN for an empty cell
     episode: str
     first: bool
@@ -53,7 +58,7 @@ def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator
 
 def _mapped(row: Row, tensions: TensionMap) -> Row:
     commands = row.commands and tensions.apply(row.commands)
-    return row._replace(inputs=list(tensions.apply(row.inputs)), commands=commands)
+    return row._replace(inputs=row.inputs and list(tensions.apply(row.inputs)), commands=commands)
 
 
 class _Parser:
@@ -67,23 +72,65 @@ class _Parser:
         self._tick = NANOSECONDS.get(header.time_unit)
         self._numbers = Numbers()
         self._dates = False  # whether time is in ISO 8601
+        self._left_out: Counter[str] = Counter()  # rows, by cause
+        self._first_left_out: dict[str, int] = {}
 
     def rows(self) -> Iterator[Row]:
+        """Yield the rows. One that lacks an input gives its markers, if inputs came just before."""
+        known: int | None = None  # the stamp of this episode's latest inputs
+        found = False
+        for row in self._every_row():
+            known = None if row.first else known
+            if not math.isnan(sum(row.inputs)):
+                yield row._replace(first=True) if known is None else row
+                known, found = row.stamp, True
+                continue
+            lacking = self._header.inputs[list(map(math.isnan, row.inputs)).index(True)]
+            self._leave_out(f"samples in which {self._header.names[lacking]} is empty or NaN")
+            if known is not None and row.stamp - known <= _MAX_HOLD and not self._settled:
+                yield row._replace(inputs=[])
+        notes = [
+            f"left out {count} {what}, the first in row {self._first_left_out[what]}"
+            for what, count in self._left_out.items()
+        ]
+        if not found:
+            cause = "no row has every input: " + "; ".join(notes)
+            raise InputError(cause if notes else "there are no rows below the header")
+        for note in notes:
+            warnings.warn(f"{self._path}: {note}", stacklevel=2)
+
+    def _leave_out(self, what: str) -> None:
+        self._left_out[what] += 1
+        self._first_left_out.setdefault(what, self._lines.number)
+
+    def _every_row(self) -> Iterator[Row]:
         last: Row | None = None
+        ending, below_header = LastCells(self._path, self._lines), False
+        used = {*self._columns, self._header.episode}
         for cells in split(chain([self._header.next_line], self._lines), self._header.delimiter):
             if not "".join(cells).strip() or ("#" in cells[0] and self._is_comment(cells)):
                 continue
-            try:
-                last = self._row(cells, last)
-            except InputError as error:
-                where = f"row {self._lines.number}"
-                if self._lines.ended or last is None or not self._unfinished(cells):
-                    raise InputError(f"{where}: {error}") from None
-                warnings.warn(f"{self._path}: {where} is cut off and was left out", stacklevel=2)
+            if len(cells) == self._width and len(cells) - 1 in used and ending.cut_off(cells):
                 return
+            try:
+                last = self._row(cells, last, below_header)
+            except InputError as error:
+                if self._is_header(cells):
+                    self._leave_out("repeated headers")
+                    below_header = True
+                    continue
+                if below_header and not any(map(is_number, cells)):  # its row of units
+                    continue
+                if self._lines.ended or last is None or not self._unfinished(cells):
+                    raise InputError(f"row {self._lines.number}: {error}") from None
+                warn_cut_off(self._path, self._lines)
+                return
+            below_header = False
             yield last
-        if last is None:
-            raise InputError("there are no rows below the header")
+
+    def _is_header(self, cells: list[str]) -> bool:
+        names = [cell.lstrip("\ufeff").strip().strip('"') for cell in cells[: self._width]]
+        return names == self._header.names[: self._width]
 
     def _is_comment(self, cells: list[str]) -> bool:
         """A full row may start with # too: in a spreadsheet's error, or in a column of text."""
@@ -99,7 +146,7 @@ class _Parser:
         ending = cells[-1].strip()[-1:]
         return len(cells) < self._width or (len(cells) == self._width and ending in "+-.eE")
 
-    def _row(self, cells: list[str], last: Row | None) -> Row:
+    def _row(self, cells: list[str], last: Row | None, below_header: bool) -> Row:
         header, count = self._header, len(self._header.inputs)
         if len(cells) < self._width or "".join(cells[len(header.names) :]).strip():
             raise InputError(f"it has {len(cells)} cells, and the header {len(header.names)}")
@@ -122,7 +169,9 @@ class _Parser:
         stamp = self._date(cells[header.time]) if self._dates else self._stamp(texts[0], values[0])
         first = last is None or episode != last.episode
         if last and not first and not 0 <= stamp - last.stamp <= MAX_INTERVAL * 10**9:
-            check_interval((stamp - last.stamp) / 1e9, self._settled)
+            first = below_header  # where a logger began anew, or two files were joined
+            if not first:
+                check_interval((stamp - last.stamp) / 1e9, self._settled)
         markers = list(map(mul, values[count + 1 :], header.marker_scales))
         return Row(
             stamp,
@@ -139,8 +188,8 @@ class _Parser:
         if place == 0 and ":" in text:
             self._date(text)
         plain = self._numbers.clean(name, text)
-        if plain == "nan" and place <= len(self._header.inputs):
-            raise InputError(f"{name} is {text.strip() or 'empty'}; only a marker may be missing")
+        if plain == "nan" and place == 0:
+            raise InputError(f"{name} is {text.strip() or 'empty'}; every row needs its time")
         return plain
 
     def _date(self, text: str) -> int:

@@ -6,7 +6,9 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterator
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -70,6 +72,48 @@ class Lines:
             raise InputError(f"row {self.number} is over the limit of {self._limit:,} characters")
         self.ended = line[-1] in "\r\n"
         return line.rstrip("\x1a\0")
+
+
+class LastCells:
+    """Tells whether a file without a final line break ends inside a number.
+
+    Editors save whole files so too. The evidence is the decimals in the rows above.
+    """
+
+    def __init__(self, path: Path, lines: Lines) -> None:
+        self._path, self._lines = path, lines
+        self._above: deque[str] = deque(maxlen=200)
+
+    def cut_off(self, cells: Sequence[str]) -> bool:
+        """Return whether to leave out a row whose last cell is in use. Any doubt gets a warning."""
+        if self._lines.ended:
+            self._above.append(cells[-1])
+            return False
+        above = [_decimals(cell) for cell in self._above if is_number(cell)]
+        own = _decimals(cells[-1])
+        if not above or own >= max(above) or not any(map(is_number, cells[-2:])):
+            return False
+        rare = sum(each <= own for each in above) < 0.05 * len(above)
+        if rare and max(above)[0] >= 3:
+            warn_cut_off(self._path, self._lines)
+            return True
+        warnings.warn(
+            f"{self._path}: row {self._lines.number} ends in {cells[-1].strip()!r} with no line"
+            " break, and was read so; if the file is cut off there, delete that row",
+            stacklevel=2,
+        )
+        return False
+
+
+def _decimals(cell: str) -> tuple[int, int]:
+    """Return how many characters follow the decimal mark, and without one, how many digits."""
+    whole, mark, rest = cell.strip().replace(",", ".").partition(".")
+    return (len(rest), 0) if mark else (-1, len(whole.lstrip("+-")))
+
+
+def warn_cut_off(path: Path, lines: Lines) -> None:
+    """Say that the line which was read last is left out."""
+    warnings.warn(f"{path}: row {lines.number} is cut off and was left out", stacklevel=3)
 
 
 def split(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:

@@ -31,10 +31,12 @@ _SIGNS = [
     (re.compile(sign.replace("<>", r" *([,;\t|]) *"), re.IGNORECASE), read)
     for sign, read in (
         (r"Frame<>Sub ?Frame", read_vicon),
-        (r"(?:NO_OF_FRAMES|NO_OF_SAMPLES|MARKER_NAMES)<>", read_qualisys),
+        (r"(?:NO_OF_FRAMES|NO_OF_SAMPLES|MARKER_NAMES|BODY_NAMES|CHANNEL_NAMES)<>", read_qualisys),
         (r"(?-i:Frame(\t)Time\t([^\t]+) X\t\2 Y\t\2 Z)", read_qualisys),
         (r"__time<>", read_plotjuggler),
         (r".*<>__time", read_plotjuggler),
+        (r"time<>/\w+/", read_plotjuggler),
+        (r"/\w+/.*<>time *(?:\1|$)", read_plotjuggler),
     )
 ]
 _OUR_INPUT = re.compile(r"(^|[,;\t|]) *u1 *([,;\t|]|$)", re.IGNORECASE)

@@ -1,7 +1,7 @@
 """The CSV export of PlotJuggler.
 
-The first column is ``__time``, and each other one a series named by its topic and field. A row
-holds what came at one time, so most of its cells are empty.
+The first column is ``__time`` or ``time``, and each other one a series named by its topic and
+field. A row holds what came at one time, so most of its cells are empty.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.recordings.csv.column_names import natural
 from softbot_models.recordings.exports.capture import Channel, Export, Point
 from softbot_models.recordings.exports.table import Table, stripped
+from softbot_models.recordings.messages.tension_reader import FOR_PULLS
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import (
     Kind,
@@ -23,6 +24,7 @@ from softbot_models.recordings.selection.point_names import (
     warn_of_stray_axes,
 )
 
+_CLOCKS = ("__time", "time")
 _MAX_SKEW = 2.0  # s from a stamp to its receipt, beyond which it is on another clock
 _INDEX = re.compile(r"(?:\[\d+\]|\.\d+)(?=/|$)")
 
@@ -30,18 +32,19 @@ _INDEX = re.compile(r"(?:\[\d+\]|\.\d+)(?=/|$)")
 def read_plotjuggler(table: Table, options: ReadOptions) -> Export:
     """Return every series as a channel, and those that are positions as points too."""
     rows = (stripped(cells) for cells in table.rows)
-    names = next((row for row in rows if "__time" in map(str.casefold, row)), [])
+    names = next((row for row in rows if {*_CLOCKS} & {*map(str.casefold, row)}), [])
     if not names:
-        raise InputError("PlotJuggler's header, with __time, is missing")
+        raise InputError("PlotJuggler's header, with its time, is missing")
     if len(set(names)) < len(names):
         raise table.refusal("a series appears twice")
-    clock = [name.casefold() for name in names].index("__time")
+    lower_names = [name.casefold() for name in names]
+    clock = next(lower_names.index(name) for name in _CLOCKS if name in lower_names)
     places = [at for at, name in enumerate(names) if not name.endswith("/frame_id")]
     columns = table.read(table.rows, names, places, optional=set(places) - {clock})
     faults = {names[at]: fault for at, fault in table.faults.items()}
     received = columns.pop(clock)
     if not len(received) or not np.all(np.abs(received) < 4e9):
-        raise InputError("__time must be a time in s in every row, and there must be rows")
+        raise InputError(f"{names[clock]} must be a time in s in every row, and there must be rows")
     series = {names[at]: columns[at] for at in sorted(columns, key=lambda at: natural(names[at]))}
     origin = np.floor(received[0])
     stamps = {} if options.receive_time else _stamps(series, received)
@@ -90,8 +93,15 @@ def _is_on(name: str, topic: str) -> bool:
 def _inputs(channels: Sequence[Channel], options: ReadOptions) -> list[Channel]:
     """Return the series of a field that holds tensions, if one topic has them or some are named."""
     field = options.tensions.field.replace("[]", "").replace(".", "/").replace(",", "|")
-    fields = "|".join(map(re.escape, field.split("|"))) if field else "effort|tensions|data"
+    usual = f"{'position' if options.motor_driven else 'effort'}|tensions|data"
+    fields = "|".join(map(re.escape, field.split("|"))) if field else usual
     found = [c for c in channels if re.search(f"/({fields})$", _INDEX.sub("", c.name), re.I)]
+    found = [
+        c._replace(fault=f"'{c.name}' has no values; {FOR_PULLS}")
+        if c.name.endswith("/effort") and not c.fault and np.isnan(c.values).all()
+        else c
+        for c in found
+    ]
     if options.tension_topics:
         return [c for topic in options.tension_topics for c in found if _is_on(c.name, topic)]
     ours = [channel for channel in found if "/tendon_tensions/" in channel.name]

@@ -31,7 +31,7 @@ def read_qualisys(table: Table, options: ReadOptions) -> Export:
     if not keys and not options.length_unit:
         text = "it looks like an export of Qualisys, so mm is assumed; else set --length-unit"
         warnings.warn(f"{table.path}: {text}", stacklevel=2)
-    names = names or _implied_names(table, keys, first)
+    names = _for_each_body(names, keys, first) or _implied_names(table, keys, first)
     lower = [name.casefold() for name in names]
     timed = "time" in lower[:2]
     analog = "CHANNEL_NAMES" in keys
@@ -42,15 +42,21 @@ def read_qualisys(table: Table, options: ReadOptions) -> Export:
     if not places or ("MARKER_NAMES" in keys and len(starts) < len(keys["MARKER_NAMES"])):
         raise InputError("not every marker has the columns X, Y and Z, in this order")
     clock = [lower.index("time")] if timed else []
-    columns = table.read(chain([first], table.rows), names, clock + places)
+    residuals = [at + 6 for at in starts if lower[at + 6 : at + 7] == ["residual"]]
+    columns = table.read(chain([first], table.rows), names, clock + places + residuals)
+    for at in residuals:  # a body that is not seen has -1
+        columns[at - 6] = np.where(columns[at] < 0, np.nan, columns[at - 6])
+    rates = keys.get("FREQUENCY") or keys.get("CHANNEL_FREQUENCIES") or [""]
+    if analog and len(set(rates)) > 1:
+        raise InputError("its channels differ in frequency; export them at one")
     count = len(columns[places[0]])
     if timed:
         times = columns[clock[0]] - columns[clock[0]][0]  # TIME_STAMP moves when a file is trimmed
-    elif is_number(rate := _value(keys, "FREQUENCY")):
-        times = np.arange(count) / table.number("FREQUENCY", rate)
+    elif is_number(rates[0]):
+        times = np.arange(count) / table.number("FREQUENCY", rates[0])
     else:
         raise InputError("it has neither a time column nor a FREQUENCY; export the time data")
-    stated = _value(keys, "NO_OF_FRAMES")
+    stated = _value(keys, "NO_OF_FRAMES") or _value(keys, "CHANNEL_SAMPLE_COUNTS")
     if stated.isdecimal() and stated != str(count):
         warnings.warn(f"{table.path}: it has {count} frames, and states {stated}", stacklevel=2)
     start = " ".join(keys.get("TIME_STAMP", [])).replace(", ", " ").split()[:2]
@@ -91,6 +97,17 @@ def _header(table: Table) -> tuple[_Keys, list[str], list[str]]:
         elif len(row) > 1 and row == keys.get("CHANNEL_NAMES"):
             names = row
     raise InputError("there are no rows below the header")
+
+
+def _for_each_body(names: list[str], keys: _Keys, first: list[str]) -> list[str]:
+    """Repeat the columns that an older 6D file names once. An empty cell may part the bodies."""
+    starts = axis_columns(names)
+    count = len(keys.get("BODY_NAMES", []))
+    if len(starts) != 1 or count < 2:
+        return names
+    clock, body = names[: starts[0]], names[starts[0] :]
+    parted = len(first) >= len(clock) + count * (len(body) + 1) - 1
+    return clock + (body + [""] * (parted and not first[len(names)].strip())) * count
 
 
 def _implied_names(table: Table, keys: _Keys, first: list[str]) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from array import array
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.recordings.csv.text import Lines, Numbers, split
+from softbot_models.recordings.csv.text import LastCells, Lines, Numbers, split, warn_cut_off
 from softbot_models.recordings.options import MAX_VALUES
 
 MAX_EXPORT_LINE = 5_000_000  # characters; every reflection in a take adds three columns
@@ -58,11 +57,13 @@ class Table:
             optional: The columns that may not be needed. Text in one is noted in ``faults``.
         """
         values, needed, self.faults = array("d"), max(columns) + 1, {}
+        ending = LastCells(self.path, self._lines)
         for cells in rows:
             short = len(cells) < needed
             if short and not self._lines.ended and values:
-                text = f"row {self._lines.number} is cut off and was left out"
-                warnings.warn(f"{self.path}: {text}", stacklevel=2)
+                warn_cut_off(self.path, self._lines)
+                break
+            if len(cells) == needed and ending.cut_off(cells):
                 break
             if (short and len(cells) not in stops) or "".join(cells[len(names) :]).strip():
                 raise self.refusal(f"it has {len(cells)} cells, and the header {len(names)}")

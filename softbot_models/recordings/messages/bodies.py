@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ HIDDEN = (math.nan,) * 3
 _WRAPPERS = ("pose", "position", "point", "translation", "transform")
 _LABELS = ("marker_name", "rigid_body_name", "child_frame_id", "name", "label", "segment_name")
 _NUMBERS = ("marker_index", "id")
+_NAME_LISTS = re.compile(r"(^|_)(name|label|id)s?$")
 _SEEN_FLAGS = ("tracking_valid", "valid", "tracked", "is_tracked", "visible")
 
 
@@ -42,6 +44,7 @@ class TrackedBody(NamedTuple):
     name: str  # empty if it has none
     position: Sequence[float]  # x, y, z in the message's unit and frame; NaN if flagged as unseen
     source: Any = None  # the part of the message that it came from, which may have its own header
+    numbered: bool = False  # whether its name is an index, which may be only its place in the list
 
 
 def short_type(kind: str) -> str:
@@ -74,12 +77,28 @@ def read_bodies(message: Any, kind: str, field: str = "") -> list[TrackedBody]:
         found = [point for each in ends for point in _points(each)]
     bodies = [_body(position, owner) for position, owner in found]
     if not any(body.name for body in bodies):
-        names = getattr(message, "names", getattr(message, "name", ()))
-        if is_array(names) and len(names) == len(bodies):
-            return [body._replace(name=str(n)) for body, n in zip(bodies, names, strict=True)]
+        if names := _names_beside(message, paths(field)[0], len(bodies)):
+            return [body._replace(name=n) for body, n in zip(bodies, names, strict=True)]
         if len(bodies) == 1 and bodies[0].source is None:
             return [_body(bodies[0].position, message)._replace(source=None)]
     return bodies
+
+
+def _names_beside(holder: Any, path: Sequence[str], count: int) -> list[str]:
+    """Return the names in a list such as ``rigid_body_names``, beside the positions or above."""
+    if len(path) > 1 and (inner := _names_beside(getattr(holder, path[0], None), path[1:], count)):
+        return inner
+    lists = {
+        name: values
+        for name in filter(_NAME_LISTS.search, field_names(holder))
+        if is_array(values := getattr(holder, name)) and 0 < count == len(values)
+    }
+    best = max(
+        lists,
+        key=lambda name: (isinstance(lists[name][0], str), name.split("_")[0] in path[0]),
+        default="",
+    )
+    return [str(name) for name in lists.get(best, ())]
 
 
 def _walk(value: Any, path: Sequence[str], owner: Any) -> Iterator[tuple[Any, Any]]:
@@ -119,11 +138,11 @@ def _body(position: Sequence[float], owner: Any) -> TrackedBody:
     if owner is None:
         return TrackedBody("", tuple(map(float, position)))
     name = next((text for label in _LABELS if (text := getattr(owner, label, ""))), "")
-    if not name or not isinstance(name, str):
+    if numbered := not name or not isinstance(name, str):
         name = next((str(getattr(owner, n)) for n in _NUMBERS if hasattr(owner, n)), "")
     if subject := getattr(owner, "subject_name", ""):
         name = f"{subject}:{name}"
     unseen = getattr(owner, "occluded", False) or not all(
         getattr(owner, flag, True) for flag in _SEEN_FLAGS
     )
-    return TrackedBody(name, HIDDEN if unseen else tuple(map(float, position)), owner)
+    return TrackedBody(name, HIDDEN if unseen else tuple(map(float, position)), owner, numbered)

@@ -16,8 +16,9 @@ from softbot_models.recordings.messages.bodies import (
 )
 from softbot_models.recordings.messages.fields import header_frame, header_stamp, marker_values
 from softbot_models.recordings.messages.join import PATIENCE, SAME_RECEIPT, Join
+from softbot_models.recordings.messages.marker_tracks import Places
 from softbot_models.recordings.messages.repeats import Repeats
-from softbot_models.recordings.selection.labels import base_to_tip, body_of, find_label, listing
+from softbot_models.recordings.selection.labels import base_to_tip, find_label, listing, names_body
 
 _MAX_NAMES = 1000
 
@@ -60,6 +61,7 @@ class MarkerReader:
         self._seen: dict[str, None] = {}
         self._order: list[str] = []  # for each marker, its body's name; empty until that is seen
         self._doubt = ""
+        self._places: Places | None = Places()  # None once the indices have proved to be labels
         if self.joining:
             self._seen = dict.fromkeys(topics)
             self._order = [find_label(name, topics) or "" for name in names] or list(topics)
@@ -91,12 +93,12 @@ class MarkerReader:
             if len(self._topics) > 1:
                 if len(bodies) > 1:
                     raise InputError(f"{topic} has several bodies, and so must be the only topic")
-                frame = "" if frame.strip("/") == body_of(topic) else frame
+                frame = "" if names_body(frame, topic) else frame
                 for body in bodies:
                     self._join.add(topic, stamp, clock, (body.position, frame), SAME_RECEIPT)
             elif bodies and not bodies[0].name:
                 return [self._unnamed(topic, bodies, stamp, frame)]
-            elif not self._learn(bodies):
+            elif not self._learn(bodies := self._in_place(bodies)):
                 return [MarkerSample(stamp, [], frame, self._doubt)]
             elif kind == TF_MESSAGE or (bodies and bodies[0].source is None):
                 self._add_each(bodies, kind, stamp, clock, frame)
@@ -154,6 +156,21 @@ class MarkerReader:
         return MarkerSample(
             stamp, [v * self.factor for body in bodies for v in body.position], frame
         )
+
+    def _in_place(self, bodies: list[TrackedBody]) -> list[TrackedBody]:
+        """Where the indices only count through the list, give each body the one it had before."""
+        if not (self._places and bodies and bodies[0].numbered):
+            return bodies
+        first = 0 if "0" in self._seen or bodies[0].name == "0" else 1
+        if any(body.name != str(place) for place, body in enumerate(bodies, first)):
+            self._places = None
+            return bodies
+        sources = self._places.sources([body.position for body in bodies], "" in self._order)
+        return [
+            bodies[source]._replace(name=str(place))
+            for place, source in enumerate(sources, first)
+            if source >= 0
+        ]
 
     def _learn(self, bodies: list[TrackedBody]) -> bool:
         """Take up new names, and return whether the markers' order is known."""

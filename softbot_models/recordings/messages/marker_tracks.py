@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,6 +91,45 @@ def label(points: Array, counts: Indices) -> tuple[Array, list[str]]:
         " keep each marker's place, and send a hidden one as NaN"
     )
     return result, [note] if done else []
+
+
+class Places:
+    """Follows markers one message at a time, through a list that closes up over a hidden one."""
+
+    def __init__(self) -> None:
+        self._whole: Sequence[Sequence[float]] = ()  # the last list that had each in its place
+        self._tracker: _Tracker | None = None
+
+    def sources(self, positions: Sequence[Sequence[float]], more_wanted: bool) -> Sequence[int]:
+        """Return for each marker the index of its position in a message, or -1 if it is hidden.
+
+        Args:
+            positions: (points, 3), in the message's order.
+            more_wanted: Whether a marker has not come yet, so a further point is no reflection.
+        """
+        count, full = len(positions), len(self._whole)
+        if self._tracker or count != full:
+            whole, points = (
+                hide_unseen(np.array(each, float).reshape(-1, 3))
+                for each in (self._whole, positions)
+            )
+            if full > 1 and (count <= full or not (more_wanted or _may_extend(whole, points))):
+                gaps = np.linalg.norm(whole[:, None] - whole, axis=2)
+                near = _NEAR * gaps[gaps > 0].min(initial=np.inf)
+                self._tracker = self._tracker or _Tracker(whole, near)
+                found = self._tracker.sources(points)
+                self._tracker.saw(np.where(found[:, None] < 0, np.nan, points[found]))
+                if found.tolist() != list(range(count)):
+                    return list(found.tolist())
+        self._whole, self._tracker = positions, None
+        return range(count)
+
+
+def _may_extend(known: Array, points: Array) -> bool:
+    """Return false if markers lay along a line, and a longer list has a point that is off it."""
+    longest = [_gaps(each[None]).max(initial=0.0) for each in (known, points)]
+    fits = is_chain(points[None]) and longest[1] <= _MAX_SPREAD * longest[0]
+    return bool(fits or not is_chain(known[None]))
 
 
 class _Tracker:

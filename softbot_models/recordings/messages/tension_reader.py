@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from softbot_models.recordings.samples import MAX_LATE
 from softbot_models.recordings.selection.labels import in_series, listing, stem
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
+FOR_PULLS = "for pulls, give --tension-field position"
 _MAX_GROUPS = 200
 _ESTABLISHED = 50  # messages, after which a newcomer on the topic cannot unsettle the choice
 _LIKE_TENDONS = ("tendon|cable|wire|tension", "cell|spool|winch|motor")
@@ -34,6 +36,7 @@ class TensionReader:
         topics: Whose values are put end to end, in this order.
         count: How many inputs the arm has, if that is known.
         patience: For which a sample waits for a load cell that is late.
+        motor_driven: Whether a JointState's positions are meant where no field is named.
     """
 
     def __init__(
@@ -42,11 +45,12 @@ class TensionReader:
         topics: Sequence[str],
         count: int | None = None,
         patience: int = PATIENCE,
+        motor_driven: bool = False,
     ) -> None:
         self.notes: dict[str, str] = {}  # what was assumed, by cause
         self.joining = len(topics) > 1  # whether samples and messages are not one to one
         self._mapping, self._topics, self._count = mapping, tuple(topics), count
-        self._join = Join(patience)
+        self._join, self._motor_driven = Join(patience), motor_driven
         self._held: dict[str, Part] = {}
         self._groups: dict[frozenset[str], tuple[str, ...]] = {}
         self._joints: list[str] = []
@@ -72,7 +76,7 @@ class TensionReader:
         self.joining = self.joining or bool(key and key != self._first_key)
         if key in self._groups or len(self._groups) >= _MAX_GROUPS:
             return False
-        if key and len(self._mapping.values(message, JOINT_STATE)) == len(key) == len(message.name):
+        if key and len(self._numbers(message, JOINT_STATE)) == len(key) == len(message.name):
             self._groups[key] = tuple(message.name)
             self._choose()
         return key in self._groups
@@ -88,12 +92,25 @@ class TensionReader:
             clock: The time of its receipt.
         """
         window, stamp = (SAME_STAMP, stamp) if stamp else (SAME_RECEIPT, clock)
+        samples = self._add(topic, kind, message, stamp, clock, window)
+        if kind != JOINT_STATE or self._mapping.field or self._motor_driven:
+            return samples
+        return [
+            Tensions(each.stamp, [], f"the joints' efforts are NaN; {FOR_PULLS}")
+            if each.values and all(map(math.isnan, each.values))
+            else each
+            for each in samples
+        ]
+
+    def _add(
+        self, topic: str, kind: str, message: Any, stamp: int, clock: int, window: int
+    ) -> list[Tensions]:
         try:
             if len(self._topics) > 1:
                 self._join.add(topic, stamp, clock, self._named(topic, kind, message), window)
             elif kind == JOINT_STATE and len(message.name):
                 return self._add_joints(message, stamp, clock, window)
-            elif kind in CELL_FIELDS:
+            elif kind in CELL_FIELDS or kind == JOINT_STATE:
                 return [Tensions(stamp, self._mapping.apply(self._values(kind, message)))]
             else:
                 return [Tensions(stamp, self._mapping.extract(message, kind))]
@@ -130,7 +147,7 @@ class TensionReader:
         return part
 
     def _add_joints(self, message: Any, stamp: int, clock: int, window: int) -> list[Tensions]:
-        values, names = self._mapping.values(message, JOINT_STATE), list(message.name)
+        values, names = self._numbers(message, JOINT_STATE), list(message.name)
         if names == self._joints and len(values) == len(names) and not self._split:
             self._used += 1
             return [Tensions(stamp, self._mapping.apply(values, names))]
@@ -142,10 +159,9 @@ class TensionReader:
                 return []  # another device, which does not fill this field
             if values:
                 return [Tensions(stamp, self._mapping.apply(values, names))]
-            raise InputError(
-                f"the joints {listing(names)} have no {self._mapping.field or 'effort'}; for"
-                " pulls, give --tension-field position"
-            )
+            field = self._mapping.field or ("position" if self._motor_driven else "effort")
+            advice = "--tension-field names another field" if field == "position" else FOR_PULLS
+            raise InputError(f"the joints {listing(names)} have no {field}; {advice}")
         if (missing := self._why_no_joints()) and not new:
             raise InputError(missing)
         self._used += 1
@@ -202,9 +218,14 @@ class TensionReader:
             raise InputError(f"{topic} had the joints {listing(first)}, and now {listing(names)}")
         return first, [values[names.index(name)] for name in first]
 
+    def _numbers(self, message: Any, kind: str) -> list[float]:
+        if kind == JOINT_STATE and self._motor_driven and not self._mapping.field:
+            return list(message.position.tolist())
+        return self._mapping.values(message, kind)
+
     def _values(self, kind: str, message: Any) -> list[float]:
         if self._mapping.field or kind not in CELL_FIELDS:
-            return self._mapping.values(message, kind)
+            return self._numbers(message, kind)
         value = message
         for step in CELL_FIELDS[kind].split("."):
             value = child(value, step, "tension")

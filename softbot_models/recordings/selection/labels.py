@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import matches, natural
@@ -18,6 +19,7 @@ _PLACES = {
 _NUMBERED = 2  # its place among those
 _KINDS = ("pose", "point", "position", "odom", "transform", "pose_stamped", "point_stamped")
 _MAX_LISTED = 30
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 
 def stem(name: str) -> str:
@@ -47,7 +49,7 @@ def base_to_tip(names: Collection[str]) -> list[str]:
 
 def place_of(name: str) -> int:
     """Return 0 for a name that ends in ``base``, up to 5 for one that ends in ``tip``."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)
+    words = _WORD.findall(name)
     return _PLACES.get(words[-1].lower(), _NUMBERED) if words else _NUMBERED
 
 
@@ -55,6 +57,13 @@ def body_of(topic: str) -> str:
     """Return the body that a topic is about: ``tip`` for /vrpn_mocap/tip/pose or /tip_point."""
     steps = [step for step in topic.split("/") if step and step.lower() not in _KINDS]
     return re.sub(r"_(pose|point|position)$", "", steps[-1]) if steps else topic
+
+
+@lru_cache(maxsize=256)
+def names_body(frame: str, topic: str) -> bool:
+    """Return whether a frame is named after a topic's body, as ``em_coil_1`` after /em/coil1."""
+    body, words = (" ".join(_WORD.findall(name)).lower() for name in (body_of(topic), frame))
+    return f" {body} " in f" {words} "
 
 
 def find_label(wanted: str, names: Iterable[str]) -> str | None:

@@ -93,7 +93,8 @@ def arm_topics(bag: Bag, options: ReadOptions) -> ArmTopics:
 
 def tension_reader(bag: Bag, topics: Sequence[Topic], options: ReadOptions) -> TensionReader:
     """Return a reader that already knows the joints of a JointState topic's publishers."""
-    reader = TensionReader(options.tensions, [topic.name for topic in topics])
+    names = [topic.name for topic in topics]
+    reader = TensionReader(options.tensions, names, motor_driven=options.motor_driven)
     if len(topics) == 1 and topics[0].type == JOINT_STATE:
         for _, _, message in islice(bag.messages(topics), _FIRST_JOINTS):
             reader.learn(message)

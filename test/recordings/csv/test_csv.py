@@ -77,7 +77,7 @@ def test_flags_give_other_names_units_and_orders(tmp_path):
     ("change", "cause"),
     [
         (("2.5", "abc"), "row 3: u1 is 'abc'"),
-        (("2.5", ""), "row 3: u1 is empty"),
+        (("0.01", ""), "row 3: t is empty"),
         (("0.01", "#REF!"), "row 3: t is '#REF!'"),
         (("0.02", "0.005"), "row 4: time goes back"),
         (("1.5", "1,5"), "row 2: it has 7 cells"),
