@@ -232,6 +232,11 @@ def test_a_refusal_names_its_cause(read, data, cause):
         read(data)
 
 
+def test_rows_that_end_early_may_end_in_a_delimiter(read):
+    padded = read(lab.vicon().replace("\r\n", ",\r\n"))
+    np.testing.assert_array_equal(padded.markers, read(lab.vicon()).markers)
+
+
 def test_a_file_that_is_cut_off_gives_the_rest(read):
     with pytest.warns(UserWarning, match="row 13 is cut off"):
         assert len(read(lab.tension_log(), lab.motive()[:-30]).markers) == 5

@@ -12,6 +12,7 @@ from support import MOTOR_ARM, SECOND, STEP
 from softbot_models.cli import fit
 from softbot_models.cli.main import main
 from softbot_models.common import InputError
+from softbot_models.pipeline.parameters.parameter_file import read_sections
 from softbot_models.recordings import ReadOptions, TensionMap, read_recording
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.samples import MARKERS, TENSIONS
@@ -187,6 +188,12 @@ def test_an_index_that_shifts_hides_the_right_marker_also_in_a_replay(tmp_path, 
     np.testing.assert_array_equal(as_replayed(path, marker_names=names), expected.reshape(ROWS, -1))
     (episode,) = read_recording(path, ReadOptions(marker_names=names))
     np.testing.assert_array_equal(episode.markers, expected)
+
+
+def test_a_parameter_file_may_have_no_break_spaces(tmp_path):
+    text = "/**:\n  ros__parameters:\n    tension_scale: [1, 2]\n"
+    (tmp_path / "p.yaml").write_text(text.replace(" ", "\N{NO-BREAK SPACE}"), encoding="utf-8")
+    assert read_sections(tmp_path / "p.yaml")[0].values == {"tension_scale": [1, 2]}
 
 
 def motors(tmp_path, efforts):

@@ -65,7 +65,8 @@ class Table:
                 break
             if len(cells) == needed and ending.cut_off(cells):
                 break
-            if (short and len(cells) not in stops) or "".join(cells[len(names) :]).strip():
+            at_stop = len(cells) in stops or (len(cells) - 1 in stops and not cells[-1])
+            if (short and not at_stop) or "".join(cells[len(names) :]).strip():
                 raise self.refusal(f"it has {len(cells)} cells, and the header {len(names)}")
             cells += [""] * (needed - len(cells))
             try:
