@@ -53,7 +53,8 @@ def run(options: Namespace) -> int:
     reading = arguments.read_options(options, not options.commands, motor_driven)
     if options.commands:
         # An arm must not be left under tension by an error further down the file.
-        return _command(options, read_recording(options.recording, reading), rate, stop)
+        episodes = read_recording(options.recording, reading)
+        return _command(options, episodes, rate, stop, motor_driven)
     if given := [name for name in _FOR_COMMANDS if getattr(options, name)]:
         raise InputError(f"--{given[0].replace('_', '-')} needs --commands")
     with ros(options.ros_arguments):
@@ -66,12 +67,14 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _command(options: Namespace, episodes: Sequence[Episode], rate: float, stop: Stop) -> int:
+def _command(
+    options: Namespace, episodes: Sequence[Episode], rate: float, stop: Stop, motor_driven: bool
+) -> int:
     with ros(options.ros_arguments):
         from softbot_models.nodes.commander import Commander
         from softbot_models.nodes.support.leaving import leave
 
-        node = Commander(stop)
+        node = Commander(stop, motor_driven)
         try:
             settings, inputs = _settings(options, node.get_namespace())
             limits = _limits(options.arm, settings, episodes, rate)

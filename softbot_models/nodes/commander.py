@@ -38,9 +38,10 @@ _JOINTS = "joint_states"
 class Commander(Node):
     """Runs on the wall clock, until the script ends, the gate stops it, or ``stop`` is true."""
 
-    def __init__(self, stop: object) -> None:
+    def __init__(self, stop: object, motor_driven: bool) -> None:
         super().__init__("softbot_play")
         self._stop = stop
+        self._motor_driven = motor_driven  # then a JointState's positions are the readings
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
         self._followers: list[Follower] = []
@@ -110,7 +111,12 @@ class Commander(Node):
     def _follow_inputs(self, settings: InputSettings) -> list[Follower]:
         """Subscribe to the drive's readings, and to a predictor's copy of them."""
         topics = settings.tension_topics or (TENSIONS,)
-        reader = TensionReader(settings.tension_map, topics, len(self._gate.limits.low))
+        reader = TensionReader(
+            settings.tension_map,
+            topics,
+            len(self._gate.limits.low),
+            motor_driven=self._motor_driven,
+        )
         followers: dict[str, Follower] = {}
 
         def on_message(topic: str, message: Any) -> None:
