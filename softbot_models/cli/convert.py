@@ -20,6 +20,7 @@ from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.recordings.csv.text import EARLIEST_DATE
 from softbot_models.recordings.csv.writer import on_common_rows
 from softbot_models.recordings.episode import COMMANDS
+from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.samples import MARKERS
@@ -39,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     path, reading = Path(options.recording), arguments.read_options(options)
-    episodes = read_recording(path, reading)
+    episodes = checked_inputs(read_recording(path, reading), options.settled)
     if not options.settled:
         warn_of_offsets(episodes)
     tables, left_out = [], Counter[str]()

@@ -95,6 +95,7 @@ def run(options: Namespace) -> int:
         "model_id": replay.predictor.model.id,
         "states": replay.predictor.tensions.accepted,
         "dropped": replay.predictor.tensions.refused,
+        "input_faults": replay.predictor.guard.counts,
         "inputs": audit.inputs,
         "judged": audit.judged,
         "ignored": [entry._asdict() for entry in audit.ignored()],
@@ -114,7 +115,8 @@ def run(options: Namespace) -> int:
 def _warn(predictor: Predictor) -> None:
     """Say what the predictor dropped, and what it assumed about frames."""
     transforms = predictor.transforms.tally
-    texts = [t.sentence() for t in (predictor.tensions, predictor.markers, transforms) if t.refused]
+    tallies = predictor.tensions, predictor.doubts, predictor.markers, transforms
+    texts = [tally.sentence() for tally in tallies if tally.refused]
     texts.append(predictor.frame_warning)
     if transforms.accepted and not predictor.settings.capture_frame:
         note = predictor.marker_frames.note
@@ -193,6 +195,9 @@ def _print(summary: dict[str, Any]) -> None:
             f"its 95 % interval covers {100 * error['coverage_95']:.1f} %"
         )
     print(f"Judged {summary['judged']} of {summary['inputs']} inputs")
+    for kind, count in summary["input_faults"].items():
+        if count:
+            print(f"Among the inputs, {kind.replace('_', ' ')}: {count}")
     for entry in summary["ignored"]:
         print(f"Ignored {entry['messages']} messages of {entry['stream']}: {entry['reason']}")
     if expect := summary["expect"]:

@@ -47,6 +47,7 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
+from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.rod import Arm
 from softbot_models.values import function, instance, integer, listed, vector
@@ -101,6 +102,7 @@ def fit_model(
     sensors = listed("sensors", sensors, Sensor)  # type: ignore[type-abstract]
     if method not in _WITH_ARM and (actuator or sensors):
         raise InputError(f"{method} fits no actuator and no sensors; that needs pi-edmdc or rod")
+    episodes = checked_inputs(episodes, settled)
     if payloads is not None:
         if method not in _WITH_ARM:
             raise InputError(

@@ -30,7 +30,9 @@ _TEXTS = {
     Reason.NEAR_LIMIT: "an impact now could come near the limit",
     Reason.OVER_LIMIT: "an impact now could exceed the limit",
     Reason.HELD: "an earlier error is held until reset",
-    Reason.OUT_OF_RANGE: "the model is outside its range, so the forces may be wrong",
+    Reason.OUT_OF_RANGE: (
+        "the model is outside its range, so the forces may be wrong, or an input is in doubt"
+    ),
     Reason.PAST_PLATE: (
         "the predicted shape passes through the plate, so the arm may be touching it"
     ),

@@ -12,7 +12,7 @@ from softbot_models.backbone import BackboneModel, CorrectedStream
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.readout.base import Shape
-from softbot_models.common import InputError
+from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.frames.base_frame import misnamed
 from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
@@ -25,6 +25,7 @@ from softbot_models.pipeline.predictor.marker_loss import MarkerLoss
 from softbot_models.pipeline.predictor.settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
+from softbot_models.recordings.input_guard import InputGuard
 from softbot_models.recordings.samples import MAX_LATE
 
 __all__ = ["Predictor", "PredictorSettings"]
@@ -49,6 +50,8 @@ class Predictor:
         self._clock, self._pace = InputClock(), Pace(model)
         self._heard_at = -math.inf
         self._limits = model.input_limits().T.tolist()
+        self.guard = InputGuard(self._limits)
+        self.doubts = Tally("input samples", "doubted")
         self._settling = round(model.settling_time * 1e9)
 
     @property
@@ -145,6 +148,7 @@ class Predictor:
         if self._intake.was_misled():
             stream = self._without_markers(stream)
             self._loss.revert(self._intake.before_repeats)
+        inputs, believed = self._believed(stream, stamp, inputs)
         self._stream, self._stamp = stream, stamp
         if model.settled:
             self._pace.update(stamp)
@@ -161,7 +165,7 @@ class Predictor:
             model.id,
             self._resets,
             _CORRECTED if corrected else mode,
-            in_range and bool(stream.within_reach),
+            in_range and believed and bool(stream.within_reach),
             positions,
             orientations,
             velocities,
@@ -180,6 +184,8 @@ class Predictor:
             "model id": self.model.id,
             "max gap": self.max_gap,
             **self.tensions.values(),
+            **self.doubts.values(),
+            **{f"input {kind.replace('_', ' ')}": n for kind, n in self.guard.counts.items()},
             "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
             **self.transforms.tally.values(),
@@ -206,6 +212,7 @@ class Predictor:
             }
         )
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
+        warnings["inputs"] = self.doubts.complaint()
         warnings["clock"] = self._clock.warning
         warnings["frame"] = self.frame_warning
         if latest.mode != Mode.CORRECTED and self.settings.use_markers:
@@ -221,9 +228,25 @@ class Predictor:
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
 
+    def _believed(self, stream: CorrectedStream, stamp: int, inputs: Array) -> tuple[Array, bool]:
+        """Return the inputs to use and whether they are beyond doubt, and put the last right."""
+        if self.model.settled and self.model.takes_as_pose((stamp - self._stamp) / 1e9):
+            self.guard.restart()  # poses may jump
+        used, revised, doubt = self.guard.judge(stamp, inputs.tolist())
+        if revised is not None:
+            history, acted = self._intake.history, np.array(revised)
+            stream.advance(self._stamp, acted)
+            history[-1] = history[-1]._replace(inputs=acted)
+        if doubt:
+            self.doubts.refuse(doubt)
+        else:
+            self.doubts.accepted += 1
+        return np.array(used), not doubt
+
     def _restart(self, why: str) -> None:
         if self._stream is not None:
             self._stream = None
+            self.guard.restart()
             self._intake.restart()
             self._loss.restart()
             self._resets += 1
@@ -265,6 +288,8 @@ _NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
 _NO_MARKERS = (
     "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
 )
-_OUT_OF_RANGE = "outside the model's range, so the shape is an extrapolation"
+_OUT_OF_RANGE = (
+    "outside the model's range, so the shape is an extrapolation, or an input is in doubt"
+)
 _POSES = "the samples come slowly, so each is taken for a pose at rest"
 _UNSTAMPED = "the tensions are unstamped, so their receive time is used"
