@@ -15,6 +15,7 @@ from softbot_models.common import InputError
 from softbot_models.contact import spring
 from softbot_models.contact.alarm import Level
 from softbot_models.contact.forces import Forces
+from softbot_models.control.gate.following import WINDOW
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.health import Tally
 from softbot_models.pipeline.monitor.settings import MonitorSettings
@@ -69,6 +70,7 @@ class Interlock:
         self._strayed = False  # whether the tip has gone too far since then
         self._payload = 0.0  # kg, as the present load was first weighed
         self._restrained = False
+        self._range_changed = -math.inf  # the stamp at which ``in_range`` last did
 
     @property
     def watched(self) -> bool:
@@ -78,6 +80,11 @@ class Interlock:
         if self.status and self.status.reason == Reason.NO_LOAD:
             return False
         return not (self._needs_markers and self.state and self.state.mode != Mode.CORRECTED)
+
+    def check_steady(self, stamp: int) -> None:
+        """Raise an InputError just after a reading that the predictor doubted and left out."""
+        if 0 <= stamp - self._range_changed < WINDOW:
+            raise InputError("the readings are not steady: one has just been out of range")
 
     def add_state(self, state: State) -> None:
         """Take a state from the predictor."""
@@ -96,6 +103,8 @@ class Interlock:
         self._follow_payload(state.load)
         if previous is None:
             return
+        if state.in_range != previous.in_range:
+            self._range_changed = state.stamp
         step = state.stamp - previous.stamp
         if state.reset_count != previous.reset_count or step < 0:
             self._judged_by = state.stamp + _AFTER_RESTART

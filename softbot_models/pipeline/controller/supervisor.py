@@ -70,7 +70,7 @@ class Supervisor:
             elif hold:
                 raise InputError(hold.message)
             elif state:
-                first = self.gate.start(state.stamp)
+                first = self._start(state.stamp)
         except InputError as error:
             raise InputError(f"not enabled, because {error}") from None
         self.goals.drop("the controller was disabled")
@@ -113,7 +113,7 @@ class Supervisor:
             return self._held()
         if not self.gate.is_open:
             try:
-                self.controller.hold(self.gate.start(state.stamp))
+                self.controller.hold(self._start(state.stamp))
             except InputError as error:
                 self._failure = Hold(Level.ERROR, "not started", str(error))
                 return None
@@ -222,6 +222,10 @@ class Supervisor:
         if self.interlock.watched:  # else the tip may not be where the state has it
             self.goals.after_command(state.stamp)
         return self._send(inputs)
+
+    def _start(self, stamp: int) -> Array:
+        self.interlock.check_steady(stamp)
+        return self.gate.start(stamp)
 
     def _check_gate(self) -> None:
         if self.gate.fault and not (self._stop and self.gate.fault in self._stop.message):

@@ -137,8 +137,9 @@ def test_an_unplugged_load_cell_does_not_release_its_tendon(model):
         lambda inputs, _: inputs * np.nan,
         lambda inputs, _: inputs + np.array([60, 0, 0]),
         lambda inputs, step: inputs + np.array([20 * (step % 25 == 0), 0, 0]),
+        lambda inputs, step: inputs + np.array([1000 * (step % 25 == 7), 0, 0]),
     ],
-    ids=["unplugged", "nan", "far off", "spiking"],
+    ids=["unplugged", "nan", "far off", "spiking", "spiking out of range"],
 )
 def test_it_is_not_enabled_on_a_bad_reading(model, reads, markers):
     rig, drive = bent(model, max_inputs=[10])
