@@ -19,6 +19,7 @@ from softbot_models.recordings import Episode
 from softbot_models.rod import load_arm, save_arm
 
 _RANGE = "a bend of {:.2g} rad, changing at {:.3g} rad/s"
+_FINAL_RUN = "{:.2f} mm RMS over all markers; a static linear map has {:.2f} mm"
 _NO_ARM = [
     ("frame and lag", "those of the recording; the model is in range only over these inputs")
 ]
@@ -124,11 +125,16 @@ def _data(model: BackboneModel) -> list[tuple[str, str]]:
     ranges = zip(*report["recorded_range"], strict=True)
     offsets = ", ".join(f"{offset:+.3f}" for offset in report.get("clock_offsets", ()))
     clocks = [("clock offset", f"{offsets} s of the markers' stamps, removed")] * bool(offsets)
+    runs = []
+    if last := report.get("final_run"):
+        errors = 1e3 * last["error"], 1e3 * last["linear_error"]
+        runs.append(("run on the recording", _FINAL_RUN.format(*errors)))
     return [
         ("method", report["method"]),
         ("data", data),
         *clocks,
         ("held-out tip error", error),
+        *runs,
         ("recorded inputs", ", ".join(f"{low:.3g} to {high:.3g}" for low, high in ranges) + unit),
     ]
 

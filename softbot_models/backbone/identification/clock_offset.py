@@ -22,6 +22,7 @@ _SHORTEST = 5.0  # s; in less, a wrong offset can fit by chance
 _MAX_STEPS = 200_000
 _COMPONENTS = 8
 _CLEAR = 0.5  # of the unexplained variance, that an offset must leave to be believed
+_NEGLIGIBLE = 0.01  # of the variance, which friction and creep leave on any clock
 _ALIKE = 1.1  # fits within this factor are equally good
 _SEARCH = 0.25  # s either way, around an offset that is roughly known
 
@@ -35,7 +36,8 @@ def rough_offset(episode: Episode, unrelated: bool = False) -> float | None:
     """Return the offset (s) at which the markers are most nearly an affine map of the inputs.
 
     It includes the arm's own delay. It is None if the recording is too short to tell, or if no
-    offset is clearly better than a lag of up to ``MAX_LAG``.
+    offset is clearly better than a lag of up to ``MAX_LAG``, on the samples that the offset uses.
+    So a periodic motion, which fits as well half a period later, stays on the stated clock.
 
     Args:
         episode: Its markers may lie anywhere in time.
@@ -44,14 +46,26 @@ def rough_offset(episode: Episode, unrelated: bool = False) -> float | None:
     if (streams := _on_grid(episode)) is None:
         return None
     offsets, left = _unexplained(*streams)
-    offsets += episode.marker_times[0] - episode.times[0]
-    near = left[np.abs(offsets) <= MAX_LAG + _STEP].min(initial=1.0)
-    if left.min() > _CLEAR * (1.0 if unrelated else near):
+    start = episode.marker_times[0] - episode.times[0]
+    near = np.abs(offsets + start) <= MAX_LAG + _STEP
+    if left.min() > _CLEAR * (1.0 if unrelated else left[near].min(initial=1.0)):
         return None
     # A script that repeats fits at each period. Of those, take the least offset.
     dips = np.flatnonzero(left <= np.minimum(np.roll(left, 1), np.roll(left, -1)))
     dips = dips[left[dips] <= _ALIKE * left.min()]
-    return float(offsets[dips[np.abs(offsets[dips]).argmin()]])
+    best = dips[np.abs(offsets[dips] + start).argmin()]
+    if not unrelated and near.any():
+        # An offset leaves out one end of each stream, and with it whatever went wrong there.
+        inputs, tips, seen = streams
+        rows, shift = np.arange(len(tips)), offsets[best] / _STEP
+        its_markers = (rows >= shift) & (rows < shift + len(inputs))
+        beside_its_inputs = np.isin(rows + round(shift + start / _STEP), rows)
+        for shared in (seen * its_markers, seen * beside_its_inputs):
+            if shared.sum() * _STEP >= 0.9 * _SHORTEST:
+                stated = _unexplained(inputs, tips, shared)[1][near].min()
+                if left[best] + _NEGLIGIBLE > _CLEAR * (stated + _NEGLIGIBLE):
+                    return None
+    return float(offsets[best] + start)
 
 
 def warn_of_offsets(episodes: Sequence[Episode]) -> None:

@@ -21,6 +21,7 @@ from softbot_models.backbone.identification.data_only.from_edmd import fit_by_ed
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.disturbances import with_disturbances
+from softbot_models.backbone.identification.final_run import FinalRun
 from softbot_models.backbone.identification.held_out import Progress, held_out_errors
 from softbot_models.backbone.identification.known_payload import (
     payload_of,
@@ -170,6 +171,11 @@ def fit_model(
         "glitches": glitches,
         "recorded_range": [inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist()],
     }
+    if unloaded := [episode for episode in episodes if not payload_of(episode)]:
+        run = FinalRun.of(model, unloaded)
+        if calibrate and method in _WITH_ARM:
+            run.check()
+        report["final_run"] = {"error": run.error, "linear_error": run.linear_error}
     described = arm if method in _WITH_ARM and not actuator else None
     if measured and (servo := fit_servo(episodes, model.time_step, described)):
         report["servo"] = part_to_dict(servo, Actuator)

@@ -72,3 +72,13 @@ def test_a_fit_removes_each_recordings_offset_and_keeps_no_lag(model, arm):
         fitted = fit_model(episodes, arm, method="rod", learn=False)
     assert fitted.report["clock_offsets"] == pytest.approx([0.8, -3.02], abs=1e-3)
     assert fitted.capture.lag == 0 and fitted.held_out_error < 5e-4
+
+
+@pytest.mark.parametrize("period", [4, 10])
+@pytest.mark.parametrize("leaned", [slice(200), slice(-200, None)], ids=["start", "end"])
+def test_a_periodic_sweep_stays_on_its_clock_though_one_end_is_disturbed(period, leaned):
+    times = np.arange(1000) / 50
+    phases = 2 * np.pi * (times[:, None] / period + np.arange(3) / 3)
+    tips = 0.1 * np.sin(phases[:, None] + 0.1)
+    tips[leaned] += 0.08
+    assert rough_offset(Episode.from_rows(times, 9 + 5 * np.sin(phases), tips)) is None

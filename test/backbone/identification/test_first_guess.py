@@ -118,6 +118,13 @@ def test_the_sign_and_unit_of_pulls_are_named(factor, cause):
 
 
 @pytest.mark.slow
+def test_the_advice_on_spool_angles_gives_the_fitted_factor():
+    inputs, markers = poses_of(MOTORS)
+    factor = re.search(r"by about (\S+), as fitted", slip(MOTORS, inputs / 0.005, markers))[1]
+    assert float(factor) == pytest.approx(0.005, rel=0.1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("arm", "order"), [(LEVEL, [0, 2, 1]), (MOTORS, [0, 3, 1, 4, 2, 5])])
 def test_the_order_that_is_named_puts_the_inputs_right(arm, order):
     inputs, markers = poses_of(arm)

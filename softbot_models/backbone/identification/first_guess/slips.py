@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import combinations, pairwise, product
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.capture import Capture
@@ -27,6 +28,7 @@ _LENGTH_UNITS = {"mm": 1e-3, "cm": 1e-2, "inches": 0.0254}
 _FORCE_UNITS = {"mN": 1e-3, "gf": 9.80665e-3, "lbf": 4.44822, "kgf": 9.80665, "kN": 1e3}
 _ANGLE_UNITS = {"degrees": np.pi / 180, "radians": 180 / np.pi}  # each in the other
 _PLAUSIBLE = (0.03, 3.0)  # the greatest input, as a share of the drive's range
+_SAME_UNIT = (1.5, 1.25)  # factor from a unit that a fit may be off, by tensions and by motors
 _SCREENED = 40  # poses, on which every correction is tried
 _FINALISTS = 3  # which get a full fit
 _MAX_ORDERS = 8
@@ -122,16 +124,39 @@ def _of_inputs(arm: StaticArm, poses: Poses) -> Iterator[Correction]:
         unit, units = "the arm file's unit", _ANGLE_UNITS
     positive = f"{'pulling a tendon in' if motors else 'a tension'} must be positive"
     share = np.abs(poses.inputs).max() / np.abs(arm.drawing.input_range).max(initial=1e-12)
-    for (name, factor), sign in product({unit: 1.0, **units}.items(), (1, -1)):
-        faults = [f"are in {name}, not {unit}"] * (name != unit)
+    for sign in (1, -1):
+        factor = _fitted_factor(arm, _fewer(poses._replace(inputs=sign * poses.inputs)), share)
+        misses = {name: abs(np.log(factor / size)) for name, size in {unit: 1.0, **units}.items()}
+        name = min(misses, key=misses.__getitem__)
+        if misses[name] < np.log(_SAME_UNIT[motors]):
+            factor = units.get(name, 1.0)
+            faults, advice = [f"are in {name}, not {unit}"] * (name != unit), f"{sign * factor:g}"
+        elif _PLAUSIBLE[0] < share < _PLAUSIBLE[1] and abs(np.log(factor)) < np.log(2):
+            factor, faults, advice = 1.0, [], f"{sign}"  # a rough drawing explains that much
+        else:
+            faults, advice = [f"are not in {unit}"], f"about {sign * factor:.2g}, as fitted"
         faults += [f"have the wrong sign ({positive})"] * (sign < 0)
-        if faults and _PLAUSIBLE[0] < share * factor < _PLAUSIBLE[1]:
-            cause = f"the inputs {' and '.join(faults)}: multiply them by {sign * factor:g}"
+        if faults:
+            cause = f"the inputs {' and '.join(faults)}: multiply them by {advice}"
             yield Correction("inputs", cause, poses._replace(inputs=sign * factor * poses.inputs))
     if share < _PLAUSIBLE[1]:
         for index, signs in enumerate(1 - 2 * np.eye(poses.inputs.shape[1]), start=1):
             cause = f"input {index} has the wrong sign ({positive})"
             yield Correction("inputs", cause, poses._replace(inputs=signs * poses.inputs))
+
+
+def _fitted_factor(arm: StaticArm, poses: Poses, share: float) -> float:
+    """Return the factor on the inputs that fits best, given their size over the drive's range."""
+
+    def error(log_factor: float) -> float:
+        scaled = poses._replace(inputs=np.exp(log_factor) * poses.inputs)
+        return min(arm.trial(scaled, 1.0, arm.gravity).error, arm.drawing.length)
+
+    least, most = np.log(np.divide(_PLAUSIBLE, share))
+    grid, step = np.linspace(least, most, 8, retstep=True)
+    start = min(grid, key=error)
+    bounds, options = (start - step, start + step), {"xatol": 0.01}
+    return float(np.exp(minimize_scalar(error, bounds=bounds, method="bounded", options=options).x))
 
 
 def _of_tendon_order(arm: StaticArm, poses: Poses) -> Iterator[Correction]:

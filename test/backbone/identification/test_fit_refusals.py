@@ -1,0 +1,55 @@
+"""Inputs with a wrong zero or unit, and the run that has the last word on a model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import MOTOR_ARM, smooth_pulls, smooth_tensions
+
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.identification import fit_model
+from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
+from softbot_models.backbone.identification.final_run import FinalRun
+from softbot_models.common import InputError
+from softbot_models.recordings import Episode
+
+
+@pytest.fixture
+def recording(model):
+    times = np.arange(600) / 100
+    inputs = smooth_tensions(times)
+    return Episode.from_rows(times, inputs, model.for_markers(3).predict(times, inputs))
+
+
+def test_a_load_cell_that_reads_below_zero_is_named(arm, recording):
+    tared = recording.inputs - [0, recording.inputs[:, 1].min() + 3, 0]
+    with pytest.raises(InputError, match=r"^input 2 runs [^;]*slack.*--tension-offset"):
+        fit_model([replace(recording, inputs=tared)], arm)
+
+
+@pytest.mark.parametrize("turn", [-0.0314, 0.0314])
+def test_a_motor_that_counts_from_another_turn_is_named(recording, turn):
+    pulls = smooth_pulls(recording.times) + turn * np.eye(6)[3]
+    with pytest.raises(InputError, match=r"^input 4 runs [^;]*taut.*--tension-offset"):
+        fit_model([replace(recording, inputs=pulls)], MOTOR_ARM, [0.1, 0.2, 0.3])
+
+
+def test_inputs_beyond_the_arm_file_do_not_widen_its_limits(arm, recording):
+    weak = replace(arm, tendons=tuple(replace(t, max_tension=12.0) for t in arm.tendons))
+    capture = Capture.ideal(arm.even_arc_lengths(3))
+    with pytest.warns(UserWarning, match="keeps the arm file's limits"):
+        hypothesis = Hypothesis(weak, [recording], capture, False, True)
+    assert np.array_equal(hypothesis.guess.arm.input_range, weak.input_range)
+
+
+def test_the_true_model_passes_the_final_run(model, recording):
+    run = FinalRun.of(model.for_markers(3), [recording])
+    run.check()
+    assert run.error < 1e-6 < run.linear_error
+
+
+def test_a_model_that_a_linear_map_beats_is_refused_with_the_place(model, recording):
+    markers, second = recording.markers.copy(), recording.inputs[:, 1]
+    markers[:, 0, 1] += 0.02 * second
+    with pytest.raises(InputError, match=r"input 2 most closely.* marker 1 .* s into episode 1"):
+        FinalRun.of(model.for_markers(3), [recording.with_markers(markers)]).check()
