@@ -16,14 +16,14 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact import spring
 
 
-class Plate(NamedTuple):
+class PlateFace(NamedTuple):
     """A flat, frictionless plate without edges."""
 
     normal: Array  # unit vector, towards the free side
     offset: float  # m: a point p is normal . p - offset from the plate
 
     @classmethod
-    def from_pose(cls, pose: Sequence[float], free_point: Array) -> Plate:
+    def from_pose(cls, pose: Sequence[float], free_point: Array) -> PlateFace:
         """Return the plate of x, y, z and a quaternion x, y, z, w whose z axis is the normal.
 
         The normal's sign does not matter: the free side is the one that ``free_point`` is on.
@@ -84,7 +84,7 @@ class Scene:
     arm_stiffness: float = 0.0  # N/m
     follow_series: bool = False  # whether the speed scale follows the series estimate
 
-    def forces(self, arm: ArmMotion, twist: Array | None, plate: Plate | None) -> Forces:
+    def forces(self, arm: ArmMotion, twist: Array | None, plate: PlateFace | None) -> Forces:
         """Return the forces for the carrier's twist (linear, angular), and the plate if known."""
         velocities, carrier_energy = arm.velocities, 0.0
         if twist is not None:
@@ -132,7 +132,7 @@ class Scene:
         return (self.series_mass * speed_squared if self.series_mass else 2 * kinetic) / give
 
 
-def _approach(positions: Array, velocities: Array, plate: Plate) -> tuple[float, float, float]:
+def _approach(positions: Array, velocities: Array, plate: PlateFace) -> tuple[float, float, float]:
     """Return the nearest point's distance and closing speed, and the first point's arrival."""
     distances = positions.dot(plate.normal) - plate.offset
     closing = -velocities.dot(plate.normal)
@@ -144,7 +144,7 @@ def _approach(positions: Array, velocities: Array, plate: Plate) -> tuple[float,
     return float(distances[nearest]), float(closing[nearest]), time
 
 
-def _can_reach(arm: ArmMotion, twist: Array | None, plate: Plate, distance: float) -> bool:
+def _can_reach(arm: ArmMotion, twist: Array | None, plate: PlateFace, distance: float) -> bool:
     """A carrier that closes in or turns will arrive. The arm alone swings only so far."""
     if distance <= 0 or (twist is not None and (twist[:3] @ plate.normal < 0 or twist[3:].any())):
         return True

@@ -16,7 +16,7 @@ from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
-from softbot_models.contact.forces import Plate
+from softbot_models.contact.forces import PlateFace
 from softbot_models.msg import BackboneState, ContactStatus, TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.support.drawing import ArmDrawing
@@ -103,7 +103,7 @@ def test_a_plate_in_world_is_judged_and_drawn_as_the_same_plate_in_the_base_fram
     )
     drawings.clear()
     graph.until(lambda: drawings and drawings[-1].markers[0].points, send)
-    plate = Plate.from_pose(pose(PLATE_IN_BASE), np.zeros(3))
+    plate = PlateFace.from_pose(pose(PLATE_IN_BASE), np.zeros(3))
     assert coordinates(drawings[-1].markers[0]) @ plate.normal == pytest.approx(plate.offset)
 
 

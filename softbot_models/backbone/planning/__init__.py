@@ -301,7 +301,7 @@ def simulate_impact(
     state = checked_state(model, state)
     check_has_arm(model)
     inputs = one_row(model, last_inputs(model.system, state) if tensions is None else tensions)
-    normal, offset = forces.Plate.from_pose(vector("plate_pose", plate_pose), np.zeros(3))
+    normal, offset = forces.PlateFace.from_pose(vector("plate_pose", plate_pose), np.zeros(3))
     mass = number("carrier_mass", carrier_mass, least=0, most=1e6)
     plate = Plate(normal.tolist(), offset, number("stiffness", stiffness, above=0, most=1e9), mass)
     speed = number("carrier_speed", carrier_speed, least=-100, most=100)

@@ -10,7 +10,7 @@ from transforms3d.quaternions import quat2mat
 from visualization_msgs.msg import Marker, MarkerArray
 
 from softbot_models.common import Array
-from softbot_models.contact.forces import Plate
+from softbot_models.contact.forces import PlateFace
 from softbot_models.nodes import conversions
 from softbot_models.pipeline.state import State
 from softbot_models.rod import Arm
@@ -30,7 +30,7 @@ def drawing(state: State, body: Sequence[Marker] = (), width: float = _LINE_WIDT
     return _in_frame(markers, state.stamp, state.frame_id)
 
 
-def plate_drawing(plate: Plate | None, side: float, stamp: int, frame_id: str) -> MarkerArray:
+def plate_drawing(plate: PlateFace | None, side: float, stamp: int, frame_id: str) -> MarkerArray:
     """Return a square of the plate, ``side`` (m) wide, around its point nearest to the base.
 
     Without a known plate, it removes the last one.

@@ -10,7 +10,7 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array
 from softbot_models.contact.alarm import Alarm, Level
-from softbot_models.contact.forces import NO_ARM, Forces, Plate
+from softbot_models.contact.forces import NO_ARM, Forces, PlateFace
 from softbot_models.pipeline.frames.base_frame import misnamed
 from softbot_models.pipeline.frames.transforms import UnknownFrame
 from softbot_models.pipeline.health import Health
@@ -49,7 +49,7 @@ class Monitor:
         self.surroundings = Surroundings()
         self.restarts = Restarts(model, self.settings.start_at_rest)
         self.status = self._stale(0, "", Reason.NO_INPUT, "no input has arrived yet")
-        self.plate: Plate | None = None  # in the base frame, as of the last verdict
+        self.plate: PlateFace | None = None  # in the base frame, as of the last verdict
         self._arm = ArmMeasure(model)
         self._alarm, self._touch, self._pace = Alarm(), TouchAlarm(), Pace(model)
         self._held = False

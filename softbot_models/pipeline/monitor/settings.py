@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from softbot_models.contact.body_regions import BODY_REGIONS
-from softbot_models.contact.forces import Plate, Scene
+from softbot_models.contact.forces import PlateFace, Scene
 from softbot_models.pipeline.parameters import settings as declare
 from softbot_models.pipeline.parameters.settings import flag, real, text
 
@@ -66,7 +66,7 @@ class MonitorSettings(declare.Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.plate_pose:
-            Plate.from_pose(self.plate_pose, np.zeros(3))
+            PlateFace.from_pose(self.plate_pose, np.zeros(3))
 
     @cached_property
     def scene(self) -> Scene:

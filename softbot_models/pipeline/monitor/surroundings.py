@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
-from softbot_models.contact.forces import Plate
+from softbot_models.contact.forces import PlateFace
 from softbot_models.pipeline.frames.base_frame import StandingPose, is_base, twist_in_base
 from softbot_models.pipeline.frames.transforms import PATIENCE, TransformBuffer, UnknownFrame
 from softbot_models.pipeline.health import Tally
@@ -80,7 +80,7 @@ class Surroundings:
 
     def _add_pose(self, stamp: int, values: Sequence[float], frame_id: str) -> None:
         try:
-            Plate.from_pose(values, np.zeros(3))
+            PlateFace.from_pose(values, np.zeros(3))
         except InputError as error:
             self.poses.refuse(error)
             self._poses.add(stamp, None, frame_id)
@@ -110,7 +110,7 @@ class Surroundings:
 
     def plate(
         self, stamp: int, settings: MonitorSettings, free_point: Array, base: str
-    ) -> Plate | None:
+    ) -> PlateFace | None:
         """Return the plate in the frame ``base``, or None if it may be anywhere.
 
         A pose holds for as long as the base stays put. Once the carrier has moved, only a fresh
@@ -120,7 +120,7 @@ class Surroundings:
         sample = self._poses.at(stamp)
         if sample is None:
             known = settings.plate_pose and self._moved_at is None
-            return Plate.from_pose(settings.plate_pose, free_point) if known else None
+            return PlateFace.from_pose(settings.plate_pose, free_point) if known else None
         since, pose, frame_id = sample
         timeout = settings.timeout * 1e9
         outdated = self._moved_at is not None and self._moved_at - since > timeout
@@ -135,7 +135,7 @@ class Surroundings:
                 raise self._misplaced(PLATE, sample, base, problem) from None
         if (outdated and not followed) or max(map(abs, values)) >= 1e9:
             return None
-        return Plate.from_pose(values, free_point)
+        return PlateFace.from_pose(values, free_point)
 
     def awaits(self, stamp: int, base: str, slack: int) -> bool:
         """Return whether a transform for the twist or the plate at a stamp is on its way.
