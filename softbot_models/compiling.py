@@ -150,7 +150,7 @@ if numba is not None:
             if not self.said and started.data["dispatcher"].__module__.startswith(_PACKAGE):
                 self.said = True
                 print(
-                    f"{_PACKAGE}: compiling inner loops. This takes up to a minute, and only once.",
+                    f"{_PACKAGE}: compiling inner loops. This takes a minute or two, only once.",
                     file=sys.stderr,
                     flush=True,
                 )
