@@ -9,27 +9,9 @@ import numpy as np
 from softbot_models.actuators.base import amounts
 from softbot_models.actuators.compiled import CompiledActuator
 from softbot_models.common import Array
-from softbot_models.compiling import compiled
 from softbot_models.parameters import Parameter
 
 _SPREAD = 0.02  # of an input's span: how far a width may be from the stated one
-
-
-@compiled
-def _step(
-    table: Array, time_step: float, state: Array, inputs: Array, after: Array, outputs: Array
-) -> None:
-    for i in range(len(inputs)):
-        half = table[0, i] / 2
-        after[i] = outputs[i] = min(max(state[i], inputs[i] - half), inputs[i] + half)
-
-
-@compiled
-def _steps(
-    table: Array, time_step: float, states: Array, inputs: Array, after: Array, outputs: Array
-) -> None:
-    for row in range(len(inputs)):
-        _step(table, time_step, states[row], inputs[row], after[row], outputs[row])
 
 
 @dataclass(frozen=True)
@@ -46,12 +28,23 @@ class Backlash(CompiledActuator):
     width: tuple[float, ...]
     span: tuple[float, ...] = ()
 
-    _one, _many = _step, _steps
-
     def __post_init__(self) -> None:
         width = amounts("width", self.width)
         span = amounts("span", self.span if len(self.span) else [1.0] * len(width), len(width))
-        vars(self).update(width=width, span=span, _table=np.array([width]))
+        vars(self).update(width=width, span=span, _values=np.array(width))
+
+    @staticmethod
+    def advance(
+        values: Array, time_step: float, state: Array, inputs: Array, after: Array, outputs: Array
+    ) -> bool:
+        for i in range(len(inputs)):
+            half = values[i] / 2
+            after[i] = outputs[i] = min(max(state[i], inputs[i] - half), inputs[i] + half)
+        return True
+
+    @property
+    def input_size(self) -> int:
+        return len(self.width)
 
     @property
     def hysteretic(self) -> bool:

@@ -11,7 +11,7 @@ from softbot_models.actuators.base import amounts
 from softbot_models.actuators.compiled import CompiledActuator
 from softbot_models.actuators.lag import HEADROOM
 from softbot_models.common import Array
-from softbot_models.compiling import compiled, inner
+from softbot_models.compiling import inner
 from softbot_models.parameters import Parameter
 from softbot_models.values import number
 
@@ -28,34 +28,6 @@ def _approach(gap: float, lag: float, rate: float, time: float) -> tuple[float, 
         return gap, area
     left = gap * math.exp(-time / lag) if lag > 0 else 0.0
     return left, area + lag * (gap - left)
-
-
-@compiled
-def _step(
-    table: Array, time_step: float, state: Array, inputs: Array, after: Array, outputs: Array
-) -> None:
-    count = len(inputs)
-    depth = len(state) // count - 1
-    for i in range(count):
-        age = min(table[0, i] / time_step, depth)
-        whole = int(age)
-        position, area = state[i], 0.0
-        for back, share in ((whole + 1, age - whole), (whole, 1 - (age - whole))):
-            if share > 0:
-                command, time = state[back * count + i] if back else inputs[i], share * time_step
-                gap, missed = _approach(command - position, table[1, i], table[2, i], time)
-                position, area = command - gap, area + command * time - missed
-        after[i], outputs[i] = position, area / time_step
-        for back in range(depth):
-            after[(back + 1) * count + i] = state[back * count + i] if back else inputs[i]
-
-
-@compiled
-def _steps(
-    table: Array, time_step: float, states: Array, inputs: Array, after: Array, outputs: Array
-) -> None:
-    for row in range(len(inputs)):
-        _step(table, time_step, states[row], inputs[row], after[row], outputs[row])
 
 
 @dataclass(frozen=True)
@@ -80,8 +52,6 @@ class Servo(CompiledActuator):
     max_rate: tuple[float, ...]
     longest: float | None = None
 
-    _one, _many = _step, _steps
-
     def __post_init__(self) -> None:
         delay = amounts("delay", self.delay)
         lag, rate = (amounts(name, getattr(self, name), len(delay)) for name in ("lag", "max_rate"))
@@ -91,8 +61,33 @@ class Servo(CompiledActuator):
             lag=lag,
             max_rate=rate,
             longest=room if room >= max(delay) else max(delay) + HEADROOM,
-            _table=np.array([delay, lag, rate]),
+            _values=np.array(delay + lag + rate),
         )
+
+    @staticmethod
+    def advance(
+        values: Array, time_step: float, state: Array, inputs: Array, after: Array, outputs: Array
+    ) -> bool:
+        count = len(inputs)
+        depth = len(state) // count - 1
+        for i in range(count):
+            age, lag = min(values[i] / time_step, depth), values[count + i]
+            whole, rate = int(age), values[2 * count + i]
+            position, area = state[i], 0.0
+            for back, share in ((whole + 1, age - whole), (whole, 1 - (age - whole))):
+                if share > 0:
+                    command = state[back * count + i] if back else inputs[i]
+                    time = share * time_step
+                    gap, missed = _approach(command - position, lag, rate, time)
+                    position, area = command - gap, area + command * time - missed
+            after[i], outputs[i] = position, area / time_step
+            for back in range(depth):
+                after[(back + 1) * count + i] = state[back * count + i] if back else inputs[i]
+        return True
+
+    @property
+    def input_size(self) -> int:
+        return len(self.delay)
 
     @property
     def settling_time(self) -> float:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softbot_models.actuators.base import Actuator
+from softbot_models.actuators.compiled import CompiledActuator
 from softbot_models.common import Array, InputError
 from softbot_models.parameters import Parameter
 from softbot_models.values import integer, number, vector
 
 
 @dataclass(frozen=True)
-class Transmission(Actuator):
+class Transmission(CompiledActuator):
     """y[j] = pull_scale[j] u[motor[j]] + pull_offset[j], for each tendon j. It has no state.
 
     Args:
@@ -42,11 +42,23 @@ class Transmission(Actuator):
             offset_spread=number("offset_spread", self.offset_spread, least=0),
             _gains=np.eye(max(motor) + 1)[:, motor] * scale,
             _offsets=np.array(offset),
+            _values=np.array([motor, scale, offset], dtype=float).T.ravel(),
         )
+
+    @staticmethod
+    def advance(
+        values: Array, time_step: float, state: Array, inputs: Array, after: Array, outputs: Array
+    ) -> bool:
+        for j in range(len(outputs)):
+            outputs[j] = values[3 * j + 1] * inputs[int(values[3 * j])] + values[3 * j + 2]
+        return True
 
     @property
     def input_size(self) -> int:
         return max(self.motor) + 1
+
+    def state_size(self, time_step: float) -> int:
+        return 0
 
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(
@@ -61,9 +73,3 @@ class Transmission(Actuator):
     def rest(self, inputs: Array, time_step: float) -> tuple[Array, Array]:
         own = vars(self)
         return inputs[..., :0], inputs.dot(own["_gains"]) + own["_offsets"]
-
-    def step(self, state: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
-        return self.rest(inputs, time_step)
-
-    def rollout(self, start: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
-        return np.empty((len(inputs) + 1, *start.shape)), self.steady_outputs(inputs)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from softbot_models.actuators import Backlash, Chain, DeadTime, Servo, Transmission
+from softbot_models.actuators.compiled import stepper
 from softbot_models.common import InputError
 from softbot_models.parameters import value_at, with_values
 
@@ -85,3 +86,19 @@ def test_a_motor_winds_several_tendons():
 def test_bad_values_are_refused(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+@pytest.mark.parametrize(
+    "actuator", [CHAIN, SERVO, Chain((DeadTime((0.0, 0.027)), *CHAIN.stages))], ids=range(3)
+)
+def test_a_stepper_takes_the_steps_of_a_rollout(actuator):
+    states, expected = actuator.rollout(actuator.rest(INPUTS[0], STEP)[0], INPUTS, STEP)
+    state, held, after, outputs = (rows[0].copy() for rows in (states, INPUTS, states, expected))
+    advance = stepper(actuator, STEP, state, held, after, outputs)
+    for k, row in enumerate(INPUTS):
+        held[:] = row
+        advance()
+        assert_allclose(
+            np.append(after, outputs), np.append(states[k + 1], expected[k]), atol=1e-12
+        )
+        state[:] = after

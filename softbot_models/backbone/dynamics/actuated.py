@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from softbot_models import differences
 from softbot_models.actuators import Actuator
+from softbot_models.actuators.compiled import stepper
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
 from softbot_models.backbone.dynamics.energy import ArmEnergy
@@ -26,6 +28,7 @@ class ActuatedDynamics(Dynamics):
 
     The state is the core's x, the block ``actuator`` with z, and the block ``actuator_inputs`` with
     the last u. All methods take the actuator's inputs u, and so do those of ``mechanics``.
+    One thread at a time may call ``step``.
 
     Args:
         core: The arm's dynamics. Its block ``inputs`` holds the last y.
@@ -74,9 +77,11 @@ class ActuatedDynamics(Dynamics):
         return self.core.has_friction or self.actuator.hysteretic
 
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
-        own, outputs = self.actuator.step(state[self._z], inputs, self.time_step)
+        advance, before, held, outputs, appended = self._single
+        before[:], held[:] = state[self._z], inputs
+        advance()
         after, in_range = self.core.step(state[self._x], outputs)
-        return np.concatenate([after, own, inputs]), in_range
+        return np.concatenate((after, appended)), in_range
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
@@ -157,6 +162,15 @@ class ActuatedDynamics(Dynamics):
     @cached_property
     def _z(self) -> slice:
         return slice(self.core.state_size, self.state_size - self.input_size)
+
+    @cached_property
+    def _single(self) -> tuple[Callable[[], None], Array, Array, Array, Array]:
+        """What takes the actuator's step, and the z, u, y and [next z; u] that it works on."""
+        size = self._z.stop - self._z.start
+        before, appended = np.zeros(size), np.zeros(size + self.input_size)
+        after, held, outputs = appended[:size], appended[size:], np.zeros(self.core.input_size)
+        advance = stepper(self.actuator, self.time_step, before, held, after, outputs)
+        return advance, before, held, outputs, appended
 
     def _outputs(self, states: Array, inputs: Array) -> Array:
         """Return y for the step that starts at these states."""

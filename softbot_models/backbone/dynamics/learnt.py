@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
+from softbot_models.backbone.dynamics.learnt_kernel import known_state
 from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.dynamics.rod_energy import RodEnergy
 from softbot_models.backbone.dynamics.rod_states import RodStates
@@ -20,6 +21,7 @@ from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.backbone.readout.stretched import StretchedReadout
 from softbot_models.common import Array, InputError
+from softbot_models.compiling import bound
 from softbot_models.koopman.learnt_term import LearntTerm
 from softbot_models.layout import Block, StateLayout, moving
 from softbot_models.rod import Arm, Rod
@@ -115,13 +117,14 @@ class LearntDynamics(Dynamics, Mechanics):
         return states[:, self.layout["observables"]]
 
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
-        both, before, after = self._single
-        known, free = self.uncorrected(state), state[self._free_run]
+        separate, both, before, after, known, free, free_after, head, tail = self._single
+        before[:] = state
+        apart = not separate() < _SAME**2 or self.free
         stepped, in_range = self._free.step(free, inputs)
-        before[:], after[self._free_run] = state, stepped
-        if self._differ(known, free):
+        free_after[:] = stepped
+        if apart:
             stepped, in_range = self.known.step(known, inputs)
-        after[self._x] = stepped
+        head[:], tail[:] = stepped[: len(head)], stepped[len(head) :]
         self._moving(both)
         return after.copy(), in_range
 
@@ -200,7 +203,7 @@ class LearntDynamics(Dynamics, Mechanics):
         kinds: dict[str, Any] = {kind.kind: kind for kind in (RodDynamics, SplitDynamics)}
         term = LearntTerm(*(array(f"term_{each.name}", None, None) for each in fields(LearntTerm)))
         dynamics = cls(kinds[header["known"]].from_contents(header, array, arm, time_step), term)
-        dynamics._moving  # noqa: B018 - loads the compiled code
+        dynamics._moving, dynamics._single  # noqa: B018 - loads the compiled code
         return dynamics
 
     # The mechanics are the known dynamics'.
@@ -311,10 +314,28 @@ class LearntDynamics(Dynamics, Mechanics):
         return self.term.relaxed.settled.runner(math.inf, 1.0)
 
     @cached_property
-    def _single(self) -> tuple[Array, ...]:
-        """A run of one step, and its two states."""
-        both = np.zeros((1, 2, self.state_size))
-        return both, *both[0]
+    def _single(self) -> _OneStep:
+        both, known = np.zeros((1, 2, self.state_size)), np.zeros(self.known.state_size)
+        before, after = both[0]
+        head, free, tail = self.layout.inputs.stop, self._free_run, self._free_run.stop
+        places = self._correction.start, self._correction.stop, free.start, tail
+        separate = bound(known_state, (before, known, *map(int, places)), ())
+        parts = before[free], after[free], after[:head], after[tail:]
+        return _OneStep(separate, both, before, after, known, *parts)
+
+
+class _OneStep(NamedTuple):
+    """The arrays on which ``step`` works. Slicing them anew would cost as much as the term."""
+
+    separate: Callable[[], float]
+    both: Array  # a run of one step
+    before: Array
+    after: Array
+    known: Array  # x before the step
+    free: Array
+    free_after: Array
+    head: Array  # of x after the step, up to its inputs
+    tail: Array
 
 
 class _HeldCorrection(LearntDynamics):
