@@ -18,6 +18,14 @@ from softbot_models.rod.arm_file import arguments, doubt_about_angles, plain_dat
 from softbot_models.rod.elements import ELEMENTS, ForceElement
 from softbot_models.rod.fixed import pinned_paths
 from softbot_models.rod.parts import Imu, Marker, Motor, Section, Tendon, coerce
+from softbot_models.rod.winding import (
+    LEAST_SCALE,
+    check_motors,
+    check_pulls,
+    motor_ranges,
+    pulled,
+    winding_motors,
+)
 from softbot_models.values import instance, integer, listed, load_yaml, number, vector
 
 DRIVES = ("tension", "displacement")
@@ -26,7 +34,6 @@ MAX_SECTIONS = 12
 LEAD = 0.2  # m of tendon between a motor and the base
 SAME_PLACE = 1e-6  # of the length: arc lengths that differ by less are one
 _RIGID_STRAIN = 0.005  # of a tendon without a stiffness, at its max_tension
-_LEAST_SCALE = 0.1  # of an input that is itself a length in m
 _SUMMARY = ("length", "radius", "youngs_modulus", "shear_modulus", "mass")
 
 
@@ -113,7 +120,9 @@ class Arm:
         summary = _summarise(self.sections)
         self._set(_summary=summary, **dict(zip(_SUMMARY, summary, strict=True)))
         self._check()
-        self._check_motors()
+        check_pulls(self.tendons, self.length, self.motor_driven, self.plain)
+        if self.motors:
+            check_motors(self.motors, self.tendons, self.length, self.motor_driven)
         self._set(_pinned=[own for path in self.fixed for own in pinned_paths(self, path)])
 
     @classmethod
@@ -184,14 +193,13 @@ class Arm:
         """The inputs' unit, for people: N, m, or "motor units" for an angle or a count."""
         if not self.motor_driven:
             return "N"
-        return (
-            "m" if all(abs(t.pull_scale) >= _LEAST_SCALE for t in self.tendons) else "motor units"
-        )
+        lengths = all(abs(t.pull_scale) >= LEAST_SCALE for t in self.tendons)
+        return "m" if lengths else "motor units"
 
     @property
     def tendon_motors(self) -> Array:
         """The input (tendons,) that winds each tendon, from 0."""
-        return np.array([(t.motor or i + 1) - 1 for i, t in enumerate(self.tendons)], dtype=int)
+        return winding_motors(self.tendons)
 
     def is_fixed(self, path: str) -> bool:
         """Return whether ``fixed`` pins the value at a path, such as ``tendons[2].offset``."""
@@ -239,8 +247,7 @@ class Arm:
 
         That is at rest, and in the middle of any backlash. Tensions are only shared out.
         """
-        scales, offsets = np.array([(t.pull_scale, t.pull_offset) for t in self.tendons]).T
-        return scales * np.asarray(inputs)[..., self.tendon_motors] + offsets
+        return pulled(self.tendons, inputs)
 
     @property
     def marker_arc_lengths(self) -> Array:
@@ -293,18 +300,7 @@ class Arm:
 
     @cached_property
     def _motor_ranges(self) -> Array:
-        ranges = []
-        for index, motor in enumerate(self.motors):
-            own = [self.tendons[j] for j in np.flatnonzero(self.tendon_motors == index)]
-            limits = [motor.range] if motor.range else []
-            if not self.motor_driven:
-                limits += [(0.0, t.max_tension) for t in own]
-            limits += [tuple(np.divide(t.pull_range, t.pull_scale)) for t in own if t.pull_range]
-            if not limits:
-                quarter = min(t.offset * np.pi / 2 / abs(t.pull_scale) for t in own)
-                limits = [(-quarter, quarter)]
-            ranges.append((max(map(min, limits)), min(map(max, limits))))
-        return np.array(ranges).T
+        return motor_ranges(self.motors, self.tendons, self.motor_driven)
 
     def _take_summary(self) -> None:
         """Give the one section those of the first five values that were changed, or refuse them."""
@@ -341,19 +337,6 @@ class Arm:
         for index, tendon in enumerate(self.tendons, start=1):
             if (tendon.ends_at or 0) > self.length * (1 + SAME_PLACE):
                 raise InputError(f"tendon {index}: ends_at {tendon.ends_at:g} {beyond}")
-            if self.plain and abs(tendon.pull_scale) < _LEAST_SCALE:
-                raise InputError(
-                    f"tendon {index}: the size of pull_scale must be at least {_LEAST_SCALE:g} for"
-                    " an input in m; for another unit, name the tendon's motor"
-                )
-            pulls = {"pull_range": tendon.pull_range or (0,), "pull_offset": (tendon.pull_offset,)}
-            if tendon.pull_scale != 1 and not self.motor_driven:
-                raise InputError(f"tendon {index}: pull_scale needs `drive: displacement`")
-            for key, values in pulls.items():
-                if any(values) and not self.motor_driven:
-                    raise InputError(f"tendon {index}: {key} needs `drive: displacement`")
-                if (pull := max(map(abs, values))) > self.length:
-                    raise InputError(f"tendon {index}: a {key} of {pull:g} m {beyond}")
         places = [marker.arc_length for marker in self.markers]
         if places != sorted(places):
             raise InputError("markers: arc_length must rise from the base to the tip")
@@ -362,39 +345,6 @@ class Arm:
         for index, imu in enumerate(self.imus, start=1):
             if imu.arc_length > self.length * (1 + SAME_PLACE):
                 raise InputError(f"imu {index}: arc_length {imu.arc_length:g} {beyond}")
-
-    def _check_motors(self) -> None:
-        if self.plain:
-            return
-        count, named = len(self.motors), [tendon.motor for tendon in self.tendons]
-        if not any(named) and count != len(named):
-            raise InputError(
-                f"there are {count} motors and {len(named)} tendons; give each tendon its motor"
-            )
-        for index, motor in enumerate(named if any(named) else (), start=1):
-            if motor is None:
-                raise InputError(f"tendon {index} lacks motor, which other tendons have")
-            if motor > count:
-                raise InputError(f"tendon {index}: its motor is {motor}, and there are {count}")
-        if idle := set(range(count)) - set(self.tendon_motors):
-            raise InputError(f"motor {min(idle) + 1} winds no tendon")
-        for index, (low, high) in enumerate(self.input_range.T):
-            if low >= high:
-                key = "pull_range" if self.motor_driven else "max_tension"
-                raise InputError(
-                    f"motor {index + 1}: its range and its tendons' {key} leave no room"
-                )
-            if (play := self.motors[index].backlash) >= high - low:
-                raise InputError(
-                    f"motor {index + 1}: a backlash of {play:g} is more than its whole range; both"
-                    " are in the input's own unit"
-                )
-        pulls = np.abs(self.pulled(self.input_range)).max(axis=0) * self.motor_driven
-        if pulls.max() > self.length:
-            raise InputError(
-                f"tendon {pulls.argmax() + 1}: its motor's range pulls it by {pulls.max():g} m,"
-                " more than the arm's length; pull_scale is in m for a unit of the input"
-            )
 
 
 def load_arm(path: PathLike | None = None) -> Arm:
