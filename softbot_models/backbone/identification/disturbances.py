@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from softbot_models import differences
+from softbot_models.backbone.dynamics.actuated import steady_tendon_inputs
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics
 from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.estimation.pose import uncertain_poses
@@ -37,14 +38,15 @@ def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> Back
     Without markers these states stay zero.
 
     Args:
-        model: A model with an arm.
+        model: A model with an arm, with or without an actuator.
         episodes: What it was fitted on: poses at rest if the model is ``settled``.
     """
     assert model.mechanics is not None
     rod, length = model.mechanics.rod, model.mechanics.arm.length
     inputs = np.vstack([episode.inputs for episode in episodes])
     usual = inputs[np.linalg.norm(inputs - inputs.mean(axis=0), axis=1).argmin()]
-    core, units = _with_forces(model.mechanics, usual, model.time_step, model.settled)
+    acting = steady_tendon_inputs(model.system, usual)
+    core, units = _with_forces(model.mechanics, acting, model.time_step, model.settled)
     system = model.system.with_core(core)
     assert system.mechanics is not None
     rows, count = system.layout.estimated, len(units)
@@ -81,6 +83,8 @@ def _with_forces(
     mechanics: Mechanics, inputs: Array, step: float, settled: bool
 ) -> tuple[Dynamics, Array]:
     """Return the dynamics with forces, and how much of each bends the arm by about 1 rad.
+
+    The ``inputs`` (tendons,) are the tendons' own, in N or m.
 
     In motion they are errors of the tendons' tensions and forces along the rod, all in N. What
     poses at rest lack is rather the rod's own misfit, so there they act along its lowest modes.

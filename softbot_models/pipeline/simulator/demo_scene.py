@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from scipy.interpolate import CubicSpline
 
 from softbot_models.backbone import BackboneModel, planning, save_model
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.excitation import excitation
@@ -19,16 +17,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.files import shipped
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
-from softbot_models.rod import (
-    Arm,
-    Rod,
-    Wrench,
-    arm_actuator,
-    equilibrium,
-    load_arm,
-    plain_arm,
-    simulate,
-)
+from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, plain_arm, simulate
 
 EXAMPLE = "two_sections"
 _SCRIPT_TIME = 12.0  # s
@@ -127,18 +116,10 @@ def _capture(arm: Arm) -> Capture:
 def _drawing_model(arm: Arm, run: Episode) -> BackboneModel:
     """Return the uncalibrated rod, with a marker correction tuned on the start of a run."""
     covariance = (_TIP_SPREAD * arm.length) ** 2 * np.eye(3)
-    plain, actuator = plain_arm(arm), arm_actuator(arm)
-    model = rod_model(plain, _capture(arm), plain.input_range, covariance, {}, _TIME_STEP, _SHAPES)
-    acting = actuator.response(run.inputs, _TIME_STEP) if actuator else run.inputs
+    model = rod_model(arm, _capture(arm), arm.input_range, covariance, {}, _TIME_STEP, _SHAPES)
     seen = np.random.default_rng(0).normal(run.markers, _MARKER_NOISE)
-    start = (part[:_TUNING_STEPS] for part in (run.times, acting, seen))
-    model = with_disturbances(model, [Episode.from_rows(*start)])
-    if actuator is None or model.errors is None:
-        return model
-    system = ActuatedDynamics(model.system, actuator, _TIME_STEP)
-    added = (0, system.state_size - model.system.state_size), (0, 0)
-    errors = replace(model.errors, inject=np.pad(model.errors.inject, added))
-    return replace(model, system=system, arm=arm, input_range=arm.input_range, errors=errors)
+    start = (part[:_TUNING_STEPS] for part in (run.times, run.inputs, seen))
+    return with_disturbances(model, [Episode.from_rows(*start)])
 
 
 def demo_path(model: BackboneModel, duration: float) -> tuple[Array, Array]:
