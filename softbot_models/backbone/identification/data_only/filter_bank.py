@@ -61,7 +61,7 @@ def choose_bank(step: float, states: Callable[[FilterBank], Array], tips: Array)
     """Return the bank whose ``states`` predict the tips best, linearly and cross-validated."""
 
     def error(bank: FilterBank) -> float:
-        return _cross_validated(states(bank), tips)
+        return cross_validated(states(bank), tips)
 
     def ringing(bank: FilterBank, logs: Sequence[float]) -> FilterBank:
         hertz, damping = np.exp(np.clip(logs, np.log([0.2, 0.01]), np.log([0.25 / step, 0.7])))
@@ -85,7 +85,7 @@ def choose_bank(step: float, states: Callable[[FilterBank], Array], tips: Array)
     return bank
 
 
-def _cross_validated(states: Array, targets: Array) -> float:
+def cross_validated(states: Array, targets: Array) -> float:
     """Return the RMS error of a ridge fit, each fifth predicted from the other four."""
     rows = np.column_stack([states - states.mean(axis=0), np.ones(len(states))])
     folds = list(

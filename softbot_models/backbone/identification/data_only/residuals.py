@@ -64,8 +64,9 @@ def with_residuals(model: BackboneModel, episodes: Sequence[Episode]) -> Backbon
     typical = unit * np.median(np.linalg.norm(innovations, axis=1))
     left_out = float(np.sqrt((sizes[size:] ** 2).sum() / complete.size))
     moved = np.vstack(moves)
+    own = model.system.layout["memory"].stop  # the new states come before those of any drive
     errors = ErrorModel(
-        np.vstack([inject, np.eye(size * order)]),
+        np.vstack([inject[:own], np.eye(size * order), inject[own:]]),
         transition,
         process,
         scipy.linalg.solve_discrete_lyapunov(transition, process),

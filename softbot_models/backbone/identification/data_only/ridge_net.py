@@ -6,6 +6,7 @@ h = tanh(x first), g = tanh(x inner + h across), and y = x linear + h direct + g
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -73,18 +74,37 @@ def partly_whitening(features: Array) -> Array:
     return axes / (spreads + 0.02) ** 0.3 / spreads[-1] ** 0.7
 
 
-def train(rows: Array, targets: Array, decay: float, rng: np.random.Generator) -> RidgeNet:
-    """Fit a net by L-BFGS, with weight decay. Both sides are about unit size; NaN is left out."""
+def train(
+    rows: Array, targets: Array, decay: float, rng: np.random.Generator, effort: float = 1.0
+) -> RidgeNet:
+    """Fit a net from random weights. The other arguments are those of ``train_from``."""
+    width, outputs = rows.shape[1] + 1, targets.shape[1]
+    shapes = [(width, outputs), (width, _FIRST), (width, _SECOND)]
+    shapes += [(_FIRST, _SECOND), (_FIRST, outputs), (_SECOND, outputs)]
+    start = RidgeNet(*(rng.uniform(-1, 1, shape) * 0.15 for shape in shapes))
+    return train_from(start, rows, targets, decay, effort)
+
+
+def train_from(
+    start: RidgeNet, rows: Array, targets: Array, decay: float, effort: float
+) -> RidgeNet:
+    """Fit a net by L-BFGS, with weight decay.
+
+    Args:
+        start: The first weights.
+        rows: (samples, inputs) of about unit size.
+        targets: (samples, outputs) of about unit size. NaN is left out.
+        decay: The penalty on a weight's square, beside the mean squared error.
+        effort: The share of a whole training's iterations that is spent.
+    """
     x = np.column_stack([rows, np.ones(len(rows))]).astype(np.float32)
     seen = np.isfinite(targets).astype(np.float32)
     y = np.nan_to_num(targets).astype(np.float32)
-    width, outputs = x.shape[1], y.shape[1]
-    shapes = [(width, outputs), (width, _FIRST), (width, _SECOND)]
-    shapes += [(_FIRST, _SECOND), (_FIRST, outputs), (_SECOND, outputs)]
-    cuts = np.cumsum([a * b for a, b in shapes])
+    shapes = [weights.shape for weights in start]
+    cuts = np.cumsum([0, *(weights.size for weights in start)]).tolist()
 
     def unpack(flat: Array) -> RidgeNet:
-        parts = np.split(flat, cuts[:-1])
+        parts = (flat[a:b] for a, b in pairwise(cuts))
         return RidgeNet(*(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)))
 
     penalty = np.full(cuts[-1], decay)
@@ -106,27 +126,31 @@ def train(rows: Array, targets: Array, decay: float, rng: np.random.Generator) -
         value = 2 * (error * error / (root + 1)).sum(dtype=float) / len(x) + penalty @ flat**2
         return value, np.concatenate([part.ravel() for part in parts]) + 2 * penalty * flat
 
-    start = rng.uniform(-1, 1, cuts[-1]) * 0.15
-    options = {"maxiter": _ITERATIONS, "maxcor": 10, "ftol": 0, "gtol": 0}
+    first = np.concatenate([weights.ravel() for weights in start])
+    options = {"maxiter": round(effort * _ITERATIONS), "maxcor": 10, "ftol": 0, "gtol": 0}
     return unpack(
-        scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+        scipy.optimize.minimize(loss, first, jac=True, method="L-BFGS-B", options=options).x
     )
 
 
-def train_mirrored(rows: Array, targets: Array, decay: float, rng: np.random.Generator) -> RidgeNet:
-    """Fit a net that also learns from the mirror image of each sample.
+def train_mirrored(
+    guide: RidgeNet, rows: Array, targets: Array, decay: float, effort: float
+) -> RidgeNet:
+    """Do as ``train_from`` a trained net, and also learn from the mirror image of each sample.
 
     Where tendons oppose each other, opposite centred rows give nearly the mirrored shape, so each
-    sample tells of two places. The mirror is the affine map from a first net's y(x) to its y(-x).
+    sample tells of two places. The mirror is the affine map from the guide's y(x) to its y(-x).
     One more input marks the images, so the net can still learn how the two sides differ.
     """
-    guide = train(rows[::2], targets[::2], decay, rng)
     shapes = np.column_stack([guide(rows), np.ones(len(rows))])
     normal = shapes.T @ shapes + 1e-4 * len(rows) * np.eye(shapes.shape[1])
     mirror = np.linalg.solve(normal, shapes.T @ guide(-rows))
     images = np.where(np.isfinite(targets), targets, shapes[:, :-1]) @ mirror[:-1] + mirror[-1]
     images[np.isnan(targets)] = np.nan
     marked = np.column_stack([rows, np.full(len(rows), _MARK)])
-    net = train(np.vstack([marked, -marked]), np.vstack([targets, images]), decay, rng)
     identity = np.eye(marked.shape[1])
+    start = guide.after(np.insert(identity, -1, 0.0, axis=0))
+    net = train_from(
+        start, np.vstack([marked, -marked]), np.vstack([targets, images]), decay, effort
+    )
     return net.after(np.insert(identity, -1, _MARK * identity[-1], axis=1))
