@@ -113,7 +113,7 @@ def test_a_fit_learns_backlash_and_plans_against_it():
     lagged = scipy.signal.lfilter([0, 0.2], [1, -0.8], followed - followed[0], axis=0) + followed[0]
     tips = np.column_stack([0.03 * lagged, np.full(len(inputs), 0.3)])
     model = fit_model([Episode.from_rows(0.02 * np.arange(1000), inputs, tips[:, None])])
-    assert model.report["play_radii"]
+    assert model.system.has_friction
     states = model.settle(np.array([[0, 0], [1.2, 1.2], [0, 0], [-1.2, -1.2], [0, 0]]))[0]
     width = (model.readout.tip(states[2]) - model.readout.tip(states[4]))[:2]
     assert width == pytest.approx(2 * 0.03 * backlash, rel=0.3)
