@@ -26,7 +26,7 @@ _DESIGNS = (
     Design(all_filters=False, plays=True, dead_zone=False),
     Design(all_filters=False, plays=True, dead_zone=True),
 )
-_BRIEF_ROWS, _TRIAL_ROWS, _MEMBER_ROWS = 800, 1600, 2400  # neighbouring samples say much the same
+_BRIEF_ROWS, _TRIAL_ROWS, _MEMBER_ROWS = 800, 1600, 4000  # neighbouring samples say much the same
 _BRIEF, _FURTHER = 0.35, 0.65  # shares of a whole training
 _MEMBERS = 9
 _EASED = 0.25  # of the penalty that suits one net: averaging removes much of the variance
