@@ -1,7 +1,7 @@
 """Each piece of work beside its peer, in one run. Name some of the parts to run only those.
 
-The parts ``rod`` and ``ros`` take the shipped model, and each .npz file of a split model that is
-named too.
+The parts ``rod``, ``layers`` and ``ros`` take the shipped model, and each .npz file of a
+``pi-edmdc`` model that is named too.
 """
 
 import json
@@ -15,7 +15,9 @@ from pathlib import Path
 import numpy as np
 from common import ROOT, alternate, resident_megabytes, show
 
+from softbot_models.actuators import Backlash, Chain, Servo, Transmission
 from softbot_models.backbone import load_model
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.planning import predict_trajectory, rest_state
 from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
@@ -62,14 +64,44 @@ def one_by_one(system, state, inputs):
         state = system.step(state, held)[0]
 
 
+def layers_of(model):
+    """Return a model's dynamics by name, from the split outwards, each with its start and inputs.
+
+    A model without a drive gets one of every stage.
+    """
+    inputs = moves(model)[(np.arange(0, 20, model.time_step) * 100).round().astype(int)]
+    whole, step = model.system, model.time_step
+    if not isinstance(whole, ActuatedDynamics):
+        ones, spans = np.ones(model.input_count), np.ptp(model.input_range, axis=0)
+        stages = Servo(0.01 * ones, 0.04 * ones, 10 * spans), Backlash(0.01 * spans)
+        pulleys = Transmission(tuple(range(len(ones))), ones, 0 * ones)
+        whole = ActuatedDynamics(whole, Chain((*stages, pulleys)), step)
+    core, acting = whole.core, whole.actuator.response(inputs, step)
+    found = {"split": (getattr(core, "known", core), acting)}
+    if hasattr(core, "known"):
+        found["with the learnt term"] = core, acting
+    found["with the drive"] = whole, inputs
+    return {name: (system, system.rest(u[:1])[0], u) for name, (system, u) in found.items()}
+
+
+def layers():
+    """What each part adds to a step, beside the step of the shipped model."""
+    peer = partial(one_by_one, *(start := layers_of(MODEL)["split"]))
+    for name, path in MODELS.items():
+        found = layers_of(load_model(path))
+        runs = [partial(one_by_one, *each) for each in found.values()]
+        steps = [len(each[2]) for each in (start, *found.values())]
+        theirs, *ours = alternate(peer, *runs) / steps
+        for layer, mine in zip(found, ours, strict=True):
+            times = f"{1e6 * mine:.1f} us", f"{1e6 * theirs:.1f} us"
+            yield f"{name}: {layer}", *times, f"{mine / theirs:.1f} x as long"
+
+
 def rod():
     """A split model beside its own rod, for each 10 ms of the same moves."""
     for name, path in MODELS.items():
-        model = load_model(path)
-        script = moves(model)
-        inputs = script[(np.arange(0, 20, model.time_step) * 100).round().astype(int)]
-        systems = model.system, model.system.as_rod()
-        starts = [(system, system.rest(inputs[:1])[0], inputs) for system in systems]
+        split, start, inputs = layers_of(load_model(path))["split"]
+        starts = (split, start, inputs), (own := split.as_rod(), own.rest(inputs[:1])[0], inputs)
         for work, run in (("step", one_by_one), ("rollout", lambda s, *given: s.rollout(*given))):
             mine, theirs = alternate(*(partial(run, *each) for each in starts), rounds=5) / 2000
             times = f"{1e6 * mine:.1f} us", f"{1e6 * theirs:.0f} us"
@@ -204,5 +236,5 @@ def ros():
 
 if __name__ == "__main__":
     parts = [globals()[word] for word in sys.argv[1:] if word not in FILES]
-    rows = [row for part in parts or [step, rod, batch, ros] for row in part()]
+    rows = [row for part in parts or [step, rod, layers, batch, ros] for row in part()]
     show("Speed", [("work", "ours", "peer", "ratio"), *rows])
