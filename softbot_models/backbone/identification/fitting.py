@@ -141,7 +141,7 @@ def fit_model(
         _check(model := rod.model, episodes)
         earlier = before.model
         if method == "pi-edmdc":
-            model, earlier = fit_split(rod, before, learn, rng, _part(progress, 0.8, 0.9))
+            model, earlier = fit_split(rod, before, rng, _part(progress, 0.8, 0.9))
         if learn:
             progress("learning what the rod misses", 0.9)
             model = with_learnt_term(model, rod.episodes, earlier, before.episodes, rng)

@@ -115,32 +115,48 @@ class Fit:
         found = self.problem.jacobians(self.values, self.free)
         return [np.nan_to_num(each, copy=False, posinf=0.0, neginf=0.0) for each in found]
 
-    @property
+    @cached_property
     def chi_square(self) -> float:
         """What is minimised."""
-        return float(np.square(self._residuals()).sum())
+        residuals = np.append(self.weighed(self.errors), (self.values / self.spreads)[self.free])
+        return float(np.square(residuals).sum())
 
-    def minimised(self, evaluations: int, lower: Any = -np.inf, upper: Any = np.inf) -> Fit:
-        """Return the best fit of so many trials, within bounds that are numbers or (size,)."""
+    def minimised(
+        self, evaluations: int, lower: Any = -np.inf, upper: Any = np.inf, secant: bool = False
+    ) -> Fit:
+        """Return the best fit of so many trials.
+
+        Args:
+            evaluations: The greatest number of trials, the start included.
+            lower: Bounds the values: a number or (size,).
+            upper: Likewise.
+            secant: Whether this fit's Jacobians serve throughout, with Broyden's update after each
+                step. The result then keeps them, as they were, for its covariance.
+        """
         start, prior = self.values[self.free], 1 / self.spreads[self.free]
-        count, trials, best, latest = len(self._residuals()), 0, self, self
+        trials, best, latest, slopes = 0, self, self, self.jacobians
 
+        # scipy gets r and J in the n + 1 directions that they span, which spares it a tall SVD.
         def residuals(move: Array) -> Array:
             nonlocal latest, trials
             values, trials = self.values.copy(), trials + 1
             values[self.free] += move
             latest = replace(self, values=values) if move.any() else self
             try:
-                return latest._residuals()
+                return np.append(np.sqrt(latest.chi_square), 0 * start)
             except InputError:  # not an arm, or one that cannot be simulated
-                return np.full(count, np.inf)
+                return np.append(np.inf, 0 * start)
 
         def jacobian(move: Array) -> Array:
-            nonlocal best
-            best = latest  # scipy asks at each trial that it accepts,
+            nonlocal best, slopes
+            before, best = best, latest  # scipy asks at each trial that it accepts,
             if trials >= evaluations:  # also at the last, where it makes no use of the answer
-                return np.zeros((count, len(start)))
-            return np.vstack([best._weighted()[0], np.diag(prior)])
+                return np.zeros((len(start) + 1, len(start)))
+            slopes = best._updated(slopes, before) if secant else best.jacobians
+            gram, gradient = best._normal(jacobians=slopes)
+            along = (gradient + prior**2 * best.values[self.free]) / (best.chi_square**0.5 or 1.0)
+            squares, axes = np.linalg.eigh(gram + np.diag(prior**2) - np.outer(along, along))
+            return np.vstack([along, (axes * np.sqrt(np.maximum(squares, 0.0))).T])
 
         below, above = ((bound - self.values)[self.free] for bound in (lower, upper))
         bounds = np.minimum(below, -1e-6), np.maximum(above, 1e-6)
@@ -148,6 +164,8 @@ class Fit:
         least_squares(
             residuals, 0 * start, jacobian, bounds, x_scale=scales, ftol=2e-3, max_nfev=evaluations
         )
+        if secant:
+            vars(best)["jacobians"] = self.jacobians
         return best
 
     def covariance(self) -> Array:
@@ -222,23 +240,28 @@ class Fit:
                 free[group] = False
         return np.where(free == self.free, values, nominal), free
 
-    def _residuals(self) -> Array:
-        return np.append(self.weighed(self.errors), (self.values / self.spreads)[self.free])
+    def _updated(self, jacobians: Sequence[Array], before: Fit) -> Sequence[Array]:
+        """Return J + (de - J dx) dx' / |dx|^2, for the step dx from another fit to this one."""
+        if not (step := (self.values - before.values)[self.free]).any():
+            return jacobians
+        return [
+            own + np.nan_to_num(new - old - own @ step)[..., None] * (step / (step @ step))
+            for own, new, old in zip(jacobians, self.errors, before.errors, strict=True)
+        ]
 
-    def _weighted(self, fold: Sequence[Array] | None = None) -> tuple[Array, Array]:
-        """Return J and r without the prior, of all samples or of each sensor's rows in a fold."""
-        jacobians, residuals = [], []
-        for index, noise in enumerate(self.noises):
+    def _normal(
+        self, fold: Sequence[Array] | None = None, jacobians: Sequence[Array] | None = None
+    ) -> tuple[Array, Array]:
+        """Return J'J and J'r without the prior, of all samples or each sensor's rows of a fold."""
+        size = self.free.sum()
+        gram, gradient = np.zeros((size, size)), np.zeros(size)
+        for index, jacobian in enumerate(jacobians or self.jacobians):
             rows = slice(None) if fold is None else fold[index]
-            own, weights = noise.residuals(self.errors[index][rows])
-            weighted = self.jacobians[index][rows] * weights[..., None]
-            jacobians.append(weighted.reshape(own.size, weighted.shape[-1]))
-            residuals.append(own.ravel())
-        return np.vstack(jacobians), np.concatenate(residuals)
-
-    def _normal(self, fold: Sequence[Array] | None = None) -> tuple[Array, Array]:
-        jacobian, residuals = self._weighted(fold)
-        return jacobian.T @ jacobian, jacobian.T @ residuals
+            own, weights = self.noises[index].residuals(self.errors[index][rows])
+            weighted = (jacobian[rows] * weights[..., None]).reshape(own.size, size)
+            gram += weighted.T @ weighted
+            gradient += own.ravel() @ weighted
+        return gram, gradient
 
     def _move(self, gram: Array, gradient: Array, spreads: Array) -> Array:
         prior = spreads[self.free] ** -2.0

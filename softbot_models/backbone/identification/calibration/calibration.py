@@ -54,6 +54,8 @@ _COARSE = 1e-3  # of the length, by which the fit's few shapes and long steps ma
 _FAULTS_EFFORT = 2.5  # times the effort, where the faults of hardware are fitted too
 _FAULTS_STRETCHES = 6  # at least, for an effort of 1
 _FAULTS_EVIDENCE = 8.0  # the plain arm has failed already, so a fault is likely beforehand
+_TRIALS = 4  # of a descent, which together cost about half as much as its Jacobian
+_LITTLE = 0.05  # of chi-square: after a descent that gains less, the next would gain nothing
 _MAX_DOUBT = 4.0  # factor by which the priors of a rough drawing may widen
 _FINE = 0.005  # of the length: beside a greater error, that of the integrator's step is nothing
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
@@ -151,13 +153,19 @@ class Calibration:
         """Find rough values. Short stretches have no false minima, whatever the arm's frequency."""
         sensors = self._unknowns.sensors(self.setup)
         if self._settled:
-            self._stage(stretches.of_poses(episodes, sensors, 400, 25), 8, 8)
+            self._stage(stretches.of_poses(episodes, sensors, 400, 25), 8)
         else:
-            self._stage(stretches.of_motion(episodes, sensors, self.resolution.step, *_SHORT), 5, 5)
+            self._stage(stretches.of_motion(episodes, sensors, self.resolution.step, *_SHORT), 6)
             self._starts.clear()
 
-    def refine(self, episodes: Sequence[Episode], *evaluations: int, effort: float = 1.0) -> None:
-        """Improve the values on long stretches, which show frequency, damping and friction."""
+    def refine(self, episodes: Sequence[Episode], descents: int, effort: float = 1.0) -> None:
+        """Improve the values on long stretches, which show frequency, damping and friction.
+
+        Args:
+            episodes: Prepared recordings.
+            descents: Their greatest number. With 0, the errors are only linearised.
+            effort: A factor on the number of steps.
+        """
         values, sensors = int(self._free.sum()) + 6, self._unknowns.sensors(self.setup)
         least = 3
         if self.scope.faults:
@@ -169,7 +177,7 @@ class Calibration:
         else:
             count, step = int(np.clip(steps // _LONG, least, 24)), self.resolution.step
             chosen = stretches.of_motion(episodes, sensors, step, _LONG, count, _LEAD)
-        self._stage(chosen, *evaluations)
+        self._stage(chosen, descents)
 
     def let_motors_differ(self) -> None:
         """Free each motor's own values. Until ``prune`` has tested them, a stage costs more."""
@@ -229,14 +237,14 @@ class Calibration:
         if self.error < _EXPLAINED * self._noise:
             return
         before, self._free = (self._values, self._free, self._fit), self._free | self._weights
-        self.refine(episodes, 1, effort=1.5)
+        self.refine(episodes, 0, effort=1.5)
         starts = len(self._fit.values) - len(self._values)
         spread, share = cross_validate(self._fit, np.pad(self._weights, (0, starts)))
         if share > _GAIN:
             self._values, self._free, self._fit = before
         else:
             self.force_spread = spread
-            self.refine(episodes, 5, 4, effort=1.5)
+            self.refine(episodes, 5, effort=1.5)
 
     def left_out(self) -> Array:
         """Return the tip's errors (samples, 3) in m, in linearised fits that leave out a fold."""
@@ -278,8 +286,8 @@ class Calibration:
         pinned = np.abs(change[unknowns.pinned]).max(initial=0) > 1e-9
         return bool(self._free[turning].all()) and not (setup.sensors or pinned)
 
-    def _stage(self, chosen: Sequence[stretches.Stretch], *evaluations: int) -> None:
-        """Descend several times, and estimate the noise anew before each."""
+    def _stage(self, chosen: Sequence[stretches.Stretch], descents: int) -> None:
+        """Descend until little is gained, each time with one Jacobian and the noise found anew."""
         unknowns = self._unknowns
         shooting = Shooting(
             unknowns, self._force, chosen, self.resolution, self._settled, self._drawing
@@ -293,16 +301,25 @@ class Calibration:
         spreads = np.where(np.pad(self._weights, (0, extra)), self.force_spread or 1.0, 1.0)
         doubted = np.pad(self._doubted, (0, extra))
         least = np.pad(unknowns.lower_bounds, (0, extra), constant_values=-np.inf)
-        rounds = [(starts, 3)] * bool(extra and set(keys) - set(self._starts))
         shooting.remember(values)
         errors: Sequence[Array] = problem.errors(values)
-        for moving, count in rounds + [(free, count) for count in evaluations]:
+
+        def linearised(moving: Array) -> Fit:
             noises = [Noise.of(each, 1.0, _CAUCHY[self._settled]) for each in errors]
-            fit = Fit(problem, values, moving, np.where(doubted, self._doubt, spreads), noises)
-            if self.scope.faults and moving is free and (values[doubted & free] != 0).any():
+            return Fit(problem, values, moving, np.where(doubted, self._doubt, spreads), noises)
+
+        if extra and set(keys) - set(self._starts):
+            fit = linearised(starts).minimised(3, least, secant=True)
+            values, errors = fit.values, fit.errors
+        for _ in range(max(descents, 1)):
+            self._fit = fit = linearised(free)
+            if self.scope.faults and values[doubted & free].any():
                 self._doubt = float(np.clip(fit.likeliest_spread(doubted), 1.0, _MAX_DOUBT))
-                fit = replace(fit, spreads=np.where(doubted, self._doubt, spreads))
-            self._fit = fit.minimised(count, least)
+                self._fit = fit = linearised(free)
+            if descents:
+                self._fit = fit.minimised(_TRIALS, least, secant=True)
             values, errors = self._fit.values, self._fit.errors
+            if fit.chi_square - self._fit.chi_square < _LITTLE * fit.chi_square:
+                break
         self._values = values[: unknowns.size].copy()
         self._starts.update(zip(keys, values[starts].reshape(len(keys), -1), strict=True))

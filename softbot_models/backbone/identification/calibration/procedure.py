@@ -138,17 +138,17 @@ def calibrate(
         training = episodes if settled else before_held_out(episodes)
         progress("calibrating the description", 0.25)
         if simple or stated or calibration.excess < _HOPELESS:
-            calibration.refine(training, 5, 4)
+            calibration.refine(training, 4)
         if not (simple or stated or calibration.excess < 1):
             progress("calibrating the drive and the material", 0.3)
             calibration = started(capture, episodes, faults=True)
-            calibration.refine(training, 5, 4)
+            calibration.refine(training, 4)
         calibration.align()
         calibration.let_motors_differ()
-        calibration.refine(training, 1)  # linearises there
+        calibration.refine(training, 0)  # linearises there
         calibration.prune()
         progress("refining what the data asks for", 0.55)
-        calibration.refine(training, 4, effort=2.0 if settled else 1.0)
+        calibration.refine(training, 2, effort=2.0 if settled else 1.0)
     except InputError as error:
         hypothesis.refuse(str(error))
     _check(hypothesis, calibration, episodes)
@@ -159,7 +159,7 @@ def calibrate(
     errors = calibration.left_out() if settled else held_out_errors(before.model, before.episodes)
     if not settled:
         progress("calibrating on all the data", 0.8)
-        calibration.refine(episodes, 3, effort=2.0)
+        calibration.refine(episodes, 1, effort=2.0)
     for note in hypothesis.guess.notes:
         if "capture frame" not in note:
             warnings.warn(note, stacklevel=2)

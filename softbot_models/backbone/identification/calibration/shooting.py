@@ -111,30 +111,31 @@ class Shooting:
         """
         setup = self._setup(values)
         rods, driven = self._varied(setup), self._histories(setup)
-
-        def memory(stretch: Stretch, rod: Rod) -> Array:
+        self._memories, history, reached, state = [], None, 0, np.empty(0)
+        for stretch, rod in zip(self._stretches, rods, strict=True):
             first, kept = stretch.rows.start, np.zeros(rod.layout.size)
             blocks = [rod.layout[name] for name in rod.elements]
             if self._step and first and any(block.stop > block.start for block in blocks):
-                rows = driven[id(stretch.history)][max(first - _MEMORY, 0) : first]
-                integrator = self._integrator(rod)
-                state = integrator.run(integrator.rest(rows[0]), rows, self._step)[-1]
+                inputs, integrator = driven[id(stretch.history)], self._integrator(rod)
+                if stretch.history is not history or not 0 < first - reached <= _MEMORY:
+                    history, reached = stretch.history, max(first - _MEMORY, 0)
+                    state = integrator.rest(inputs[reached])
+                state, reached = integrator.run(state, inputs[reached:first], self._step)[-1], first
                 for block in blocks:
                     kept[block] = state[block]
-            return kept
-
-        with ThreadPoolExecutor(_THREADS) as pool:
-            self._memories = list(pool.map(memory, self._stretches, rods))
+            self._memories.append(kept)
 
     def errors(self, values: Array) -> list[Array]:
         """Return each sensor's errors, as ``sensor_errors`` does."""
-        setup, runs = self._setup(values), [run.states for _, run in self._recorded(values)]
+        setup, tapes = self._setup(values), self._recorded(values, self._substeps)
+        runs = [run.states for _, run in tapes]
         return self._errors(setup, self._varied(setup)[0], runs)
 
     def jacobians(self, values: Array, free: Array) -> list[Array]:
         """Return each sensor's d(errors)/d(values[free]). The starts are always free.
 
-        The last answer is kept, since a descent starts where the one before it ended.
+        They come from whole steps with one Newton iteration each, which is near enough for a
+        descent. The last answer is kept.
         """
         if self._kept_jacobians[0] != (key := values.tobytes() + free.tobytes()):
             self._kept_jacobians = key, self._differenced(values, free)
@@ -204,29 +205,29 @@ class Shooting:
         driven = self._histories(setup)
         return [driven[id(stretch.history)][stretch.rows] for stretch in self._stretches]
 
-    def _integrator(self, rod: Rod) -> Integrator:
-        return Integrator(rod, (self._step or 1.0) / self._substeps, _STAGES, 1e-5)
+    def _integrator(self, rod: Rod, substeps: int = 1) -> Integrator:
+        return Integrator(rod, (self._step or 1.0) / substeps, _STAGES, 1e-5)
 
     def _started(self, rest: Array, values: Array, index: int) -> Array:
         own = values[self._unknowns.size + index * len(self._starts) :][: len(self._starts)]
         rest = rest + self._memories[index] if self._memories else rest
         return rest + np.pad(own @ self._starts, (0, len(rest) - self._starts.shape[1]))
 
-    def _recorded(self, values: Array) -> list[tuple[Recording, Recording]]:
+    def _recorded(self, values: Array, substeps: int = 1) -> list[tuple[Recording, Recording]]:
         """Return each stretch's rest and run. The last answer is kept."""
 
         def record(index: int, rod: Rod, inputs: Array) -> tuple[Recording, Recording]:
-            integrator = self._integrator(rod)
+            integrator = self._integrator(rod, substeps)
             rest = integrator.record_rest(inputs[0])
             start = self._started(rest.states[-1], values, index)
             return rest, integrator.record(start, inputs, self._step)
 
-        if self._kept_tapes[0] != values.tobytes():
+        if self._kept_tapes[0] != (key := values.tobytes() + bytes(substeps)):
             self._kept_tapes, setup = (b"", []), self._setup(values)
             rods, inputs = self._varied(setup), self._inputs(setup)
             with ThreadPoolExecutor(_THREADS) as pool:
                 tapes = list(pool.map(record, range(len(inputs)), rods, inputs))
-            self._kept_tapes = values.tobytes(), tapes
+            self._kept_tapes = key, tapes
         return self._kept_tapes[1]
 
     def _replayed(
@@ -240,7 +241,8 @@ class Shooting:
         for index, (rows, (rest, run)) in enumerate(zip(inputs, tapes, strict=True)):
             integrator = integrators[id(rods[index])]
             still = integrator.replay(rest, rest.states[0], rows[:1])[-1]
-            runs.append(integrator.replay(run, self._started(still, values, index), rows))
+            start = self._started(still, values, index)
+            runs.append(integrator.replay(run, start, rows, 1 if self._step else 2))
         return runs
 
     def _errors(self, setup: Setup, rod: Rod, runs: Sequence[Array]) -> list[Array]:
