@@ -61,12 +61,13 @@ def run(options: Namespace) -> None:
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     drawing = load_arm(options.arm) if options.arm else None
     episodes, payloads = _episodes(options, bool(drawing and drawing.motor_driven))
+    keeps_arm = options.calibrated_arm and not options.settled
     with ProgressBar() as progress:
         model = fit_model(
             episodes,
             drawing,
             options.arc_lengths,
-            options.method,
+            options.method or ("pi-edmdc" if keeps_arm else None),
             options.seed,
             not options.no_calibration,
             not options.no_learning,
@@ -187,6 +188,8 @@ def _gains(model: BackboneModel) -> str:
         ),
         **({"with the learnt bend": model.held_out_error} if term else {}),
     }
+    if "data_held_out_error" in report:
+        errors["from data alone"] = report["data_held_out_error"]
     return "held out, " + ", ".join(f"{1e3 * each:.2f} mm {name}" for name, each in errors.items())
 
 

@@ -20,9 +20,15 @@ from softbot_models.backbone.identification.data_only.from_data import fit_from_
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
 from softbot_models.backbone.identification.data_only.residuals import with_residuals
 from softbot_models.backbone.identification.data_only.settled import fit_settled
+from softbot_models.backbone.identification.data_rival import against_data_alone
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.final_run import FinalRun
-from softbot_models.backbone.identification.held_out import Progress, held_out_errors
+from softbot_models.backbone.identification.held_out import (
+    Progress,
+    held_out_errors,
+    is_varied,
+    tip_spread,
+)
 from softbot_models.backbone.identification.known_payload import (
     payload_of,
     with_least_payload,
@@ -57,6 +63,10 @@ METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear", "rod")
 _WITH_ARM = ("pi-edmdc", "rod")
 _USELESS = 0.8  # of the tip's own spread: a model with this error explains nothing
 _NEAR = 0.1  # of the length: a place of the tip that is this near a recorded one is covered
+_ONE_MOTION = (
+    "the recording is slow or repeats one motion, so the held-out error holds only for such motion;"
+    " a script of softbot excite shows the others"
+)
 
 
 def fit_model(
@@ -81,10 +91,11 @@ def fit_model(
             "creep", "hysteresis" or "motors" it keeps the fit from adding those.
         arc_lengths: (markers,) in m. By default the description's, or evenly spaced up to the tip.
         method: One of ``METHODS``. By default "filter-bank" without an arm; with one "pi-edmdc",
-            or "rod" for settled poses.
+            or "rod" for settled poses. The default fit with an arm gives way to "filter-bank" if
+            that predicts the held-out data clearly better.
         seed: Of the random choices.
         calibrate: Whether the description may change.
-        learn: Whether a learnt force may be added.
+        learn: Whether a learnt force and a learnt term may be added.
         progress: Called with a stage's name and the fraction that is done.
         settled: Whether each row is a pose at rest under its own inputs.
         actuator: What lies between the inputs and the arm's own. Its parameters are fitted.
@@ -95,7 +106,7 @@ def fit_model(
     """
     episodes, progress = listed("episodes", episodes, Episode), function("progress", progress)
     arm = None if arm is None else instance("arm", arm, Arm)
-    method = _method(method, arm, instance("settled", settled, bool))
+    default, method = method is None, _method(method, arm, instance("settled", settled, bool))
     if method not in _WITH_ARM and not (calibrate and learn):
         raise InputError(f"{method} has no calibration and no learnt term to switch off")
     if actuator is not None:
@@ -160,10 +171,22 @@ def fit_model(
             progress("choosing delays and the penalty", 0.0)
             model = fit_by_edmd(episodes, places, method == "bilinear")
         _check(model, episodes)
-        progress("tuning the correction", 0.85)
+    final_run = _final_run(model, episodes, calibrate and method in _WITH_ARM)
+    needs_rod = actuator or sensors or payloads is not None or not (calibrate and learn)
+    if default and method == "pi-edmdc" and not needs_rod:
+        model = against_data_alone(
+            model, episodes, lambda: fit_from_data(episodes, places, rng, _part(progress, 0.95, 1))
+        )
+        if model.arm is None:
+            method, final_run = "filter-bank", _final_run(model, episodes, False)
+    if not (settled or method in _WITH_ARM):
+        progress("tuning the correction", 1.0 if arm and default else 0.85)
         model = with_thresholds(with_residuals(model, episodes), episodes)
+    if not (settled or is_varied(episodes)):
+        model.report["notes"] = [*model.report.get("notes", ()), _ONE_MOTION]
     report = {
         **model.report,
+        **final_run,
         "seed": seed,
         "rows": len(inputs),
         "seconds": sum(episode.duration for episode in episodes),
@@ -171,15 +194,20 @@ def fit_model(
         "glitches": glitches,
         "recorded_range": [inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist()],
     }
-    if unloaded := [episode for episode in episodes if not payload_of(episode)]:
-        run = FinalRun.of(model, unloaded)
-        if calibrate and method in _WITH_ARM:
-            run.check()
-        report["final_run"] = {"error": run.error, "linear_error": run.linear_error}
     described = arm if method in _WITH_ARM and not actuator else None
     if measured and (servo := fit_servo(episodes, model.time_step, described)):
         report["servo"] = part_to_dict(servo, Actuator)
     return clocks.finished(replace(model, report=report))
+
+
+def _final_run(model: BackboneModel, episodes: Sequence[Episode], check: bool) -> dict[str, Any]:
+    """Return the report's entry on a run of the model through the recordings without a payload."""
+    if not (unloaded := [episode for episode in episodes if not payload_of(episode)]):
+        return {}
+    run = FinalRun.of(model, unloaded)
+    if check:
+        run.check()
+    return {"final_run": {"error": run.error, "linear_error": run.linear_error}}
 
 
 def _check_parts(
@@ -263,8 +291,7 @@ def _arc_lengths(given: Sequence[float], markers: int, arm: Arm | None) -> Array
 
 
 def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
-    tips = np.vstack([episode.markers[:, -1] for episode in episodes])
-    spread, error = float(np.sqrt(np.nanvar(tips, axis=0).sum())), model.held_out_error
+    spread, error = tip_spread(episodes), model.held_out_error
     if not error < _USELESS * spread:
         raise InputError(
             f"the model diverges from held-out data: its tip is {1e3 * error:.3g} mm off, and the"

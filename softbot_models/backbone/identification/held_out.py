@@ -16,6 +16,8 @@ Progress = Callable[[str, float], object]
 HELD_OUT = 0.2
 _LEAD = 1000  # steps before the held-out part, in which a run forgets its start
 _MAX_STEPS = 6000  # that are scored
+_EARLIER = 0.25  # s, about the time in which an arm's swing and its drive's lag show
+_VARIED = 0.08  # the least ratio of the spreads in ``is_varied``
 
 
 def held_out(episodes: Sequence[Episode]) -> list[Array]:
@@ -54,6 +56,32 @@ def held_out_errors(model: BackboneModel, episodes: Sequence[Episode]) -> Array:
     if not errors:
         raise InputError("the tip is not seen in the last fifth of the data, which tests the fit")
     return np.concatenate(errors)
+
+
+def tip_spread(episodes: Sequence[Episode]) -> float:
+    """Return the RMS distance (m) of the last marker from its mean place."""
+    tips = np.vstack([episode.markers[:, -1] for episode in episodes])
+    return float(np.sqrt(np.nanvar(tips, axis=0).sum()))
+
+
+def is_varied(episodes: Sequence[Episode]) -> bool:
+    """Return whether the motion is so varied that its held-out part stands for other motions.
+
+    The tip's places on its two main axes, now and a moment earlier, must spread in all four
+    directions. On a circle, or in any slow motion, the earlier place follows from the present one.
+    """
+    pairs = []
+    for episode in episodes:
+        seen = np.isfinite(episode.markers[:, -1, 0])
+        times, tips = episode.marker_times[seen], episode.markers[seen, -1]
+        earlier = np.searchsorted(times, times - _EARLIER, "right") - 1
+        pairs.append(np.stack([tips, tips[earlier]], axis=1)[earlier >= 0])
+    both = np.concatenate(pairs)
+    if len(both) < 5:
+        return False
+    axes = np.linalg.eigh(np.cov(both[:, 0].T))[1][:, 1:]
+    variances = np.linalg.eigvalsh(np.cov((both @ axes).reshape(-1, 4).T))
+    return bool(variances[0] > _VARIED**2 * variances[-1])
 
 
 def second_moment(errors: Array) -> Array:

@@ -19,6 +19,7 @@ from softbot_models.common import Array, InputError
 
 _FOLDS = 20
 _FIXED_POINT_ROUNDS = 5
+_RETRIES = 3  # further trials with one Jacobian, as long as none has gained anything
 _FREE_STEP = 0.3  # the trust region's first size, for a value without a prior
 
 
@@ -141,6 +142,8 @@ class Fit:
             nonlocal latest, trials
             values, trials = self.values.copy(), trials + 1
             values[self.free] += move
+            if trials > evaluations and best is not self:
+                return np.append(np.inf, 0 * start)
             latest = replace(self, values=values) if move.any() else self
             try:
                 return np.append(np.sqrt(latest.chi_square), 0 * start)
@@ -161,8 +164,9 @@ class Fit:
         below, above = ((bound - self.values)[self.free] for bound in (lower, upper))
         bounds = np.minimum(below, -1e-6), np.maximum(above, 1e-6)
         scales = np.where(prior, 2 * self.spreads[self.free], _FREE_STEP)
+        most = evaluations + _RETRIES * secant
         least_squares(
-            residuals, 0 * start, jacobian, bounds, x_scale=scales, ftol=2e-3, max_nfev=evaluations
+            residuals, 0 * start, jacobian, bounds, x_scale=scales, ftol=2e-3, max_nfev=most
         )
         if secant:
             vars(best)["jacobians"] = self.jacobians

@@ -41,6 +41,15 @@ def test_without_outliers_it_is_ridge_regression():
     )
 
 
+def test_one_jacobian_serves_a_whole_secant_descent():
+    true, asked = np.array([0.3, -0.4, 0.2, 0.0]), []
+    exact = Problem.differenced(lambda values: DESIGN @ (np.exp(values) - np.exp(true)), 1.0)
+    problem = exact._replace(jacobians=lambda *at: asked.append(at) or exact.jacobians(*at))
+    fit = Fit(problem, np.zeros(4), EVERY, np.ones(4), [Noise(1e6, 0.01)]).minimised(6, secant=True)
+    assert fit.values == pytest.approx(true, abs=2e-3)
+    assert fit.covariance().shape == (4, 4) and len(asked) == 1
+
+
 def test_outliers_hidden_samples_and_bounds():
     measured = DESIGN @ [1.0, -2.0, 0.5, 0.0] + NOISE
     measured[::7, 0], measured[::5, 1] = 50.0, np.nan

@@ -33,6 +33,7 @@ from softbot_models.backbone.identification.calibration.shooting import (
 )
 from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns, whole_drive
 from softbot_models.backbone.identification.first_guess import Guess
+from softbot_models.backbone.identification.held_out import is_varied
 from softbot_models.backbone.identification.learnt_force import LearntForce, cross_validate
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.preparation import marker_noise, rms
@@ -91,6 +92,11 @@ class Calibration:
         inputs = tendon_inputs(whole_drive(actuator, guess.arm), inputs, None)
         self.resolution = Resolution(shapes_for(arm, inputs), time_step_for(arm))
         self._settled, self._rod = settled, Rod(arm, shapes=self.resolution.shapes)
+        # One slow motion shows only the sum of all that makes the arm trail. A negative lag would
+        # let damping, creep and servos grow beyond that sum, and spoil every quicker motion.
+        self._one_motion = not (settled or is_varied(episodes))
+        if self._one_motion:
+            guess = guess._replace(capture=replace(guess.capture, lag=0.0))
         if scope.faults:
             drawing = with_room_for_faults(drawing)
             guess = with_usual_faults(guess, episodes, scope.servo)
@@ -104,6 +110,11 @@ class Calibration:
         self._shared_delay = unknowns.among("motors[].delay") & ~unknowns.departures
         held |= unknowns.pinned | unknowns.departures | self._shared_delay
         self._values, self._free = np.where(held, unknowns.nominal, 0.0), ~held
+        self._least = unknowns.lower_bounds.copy()
+        if self._one_motion:
+            row = unknowns.among("capture.lag").argmax()
+            lead = max(float(np.median(np.diff(e.times))) for e in episodes)  # of sampled inputs
+            self._least[row] = min(unknowns.parameters[row].deviations(guess.capture.lag, -lead), 0)
         self._starts: dict[bytes, Array] = {}  # of stretches that were fitted before
         # Gravity and the masses are what a user knows, and the data cannot tell the forces' scale.
         self._doubted = unknowns.physical & ~unknowns.among("gravity", "sections[].mass")
@@ -234,7 +245,7 @@ class Calibration:
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         """Add a learnt force, if cross-validation finds one worth having."""
-        if self.error < _EXPLAINED * self._noise:
+        if self._one_motion or self.error < _EXPLAINED * self._noise:  # nothing fades a force
             return
         before, self._free = (self._values, self._free, self._fit), self._free | self._weights
         self.refine(episodes, 0, effort=1.5)
@@ -300,7 +311,7 @@ class Calibration:
         free = starts | np.pad(self._free, (0, extra))
         spreads = np.where(np.pad(self._weights, (0, extra)), self.force_spread or 1.0, 1.0)
         doubted = np.pad(self._doubted, (0, extra))
-        least = np.pad(unknowns.lower_bounds, (0, extra), constant_values=-np.inf)
+        least = np.pad(self._least, (0, extra), constant_values=-np.inf)
         shooting.remember(values)
         errors: Sequence[Array] = problem.errors(values)
 
@@ -313,7 +324,7 @@ class Calibration:
             values, errors = fit.values, fit.errors
         for _ in range(max(descents, 1)):
             self._fit = fit = linearised(free)
-            if self.scope.faults and values[doubted & free].any():
+            if self.scope.faults and not self._one_motion and values[doubted & free].any():
                 self._doubt = float(np.clip(fit.likeliest_spread(doubted), 1.0, _MAX_DOUBT))
                 self._fit = fit = linearised(free)
             if descents:
