@@ -91,12 +91,15 @@ def _started(
 def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     with _started(scene, demo_control.NODES, *demo_control.ROS_ARGUMENTS) as (namespace, ended):
         from softbot_models.nodes.control_demo import ControlDemo
+        from softbot_models.nodes.player import DISCOVERY
         from softbot_models.nodes.support.leaving import leave
 
         model, problem = load_model(scene.model), _NOT_STARTED
         demo = ControlDemo(namespace, lambda: bool(stop or ended()), shortest_period(model))
         if demo.wait(_START_TIME, demo.ready):
-            problem = demo_control.perform(demo, model, duration, picture)
+            demo.wait(DISCOVERY)  # for the controller to find the arm, which nothing else shows
+            problem = demo.enable(_START_TIME)
+            problem = problem or demo_control.perform(demo, model, duration, picture)
         if ended():
             problem = f"{ended()[0]} ended early"
         leave(demo)

@@ -21,6 +21,7 @@ from softbot_models.recordings.messages.fields import header_stamp
 
 _STEP = 10_000_000  # ns
 _STEP_PATIENCE = 0.5  # s on the wall clock, for a message that may have been lost
+_ASK_AGAIN = 0.2  # s after a refusal
 
 
 class ControlDemo(Watcher):
@@ -52,10 +53,25 @@ class ControlDemo(Watcher):
         heard = self.frames and self.frames[-1].status.level != Level.STALE
         return bool(heard and self._enable.service_is_ready() and self._paths.server_is_ready())
 
+    def enable(self, patience: float) -> str:
+        """Enable the controller. Return its last refusal if it takes more than ``patience`` s.
+
+        That this node hears all the others does not mean that the controller does, and it refuses
+        until it has their states and verdicts.
+        """
+        deadline, refusal = time.monotonic() + patience, "the controller does not answer"
+        while time.monotonic() < deadline and not self._cancelled():
+            if reply := self._ask(self._enable, SetBool.Request(data=True)):
+                if reply.success:
+                    return ""
+                refusal = reply.message
+            self.wait(_ASK_AGAIN)
+        return refusal
+
     def follow(
         self, times: Array, positions: Array, patience: float, show: Callable[[Any], None]
     ) -> FollowTipPath.Result | None:
-        """Enable the controller, and return its result for a path, or None if none comes.
+        """Return the controller's result for a path, or None if none comes.
 
         Args:
             times: (points,) in s.
@@ -68,8 +84,6 @@ class ControlDemo(Watcher):
             self.feedback.append(message.feedback)
             show(message.feedback)
 
-        if self._ask(self._enable, SetBool.Request(data=True)) is None:
-            return None
         del self.frames[:-1]
         poses = [conversions.pose(row) for row in positions.tolist()]
         goal = FollowTipPath.Goal(times=conversions.doubles(times), poses=poses)

@@ -17,12 +17,14 @@ from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, Vector3
 from ros_support import PATIENCE, PathClient, clock_message, start_the_controller
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64MultiArray
+from std_srvs.srv import SetBool
 from support import SECOND, STEP
 from tf2_msgs.msg import TFMessage
 from trajectory_msgs.msg import JointTrajectory
 
 from softbot_models.msg import BackboneState, ContactStatus, Push, TendonTensions
 from softbot_models.nodes import conversions
+from softbot_models.nodes.control_demo import ControlDemo
 from softbot_models.nodes.support.tf import LATCHED
 from softbot_models.recordings.messages.fields import header_stamp, marker_values
 
@@ -252,3 +254,20 @@ def test_the_demo_follows_a_path_and_draws_it(ros_context, tmp_path, arm):
     assert done.returncode == 0, done.stdout + done.stderr
     assert float(re.search(r"Path error: ([\d.]+) mm", done.stdout)[1]) < 3
     assert (tmp_path / "softbot_demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_asks_again_until_the_controller_has_heard_the_others(graph):
+    refusals = ["not enabled, because no contact_status has come"] * 2
+
+    def serve(_, response):
+        response.success, response.message = not refusals, refusals.pop() if refusals else ""
+        return response
+
+    demo = ControlDemo(graph.namespace, lambda: False, 0.01)
+    demo.create_service(SetBool, "tip_controller/enable", serve)
+    try:
+        assert demo.enable(PATIENCE) == "" and not refusals
+        refusals += ["not enabled, because input 1 reads 61"] * 100
+        assert demo.enable(0.1) == refusals[0]
+    finally:
+        demo.destroy_node()
