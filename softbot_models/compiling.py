@@ -5,11 +5,13 @@ Without numba the package still imports, and the first call of a loop says what 
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -59,7 +61,9 @@ def compiled(function: _Function) -> _Function:
     """
     if numba is None:
         return cast(_Function, lambda *_: common.require_numba())
-    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS), function))
+    kernel = _cached(partial(numba.njit, **_OPTIONS), function)
+    kernel.compile = partial(_in_turn, function, kernel.compile)
+    return cast(_Function, kernel)
 
 
 def bound(
@@ -78,7 +82,8 @@ def address(function: Callable[..., bool], examples: tuple[Any, ...]) -> int:
     """Compile a function for arguments like these, and return its address in this process."""
     signature = common.require_numba().boolean(*map(numba.typeof, examples))
     options = {name: _OPTIONS[name] for name in ("fastmath", "error_model", "_nrt")}
-    _POINTED_TO.append(_cached(partial(numba.cfunc, signature, **options), function))
+    compiler = partial(numba.cfunc, signature, **options)
+    _POINTED_TO.append(_in_turn(function, _cached, compiler, function))
     return int(_POINTED_TO[-1].address)
 
 
@@ -120,14 +125,30 @@ def _private(function: _Function, **options: object) -> _Function:
 
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     configured = numba.config.CACHE_DIR
-    home = configured or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    numba.config.CACHE_DIR = os.path.join(home, _PACKAGE, _digest(function.__module__))
+    numba.config.CACHE_DIR = str(_folder(function))
     try:
         return compiler(cache=True)(function)
     except RuntimeError:  # no folder can be written, so each run compiles
         return compiler()(function)
     finally:
         numba.config.CACHE_DIR = configured
+
+
+def _in_turn(function: Callable[..., Any], compiler: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile in one process at a time, so that nodes which start together share the result."""
+    with numba.core.compiler_lock.global_compiler_lock, ExitStack() as held:
+        with suppress(OSError):  # without a cache folder there is nothing to share
+            folder = _folder(function)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = held.enter_context(open(folder / f"{function.__name__}.lock", "w"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        return compiler(*arguments)
+
+
+@cache
+def _folder(function: Callable[..., Any]) -> Path:
+    home = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME")
+    return Path(home or os.path.expanduser("~/.cache"), _PACKAGE, _digest(function.__module__))
 
 
 @cache
