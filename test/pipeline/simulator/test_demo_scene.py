@@ -44,6 +44,6 @@ def test_a_script_for_another_arm_is_refused(tmp_path):
 
 
 def test_an_arm_that_cannot_follow_its_script_is_refused_before_any_node_starts(tmp_path):
-    save_arm(replace(load_arm(), damping=0.0, drag=0.0, youngs_modulus=1e3), tmp_path / "limp.yaml")
+    save_arm(replace(load_arm(), damping=0.0, drag=0.0, youngs_modulus=1e7), tmp_path / "limp.yaml")
     with pytest.raises(InputError, match=r"does not converge.*no damping"):
         demo_scene(str(tmp_path / "limp.yaml"), tmp_path)
