@@ -18,7 +18,13 @@ from softbot_models.recordings.messages.fields import header_frame, header_stamp
 from softbot_models.recordings.messages.join import PATIENCE, SAME_RECEIPT, Join
 from softbot_models.recordings.messages.marker_tracks import Places
 from softbot_models.recordings.messages.repeats import Repeats
-from softbot_models.recordings.selection.labels import base_to_tip, find_label, listing, names_body
+from softbot_models.recordings.selection.labels import (
+    base_to_tip,
+    find_label,
+    frames_name_sensors,
+    listing,
+    names_body,
+)
 
 _MAX_NAMES = 1000
 
@@ -61,6 +67,8 @@ class MarkerReader:
         self._seen: dict[str, None] = {}
         self._order: list[str] = []  # for each marker, its body's name; empty until that is seen
         self._doubt = ""
+        self._frames: dict[str, str] = {}  # of each topic, where there are several
+        self._own_frames = False  # whether those are only the sensors' names
         self._places: Places | None = Places()  # None once the indices have proved to be labels
         if self.joining:
             self._seen = dict.fromkeys(topics)
@@ -93,6 +101,7 @@ class MarkerReader:
             if len(self._topics) > 1:
                 if len(bodies) > 1:
                     raise InputError(f"{topic} has several bodies, and so must be the only topic")
+                self._note_frame(topic, frame.strip("/"))
                 frame = "" if names_body(frame, topic) else frame
                 for body in bodies:
                     self._join.add(topic, stamp, clock, (body.position, frame), SAME_RECEIPT)
@@ -115,6 +124,8 @@ class MarkerReader:
             stamp = next(iter(parts.values())).stamp
             used = {name: part.value for name, part in parts.items() if name in self._order}
             frames = {frame.strip("/") for _, frame in used.values()} - {""}
+            if self._own_frames:
+                frames.clear()
             if len(frames) > 1:
                 error = f"the markers are in different frames: {listing(sorted(frames))}"
                 samples.append(MarkerSample(stamp, [], "", error))
@@ -129,6 +140,18 @@ class MarkerReader:
         if not absent:
             return ""
         return f"--marker-names has {listing(absent)}, but there are only {listing(self._seen)}"
+
+    def _note_frame(self, topic: str, frame: str) -> None:
+        if self._frames.get(topic) == frame:
+            return
+        self._frames[topic] = frame
+        self._own_frames = frames_name_sensors(self._frames)
+        self.notes.pop("frames", None)
+        if self._own_frames and not all(names_body(f, t) for t, f in self._frames.items()):
+            self.notes["frames"] = (
+                f"each marker topic has a frame of its own ({listing(self._frames.values())}); took"
+                " those for the sensors' names, and all positions to be in one frame"
+            )
 
     def _add_each(
         self, bodies: list[TrackedBody], kind: str, stamp: int, clock: int, frame: str

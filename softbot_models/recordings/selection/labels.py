@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from softbot_models.common import InputError
@@ -18,6 +18,7 @@ _PLACES = {
 }
 _NUMBERED = 2  # its place among those
 _KINDS = ("pose", "point", "position", "odom", "transform", "pose_stamped", "point_stamped")
+_REFERENCES = {"world", "map", "odom", "base", "camera", "cam"}
 _MAX_LISTED = 30
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
@@ -64,6 +65,20 @@ def names_body(frame: str, topic: str) -> bool:
     """Return whether a frame is named after a topic's body, as ``em_coil_1`` after /em/coil1."""
     body, words = (" ".join(_WORD.findall(name)).lower() for name in (body_of(topic), frame))
     return f" {body} " in f" {words} "
+
+
+def frames_name_sensors(frames: Mapping[str, str]) -> bool:
+    """Return whether the topics' frames are their sensors' own names, and no frames of reference.
+
+    That is so if each topic has another, and none is named for a place or another topic's body.
+    """
+    names = list(frames.values())
+    if len(names) < 2 or len(set(names) - {""}) < len(names):
+        return False
+    others = {topic: frame for topic, frame in frames.items() if not names_body(frame, topic)}
+    words = {word.lower() for frame in others.values() for word in _WORD.findall(frame)}
+    chained = any(names_body(frame, topic) for frame in others.values() for topic in frames)
+    return not words & _REFERENCES and (bool(in_series(names)) or not chained)
 
 
 def find_label(wanted: str, names: Iterable[str]) -> str | None:

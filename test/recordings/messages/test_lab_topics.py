@@ -176,6 +176,29 @@ def test_bodies_in_different_frames_are_refused(tmp_path):
         read(tmp_path, OURS + each(chain, TRUE), marker_names=NAMES)
 
 
+def in_frames(frames):
+    def make(stamp, row):
+        messages = per_body(stamp, row)
+        for topic, message in messages:
+            message.header.frame_id = frames[NAMES.index(topic.split("/")[2])]
+        return messages
+
+    return OURS + each(make, SEEN)
+
+
+@pytest.mark.parametrize("frames", [["0A", "0B", "0C", "0D"], [f"disk{n}" for n in range(4)]])
+def test_frames_that_only_name_their_sensors_are_one_frame(tmp_path, frames):
+    _, markers, warned = read(tmp_path, in_frames(frames), marker_names=NAMES)
+    check(markers, SEEN)
+    assert "a frame of its own" in warned
+
+
+@pytest.mark.parametrize("frames", [["vicon", *NAMES], ["a", "a", "b", "b"], ["map", *"abc"]])
+def test_topics_in_frames_of_reference_that_differ_are_refused(tmp_path, frames):
+    with pytest.raises(InputError, match="different frames"):
+        read(tmp_path, in_frames(frames), marker_names=NAMES)
+
+
 def test_a_small_cloud_is_refused_and_a_cameras_is_not(tmp_path):
     for size in (4, 5000):
         data = np.zeros(0, np.uint8)
