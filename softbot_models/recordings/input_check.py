@@ -19,6 +19,8 @@ SUDDEN = 8.0  # a jump is this many times the steps around it
 LEAST_JUMP = 0.02  # of an input's span
 RETURN = 0.25  # of a jump: an input that comes back this near has returned
 BRIEF = 0.055  # s in which no drive jumps away and back
+BURST = 3  # samples that a spike may last
+ABSURD = 2.0  # spans beyond all other values, where no drive gets
 TURN = 0.11  # s for which a second publisher may have the topic to itself
 _SLOWEST = 0.35  # s; an input that is held for longer cannot be told from its neighbours
 _LEAST_ROWS = 20
@@ -104,8 +106,8 @@ def _is_smooth(inputs: Array, jump: float) -> bool:
 def _without_spikes(episode: Episode, settled: bool, notes: list[str]) -> Episode:
     """Put a straight line in place of up to three samples that jump away and back."""
     times, inputs = episode.times, episode.inputs.copy()
-    medians = median_filter(inputs, (7, 1), mode="mirror")
-    reach = 2 * max(np.ptp(medians), np.abs(medians).max()) or np.inf
+    medians = median_filter(inputs, (2 * BURST + 1, 1), mode="mirror")
+    reach = ABSURD * max(np.ptp(medians), np.abs(medians).max()) or np.inf
     absurd = (inputs > medians.max() + reach) | (inputs < medians.min() - reach)
     for index, (values, median) in enumerate(zip(inputs.T, medians.T, strict=True)):
         usual, off = _usual_steps(values), np.abs(values - median)

@@ -84,7 +84,7 @@ class Interlock:
     def check_steady(self, stamp: int) -> None:
         """Raise an InputError just after a reading that the predictor doubted and left out."""
         if 0 <= stamp - self._range_changed < WINDOW:
-            raise InputError("the readings are not steady: one has just been out of range")
+            raise InputError("the readings are not steady: one has just jumped or left the range")
 
     def add_state(self, state: State) -> None:
         """Take a state from the predictor."""

@@ -50,7 +50,7 @@ class Predictor:
         self._clock, self._pace = InputClock(), Pace(model)
         self._heard_at = -math.inf
         self._limits = model.input_limits().T.tolist()
-        self.guard = InputGuard(self._limits)
+        self.guard = InputGuard(self._limits, model.motor_driven)
         self.doubts = Tally("input samples", "doubted")
         self._settling = round(model.settling_time * 1e9)
 
