@@ -13,6 +13,7 @@ from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import read_recording
+from softbot_models.recordings.input_check import checked_inputs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def run(options: Namespace) -> None:
     model = load_model(options.model)
     arguments.warn_if_not_settled(model.settled, options)
     reading = arguments.read_options(options, motor_driven=model.motor_driven)
-    episodes = read_recording(options.recording, reading)
+    episodes = checked_inputs(read_recording(options.recording, reading), options.settled)
     if not options.settled:
         warn_of_offsets(episodes)
     try:

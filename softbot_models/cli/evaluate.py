@@ -12,6 +12,7 @@ from softbot_models.backbone.evaluation import PREDICTORS, SHORT, evaluate
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments, output, report
 from softbot_models.files import atomic_write
+from softbot_models.recordings.input_check import checked_inputs
 
 _BASELINES = (
     "Static is the model's shape at rest under the present inputs, without friction. Hold last "
@@ -29,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     model = load_model(options.model)
-    episodes = arguments.read_all(options, model.motor_driven)
+    episodes = checked_inputs(arguments.read_all(options, model.motor_driven), options.settled)
     arguments.warn_if_not_settled(model.settled, options)
     if options.settled:
         episodes = [episode.as_poses() for episode in episodes]

@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     arguments.check_output(options.output, [options.arm])
-    arm = load_arm(options.arm)
+    arm = load_arm(options.arm, strict=True)
     asked = arm, options.duration, options.pretension, options.amplitude
     if options.rate_limit is None:
         script, bound = paced_script(*asked, options.seed)

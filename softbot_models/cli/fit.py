@@ -20,6 +20,7 @@ from softbot_models.rod import load_arm, save_arm
 
 _RANGE = "a bend of {:.2g} rad, changing at {:.3g} rad/s"
 _FINAL_RUN = "{:.2f} mm RMS over all markers; a static linear map has {:.2f} mm"
+_RUNS = {"final_run": "run on the recording", "synchronised_run": "less the clock offset"}
 _NO_ARM = [
     ("frame and lag", "those of the recording; the model is in range only over these inputs")
 ]
@@ -59,7 +60,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
-    drawing = load_arm(options.arm) if options.arm else None
+    drawing = load_arm(options.arm, strict=True) if options.arm else None
     episodes, payloads = _episodes(options, bool(drawing and drawing.motor_driven))
     keeps_arm = options.calibrated_arm and not options.settled
     with ProgressBar() as progress:
@@ -126,10 +127,11 @@ def _data(model: BackboneModel) -> list[tuple[str, str]]:
     ranges = zip(*report["recorded_range"], strict=True)
     offsets = ", ".join(f"{offset:+.3f}" for offset in report.get("clock_offsets", ()))
     clocks = [("clock offset", f"{offsets} s of the markers' stamps, removed")] * bool(offsets)
-    runs = []
-    if last := report.get("final_run"):
-        errors = 1e3 * last["error"], 1e3 * last["linear_error"]
-        runs.append(("run on the recording", _FINAL_RUN.format(*errors)))
+    runs = [
+        (title, _FINAL_RUN.format(1e3 * last["error"], 1e3 * last["linear_error"]))
+        for key, title in _RUNS.items()
+        if (last := report.get(key))
+    ]
     return [
         ("method", report["method"]),
         ("data", data),

@@ -49,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     stop = Stop()
     rate = number("--rate", options.rate, above=0, most=1000)
-    motor_driven = bool(options.arm and load_arm(options.arm).motor_driven)
+    motor_driven = bool(options.arm and load_arm(options.arm, strict=True).motor_driven)
     reading = arguments.read_options(options, not options.commands, motor_driven)
     if options.commands:
         # An arm must not be left under tension by an error further down the file.

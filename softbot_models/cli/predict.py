@@ -10,6 +10,7 @@ from softbot_models.cli import arguments
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_csv
 from softbot_models.recordings.csv.header import MAX_MARKERS
+from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.values import integer
 
 
@@ -38,7 +39,7 @@ def run(options: Namespace) -> None:
     capture = model.capture
     results, outside = [], 0
     reading = arguments.read_options(options, markers=False, motor_driven=model.motor_driven)
-    for episode in read_recording(options.recording, reading):
+    for episode in checked_inputs(read_recording(options.recording, reading), options.settled):
         try:
             states, in_range = (
                 model.settle(episode.inputs)

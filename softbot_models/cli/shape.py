@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
     if options.arm:
         if options.model or options.state or options.start:
             raise InputError("--arm goes without --model, --state and --start")
-        arm = load_arm(options.arm)
+        arm = load_arm(options.arm, strict=True)
         tensions = options.tensions or [0.0] * arm.input_count
         shape = planning.predict_loaded_shape(arm, tensions, options.payload, wrenches)
     else:

@@ -15,6 +15,7 @@ from softbot_models.cli.output import ProgressBar
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv.header import MAX_MARKERS
+from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.rod import Arm, Rod, load_arm, simulate
 from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
@@ -50,10 +51,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arm = load_arm(options.arm)
+    arm = load_arm(options.arm, strict=True)
     capture = _capture(arm, options)
     reading = arguments.read_options(options, markers=False, motor_driven=arm.motor_driven)
-    episodes = read_recording(options.recording, reading)
+    episodes = checked_inputs(read_recording(options.recording, reading))
     if (found := episodes[0].inputs.shape[1]) != arm.input_count:
         raise InputError(f"{options.recording} has {found} inputs, and the arm {arm.input_summary}")
     longest, limit = max(e.duration for e in episodes), MAX_STEPS * Integrator(Rod(arm)).max_step

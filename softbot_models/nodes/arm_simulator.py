@@ -17,7 +17,7 @@ class ArmSimulatorNode(Shell[SimulatorSettings]):
 
     def __init__(self) -> None:
         super().__init__("arm_simulator", SimulatorSettings())
-        self._arm = SimulatedArm(load_arm(self.settings.arm), self.settings)
+        self._arm = SimulatedArm(load_arm(self.settings.arm, strict=True), self.settings)
         self._tensions = self.publisher(TendonTensions, "tendon_tensions")
         self._markers = self.publisher(PoseArray, "markers")
         self._commands = self.follow(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import MISSING, astuple, fields, replace
@@ -18,6 +17,11 @@ _UNIFORM = ["length", "radius", "youngs_modulus", "shear_modulus", "mass"]
 _LOADS = ["damping", "drag", "payload"]
 _FORMAT_2 = ["drive", "friction", "sections", "markers", "compression"]
 _FORMAT_3 = ["motors", "imus", "fixed"]
+_UNITS = {
+    **dict.fromkeys(("length", "radius", "end_radius", "inner_radius"), "m"),
+    **dict.fromkeys(("youngs_modulus", "shear_modulus"), "Pa, so 200 GPa is written 200e9"),
+    "mass": "kg",
+}
 _LIGHT = 25.0  # kg/m^3 of the lightest foams; in g/cm^3, no material reaches it
 _FASTEST_SOUND = 2e4  # m/s, sqrt(E / density); diamond has 18,000
 
@@ -77,30 +81,12 @@ def arguments(data: object) -> dict[str, Any]:
         for element in _parts(key, key, values.pop(key, []), _record(kind))
     ]
     if "sections" not in values:  # as in format 1
-        values["sections"] = [Section(*(values.pop(name) for name in _UNIFORM))]
+        values["sections"] = [_section({name: values.pop(name) for name in _UNIFORM})]
     if version < 3:
         _check_format_2(values)
     if version == 1:
         _check_format_1(values)
     return values
-
-
-def doubt_about_angles(arm: Any) -> str:
-    """Return a warning if the tendons' angles look like radians, or else nothing.
-
-    Tendons may all lie on one side of the backbone, so this is no reason to refuse an arm.
-    """
-    angles = [tendon.angle_deg for tendon in arm.tendons]
-    if not angles or not 0.5 < max(map(abs, angles)) < 6.3:
-        return ""
-    round_as_radians = all(abs(math.remainder(angle, math.pi / 6)) < 0.005 for angle in angles)
-    if max(angles) - min(angles) < 1 and not round_as_radians:
-        return ""
-    given, meant = (", ".join(f"{k * a:.4g}" for a in angles) for k in (1, 180 / math.pi))
-    return (
-        f"angle_deg is in degrees, so {given} puts every tendon on the same side of the backbone."
-        f" If these are radians, write {meant}"
-    )
 
 
 def _check_format_2(values: dict[str, Any]) -> None:
@@ -149,15 +135,26 @@ def _record(kind: Any) -> Callable[[object], Any]:
     return lambda entry: kind(**mapping(f"the {kind.__name__.lower()}", entry, required, optional))
 
 
+def _in_si_units(values: dict[str, Any]) -> Section:
+    """Build a section, and add the unit to the refusal of a value that is out of bounds."""
+    try:
+        return Section(**values)
+    except InputError as error:
+        key, _, why = str(error).partition(" must be at ")
+        if why and key in _UNITS:
+            raise InputError(f"{error}; it is in {_UNITS[key]}") from None
+        raise
+
+
 def _section(entry: object) -> Section:
     optional = [field.name for field in fields(Section) if field.name not in _UNIFORM]
     values = dict(mapping("the section", entry, _UNIFORM[:-1], ["mass", "density", *optional]))
     if ("mass" in values) == ("density" in values):
         raise InputError("give either mass or density")
     if "mass" in values:
-        return Section(**values)
+        return _in_si_units(values)
     density = number("density", values.pop("density"), above=0, most=1e7)
-    section = Section(**values, mass=1.0)
+    section = _in_si_units({**values, "mass": 1.0})
     if density < _LIGHT:
         unit = f"density is in kg/m^3, so {density:g} g/cm^3 is written {1000 * density:g}"
         if density < 5 or section.youngs_modulus / density > _FASTEST_SOUND**2:

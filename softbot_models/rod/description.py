@@ -14,10 +14,11 @@ import yaml
 
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.files import PathLike, as_path, atomic_write
-from softbot_models.rod.arm_file import arguments, doubt_about_angles, plain_data
+from softbot_models.rod.arm_file import arguments, plain_data
 from softbot_models.rod.elements import ELEMENTS, ForceElement
 from softbot_models.rod.fixed import pinned_paths
 from softbot_models.rod.parts import Imu, Marker, Motor, Section, Tendon, coerce
+from softbot_models.rod.plausibility import doubt_about_angles, impossible_values
 from softbot_models.rod.winding import (
     LEAST_SCALE,
     check_motors,
@@ -347,15 +348,24 @@ class Arm:
                 raise InputError(f"imu {index}: arc_length {imu.arc_length:g} {beyond}")
 
 
-def load_arm(path: PathLike | None = None) -> Arm:
-    """Read an arm file; without a path, the reference arm."""
+def load_arm(path: PathLike | None = None, strict: bool = False) -> Arm:
+    """Read an arm file; without a path, the reference arm.
+
+    Args:
+        path: The file.
+        strict: Whether a value far outside physics is refused, as by every command. Otherwise it
+            gives a warning, so that any file that was saved can be opened and corrected.
+    """
     path = as_path(path, "config/reference_arm.yaml")
     data = load_yaml(path)
     try:
         arm = Arm.from_dict(data)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if doubt := doubt_about_angles(arm):
+    fault = next(impossible_values(arm), "")
+    if instance("strict", strict, bool) and fault:
+        raise InputError(f"{path}: {fault}")
+    if doubt := fault or doubt_about_angles(arm):
         warnings.warn(f"{path}: {doubt}", stacklevel=2)
     return arm
 

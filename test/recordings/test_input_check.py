@@ -1,5 +1,6 @@
 """Faults drawn on clean inputs are mended, and clean inputs are left alone."""
 
+import json
 import warnings
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from support import smooth_tensions
 
 from softbot_models.backbone.identification.fitting import fit_model
 from softbot_models.common import InputError
-from softbot_models.recordings import Episode, read_recording
+from softbot_models.recordings import Episode, read_recording, write_csv
 from softbot_models.recordings.input_check import checked_inputs
 
 TIMES = np.arange(1000) / 100
@@ -54,17 +55,22 @@ def test_wraps_are_undone_up_to_a_whole_turn(clean, seed):
 
 
 @pytest.mark.parametrize("rate", [3, 30, 100, 400])
-@pytest.mark.parametrize("value", [0, 500])
-def test_a_second_publisher_is_left_out(clean, rate, value):
-    others = np.arange(0.0012, 9.99, 1 / rate) + 1e-6
+@pytest.mark.parametrize("zeros", [True, False])
+def test_a_second_publisher_is_left_out(clean, rate, zeros):
+    rng = np.random.default_rng(rate)
+    others = np.arange(rng.uniform(0.001, 0.002), 9.99, 1 / rate)
+    sizes = 10 ** rng.uniform(-1, 3, clean.inputs.shape[1])
+    row = clean.inputs.max() + np.ptp(clean.inputs) * sizes
     times = np.append(TIMES, others)
-    inputs = np.vstack([clean.inputs, np.full((len(others), clean.inputs.shape[1]), value)])
+    inputs = np.vstack([clean.inputs, np.tile(0 * row if zeros else row, (len(others), 1))])
     order = np.argsort(times)
     mended, said = checked(Episode.from_rows(times[order], inputs[order]))
     assert "second publisher" in said and np.array_equal(mended.inputs, clean.inputs)
 
 
-@pytest.mark.parametrize("tick", [0.013, 0.025, 0.1, 1.0])
+@pytest.mark.parametrize(
+    "tick", [0.013, 0.1, 1.0, *10 ** np.random.default_rng(0).uniform(-1.9, 0, 5)]
+)
 def test_rows_that_share_a_stamp_are_spread(clean, tick):
     mended, said = checked(Episode.from_rows(np.floor(TIMES / tick + 1e-9) * tick, clean.inputs))
     assert "share their time" in said and np.ptp(mended.times - TIMES) < 0.002
@@ -125,3 +131,19 @@ def test_convert_writes_the_mended_inputs(shared, softbot, case, words):
     )
     assert status == 0 and words in errors
     assert not checked(read_recording("a.csv")[0])[1]
+
+
+@pytest.mark.parametrize("command", ["evaluate", "predict", "simulate", "align"])
+def test_each_command_that_runs_a_recording_mends_it(model, softbot, command):
+    times = TIMES[:200]
+    inputs = smooth_tensions(times, seed=2)
+    markers = model.predict(times, inputs)
+    inputs[50, 1] = 1303
+    write_csv([Episode.from_rows(times, inputs, markers)], "run.csv")
+    flags = ["--json"] if command == "evaluate" else ["-o", "out.csv"]
+    status, out, errors = softbot(command, "run.csv", *flags)
+    assert status == 0 and "input 2 has spikes" in errors
+    if command == "evaluate":
+        assert json.loads(out)["tip_max"] < 1e-3
+    elif command != "align":
+        assert np.abs(read_recording("out.csv")[0].markers[:, -1] - markers[:, -1]).max() < 5e-3

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from support import MOTOR_ARM
 
 from softbot_models.common import InputError
 from softbot_models.rod import Arm, load_arm, save_arm
+from softbot_models.rod.plausibility import check_calibrated
 
 
 def test_an_arm_file_comes_back_as_it_was_saved(arm, tmp_path):
@@ -136,3 +138,44 @@ def test_a_foam_and_tendons_on_one_side_load_with_a_warning(tmp_path):
     assert foam.mass == pytest.approx(20 * foam.sections[0].volume)
     with pytest.warns(UserWarning, match="angle_deg is in degrees.*write 0, 120"):
         assert typed(tmp_path, "120", "2.0944").tendons[1].angle_deg == 2.0944
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (("207e9, shear_modulus: 80e9", "207e3, shear_modulus: 80e3"), "youngs_modulus.*in Pa"),
+        (("207e9", "207"), "youngs_modulus.*in Pa"),
+        (("80e9", "80e3"), "shear_modulus.*in Pa"),
+        (("length: 0.5", "length: 500"), "length.*in m"),
+        (("length: 0.5", "length: 18"), "length is in m"),
+        (("density: 7870", "mass: 34"), "mass is in kg"),
+        (("drive:", "payload: 50\ndrive:"), "payload.*in kg"),
+        (("9.81", "981"), r"gravity.*m/s\^2"),
+        (("120", "2.09"), "angle_deg is in degrees"),
+    ],
+)
+def test_commands_refuse_a_value_in_another_unit(tmp_path, softbot, change, cause):
+    (tmp_path / "arm.yaml").write_text(TYPED.replace(*change))
+    with pytest.raises(InputError, match=cause):
+        load_arm(tmp_path / "arm.yaml", strict=True)
+    for command in (["simulate", "in.csv"], ["fit", "in.csv"], ["excite"]):
+        status, _, errors = softbot(*command, "--arm", tmp_path / "arm.yaml", "-o", "out")
+        assert status == 2 and re.search(cause, errors)
+
+
+def test_a_saved_arm_opens_however_unlikely_it_is(tmp_path):
+    save_arm(limp := replace(load_arm(), youngs_modulus=1e3), tmp_path / "arm.yaml")
+    with pytest.warns(UserWarning, match="moduli are in Pa"):
+        assert load_arm(tmp_path / "arm.yaml") == limp
+
+
+def test_real_arms_are_within_physics(shared):
+    arms = [load_arm(path, strict=True) for path in shared.glob("*/arm.yaml")]
+    assert len(arms) > 5
+
+
+def test_a_calibration_may_leave_its_drawing_but_not_physics(arm):
+    check_calibrated(replace(arm, youngs_modulus=arm.youngs_modulus / 20, mass=0.2), arm)
+    for change in ({"youngs_modulus": 5e12}, {"mass": 1e-4}, {"youngs_modulus": 1e8}):
+        with pytest.raises(InputError, match=f"far outside physics.*{next(iter(change))}"):
+            check_calibrated(replace(arm, **change), arm)

@@ -22,7 +22,7 @@ from softbot_models.backbone.identification.data_only.residuals import with_resi
 from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.data_rival import against_data_alone
 from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.final_run import FinalRun
+from softbot_models.backbone.identification.final_run import check_run, check_stated_clock
 from softbot_models.backbone.identification.held_out import (
     Progress,
     held_out_errors,
@@ -57,6 +57,7 @@ from softbot_models.recordings import Episode
 from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.rod import Arm
+from softbot_models.rod.plausibility import check_calibrated, check_physics
 from softbot_models.values import function, instance, integer, listed, vector
 
 METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear", "rod")
@@ -114,6 +115,8 @@ def fit_model(
     sensors = listed("sensors", sensors, Sensor)  # type: ignore[type-abstract]
     if method not in _WITH_ARM and (actuator or sensors):
         raise InputError(f"{method} fits no actuator and no sensors; that needs pi-edmdc or rod")
+    if arm is not None:
+        check_physics(arm)
     episodes = checked_inputs(episodes, settled)
     if payloads is not None:
         if method not in _WITH_ARM:
@@ -125,7 +128,7 @@ def fit_model(
     for episode in episodes:
         if episode.markers.size:
             check_length_unit(episode.markers, arm.length if arm else None)
-    clocks = Synchronisation([] if settled else episodes)
+    given, clocks = episodes, Synchronisation([] if settled else episodes)
     episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(clocks.episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
@@ -150,6 +153,7 @@ def fit_model(
             episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
         )
         _check(model := rod.model, episodes)
+        check_calibrated(rod.arm, drawing)
         earlier = before.model
         if method == "pi-edmdc":
             model, earlier = fit_split(rod, before, rng, _part(progress, 0.8, 0.9))
@@ -171,14 +175,16 @@ def fit_model(
             progress("choosing delays and the penalty", 0.0)
             model = fit_by_edmd(episodes, places, method == "bilinear")
         _check(model, episodes)
-    final_run = _final_run(model, episodes, calibrate and method in _WITH_ARM)
     needs_rod = actuator or sensors or payloads is not None or not (calibrate and learn)
     if default and method == "pi-edmdc" and not needs_rod:
-        model = against_data_alone(
-            model, episodes, lambda: fit_from_data(episodes, places, rng, _part(progress, 0.95, 1))
-        )
+
+        def from_data() -> BackboneModel:
+            check_run(model, episodes)  # a rival must not hide what is wrong with the recording
+            return fit_from_data(episodes, places, rng, _part(progress, 0.95, 1))
+
+        model = against_data_alone(model, episodes, from_data)
         if model.arm is None:
-            method, final_run = "filter-bank", _final_run(model, episodes, False)
+            method = "filter-bank"
     if not (settled or method in _WITH_ARM):
         progress("tuning the correction", 1.0 if arm and default else 0.85)
         model = with_thresholds(with_residuals(model, episodes), episodes)
@@ -186,7 +192,6 @@ def fit_model(
         model.report["notes"] = [*model.report.get("notes", ()), _ONE_MOTION]
     report = {
         **model.report,
-        **final_run,
         "seed": seed,
         "rows": len(inputs),
         "seconds": sum(episode.duration for episode in episodes),
@@ -197,17 +202,28 @@ def fit_model(
     described = arm if method in _WITH_ARM and not actuator else None
     if measured and (servo := fit_servo(episodes, model.time_step, described)):
         report["servo"] = part_to_dict(servo, Actuator)
-    return clocks.finished(replace(model, report=report))
+    model = replace(model, report=report)
+    return _judged(model, clocks, episodes if settled else given, episodes)
 
 
-def _final_run(model: BackboneModel, episodes: Sequence[Episode], check: bool) -> dict[str, Any]:
-    """Return the report's entry on a run of the model through the recordings without a payload."""
-    if not (unloaded := [episode for episode in episodes if not payload_of(episode)]):
-        return {}
-    run = FinalRun.of(model, unloaded)
-    if check:
-        run.check()
-    return {"final_run": {"error": run.error, "linear_error": run.linear_error}}
+def _judged(
+    model: BackboneModel,
+    clocks: Synchronisation,
+    given: Sequence[Episode],
+    prepared: Sequence[Episode],
+) -> BackboneModel:
+    """Return the model to save, with its errors on the recordings as given, or refuse it."""
+    finished = clocks.finished(model)
+    if any(finished.report.get("clock_offsets", ())):
+        runs = {
+            "synchronised_run": check_run(model, prepared),
+            "final_run": check_stated_clock(finished, given),
+        }
+    else:
+        runs = {"final_run": check_run(finished, given)}
+        if model.report["glitches"]:
+            check_run(model, prepared)  # large glitches add to both errors, and make them alike
+    return replace(finished, report={**finished.report, **{k: v for k, v in runs.items() if v}})
 
 
 def _check_parts(

@@ -62,7 +62,7 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
         arm = str(shipped(f"config/{EXAMPLE}.yaml"))
         script = script or str(shipped(f"config/{EXAMPLE}_pulls.csv"))
     path = Path(arm).expanduser().absolute()
-    description = load_arm(path)
+    description = load_arm(path, strict=True)
     if not script:
         script = str(folder / "script.csv")
         write_csv([excitation(description, _SCRIPT_TIME)], script)
