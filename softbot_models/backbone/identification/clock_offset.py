@@ -12,8 +12,9 @@ from scipy.optimize import minimize_scalar
 from scipy.signal import fftconvolve
 
 from softbot_models.backbone.identification.first_guess.poses import MAX_LAG
+from softbot_models.backbone.identification.registration import typical_distance
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.common import Array
+from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 
 _STEP = 0.05  # s, of the grid on which the streams are compared
@@ -24,6 +25,8 @@ _COMPONENTS = 8
 _CLEAR = 0.5  # of the unexplained variance, that an offset must leave to be believed
 _NEGLIGIBLE = 0.01  # of the variance, which friction and creep leave on any clock
 _ALIKE = 1.1  # fits within this factor are equally good
+_RIVAL = 0.6  # of the tip's variance: a stated clock that leaves more is no rival
+_OVERWHELMING = 0.6  # of the stated clock's error in a short calibration
 _SEARCH = 0.25  # s either way, around an offset that is roughly known
 
 
@@ -102,6 +105,30 @@ def exact_offset(model: BackboneModel, episode: Episode) -> float:
     return float(minimize_scalar(miss, bounds=bounds, method="bounded").x)
 
 
+def _stated_clock_holds(
+    episode: Episode, offset: float, calibrate: Callable[[Episode], BackboneModel]
+) -> bool:
+    """Return whether a short calibration fits nearly as well without an offset (s) as with it."""
+    if episode.unrelated_clocks or (streams := _on_grid(episode)) is None:
+        return False
+    offsets, left = _unexplained(*streams)
+    stamps, (first, last) = episode.marker_times, episode.times[[0, -1]]
+    near = np.abs(offsets + stamps[0] - first) <= MAX_LAG + _STEP
+    shared = (stamps >= first + max(offset, 0.0)) & (stamps <= last + min(offset, 0.0))
+    if left[near].min(initial=1.0) > _RIVAL or not shared.any():
+        return False
+
+    def miss(ahead: float) -> float:
+        own = replace(episode, marker_times=stamps[shared] - ahead, markers=episode.markers[shared])
+        try:
+            run = calibrate(own).predict(own.times, own.inputs, own.marker_times)
+        except InputError:
+            return np.inf
+        return typical_distance(run, own.markers)
+
+    return np.isfinite(stated := miss(0.0)) and miss(offset) >= _OVERWHELMING * stated
+
+
 def _inputs_at(episode: Episode, times: Array) -> Array:
     return episode.inputs[np.maximum(np.searchsorted(episode.times, times, "right") - 1, 0)]
 
@@ -174,6 +201,20 @@ class Synchronisation:
     def episodes(self) -> list[Episode]:
         """The recordings, less the offsets that are known so far."""
         return [shifted(e, self._offsets.get(i, 0.0)) for i, e in enumerate(self._given)]
+
+    def contest(self, calibrate: Callable[[Episode], BackboneModel]) -> bool:
+        """Drop each offset that does not beat the stated clock, and return whether any was dropped.
+
+        Args:
+            calibrate: Makes a rough model of one recording. Both clocks get the same markers.
+        """
+        proposed = self._offsets
+        self._offsets = {
+            index: offset
+            for index, offset in proposed.items()
+            if not _stated_clock_holds(self._given[index], offset, calibrate)
+        }
+        return self._offsets != proposed
 
     def refine(self, calibrate: Callable[[Episode], BackboneModel]) -> bool:
         """Leave all recordings the same lag, and return whether any offset has changed.

@@ -14,7 +14,6 @@ from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.learnt_force import LearntForce
 from softbot_models.backbone.sensors import Markers
-from softbot_models.common import InputError
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, load_arm, simulate
 
@@ -98,21 +97,6 @@ def test_motors_that_let_out_opposite_tendons_are_found_and_reported():
     with pytest.warns(UserWarning, match="pull_scale -1"):
         model = fit_model([train], SMOOTH, settled=True)
     assert settled_error(model, test) < 1
-
-
-@pytest.mark.parametrize(
-    ("slip", "cause"),
-    [
-        (lambda e: replace(e, inputs=-e.inputs), "wrong sign"),
-        (lambda e: replace(e, inputs=1000 * e.inputs), "in mm"),
-        (lambda e: replace(e, inputs=e.inputs[:, [0, 1, 2, 4, 3, 5]]), "order"),
-        (lambda e: e.with_markers(e.markers[:, ::-1]), "base to tip"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_fit_that_fails_names_the_slip(slip, cause):
-    with pytest.raises(InputError, match=cause):
-        fit_model([slip(poses(SMOOTH, smooth_pulls(np.arange(30.0))))], SMOOTH, settled=True)
 
 
 def test_friction_and_rest_curvature_are_found_in_motion(arm):

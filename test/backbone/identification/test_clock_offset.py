@@ -1,13 +1,17 @@
 """Markers that are on another clock than the inputs."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from support import smooth_tensions
 
+from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification import fit_model
+from softbot_models.backbone.identification.calibration.rivals import rough_model
 from softbot_models.backbone.identification.clock_offset import (
+    Synchronisation,
     exact_offset,
     rough_offset,
     shifted,
@@ -82,3 +86,17 @@ def test_a_periodic_sweep_stays_on_its_clock_though_one_end_is_disturbed(period,
     tips = 0.1 * np.sin(phases[:, None] + 0.1)
     tips[leaned] += 0.08
     assert rough_offset(Episode.from_rows(times, 9 + 5 * np.sin(phases), tips)) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("late", [False, True])
+def test_an_offset_stays_only_if_it_beats_the_stated_clock(model, arm, monkeypatch, late):
+    """The motion is slow, so that a linear map finds the markers' stated clock plausible too."""
+    offset, times = np.random.default_rng(0).uniform(0.9, 1.3), np.arange(500) / 50
+    tensions = smooth_tensions(times / 6 + 1)
+    episode = Episode.from_rows(times, tensions, model.for_markers(3).predict(times, tensions))
+    monkeypatch.setattr(f"{Synchronisation.__module__}.rough_offset", lambda *_: offset)
+    clocks = Synchronisation([shifted(episode, -offset * late)])
+    dropped = clocks.contest(partial(rough_model, arm, Capture.ideal(arm.even_arc_lengths(3))))
+    assert dropped != late
+    assert clocks.episodes[0].marker_times == pytest.approx(times)

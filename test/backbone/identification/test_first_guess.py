@@ -1,21 +1,19 @@
-"""The frame, lag, stiffness and gravity that static shapes give, and the slips that they show."""
+"""The frame, lag, stiffness and gravity that static shapes give."""
 
-import re
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support import MOTOR_ARM, smooth_pulls, smooth_tensions
+from support import smooth_tensions
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.first_guess import find_slip, first_guess
+from softbot_models.backbone.identification.first_guess import first_guesses
 from softbot_models.recordings import Episode
 from softbot_models.rod import Rod, equilibrium, load_arm, simulate
 
 LEVEL = load_arm()
-MOTORS = replace(MOTOR_ARM, friction=0.0)
 ROOM = np.eye(4)
 ROOM[:3, :3], ROOM[:3, 3] = Rotation.from_rotvec([1.0, -2.0, 0.5]).as_matrix(), (1.2, -0.4, 0.9)
 
@@ -27,7 +25,7 @@ def capture_of(arm):
 @cache
 def poses_of(drawing):
     """Inputs and noisy markers of 20 poses, of an arm that is a tenth softer than its drawing."""
-    inputs = (smooth_pulls if drawing.motor_driven else smooth_tensions)(1 + 0.7 * np.arange(20))
+    inputs = smooth_tensions(1 + 0.7 * np.arange(20))
     softer = [replace(s, youngs_modulus=0.9 * s.youngs_modulus) for s in drawing.sections]
     rod = Rod(replace(drawing, sections=softer), shapes=4)
     stations = rod.stations(capture_of(drawing).arc_lengths)
@@ -40,23 +38,21 @@ def arguments(drawing, inputs, markers):
     return drawing, [episode], capture_of(drawing), True
 
 
-def slip(drawing, inputs, markers):
-    given = arguments(drawing, inputs, markers)
-    return find_slip(*given, first_guess(*given))
-
-
 def test_an_arm_as_drawn_keeps_its_frame_and_gravity_and_shows_its_stiffness():
-    guess = first_guess(*arguments(LEVEL, *poses_of(LEVEL)))
+    (guess,) = first_guesses(*arguments(LEVEL, *poses_of(LEVEL)))
     assert guess.notes == () and guess.arm.gravity == LEVEL.gravity and guess.error < 1e-3
     assert np.array_equal(guess.capture.capture_from_base, np.eye(4)) and guess.capture.lag == 0
     assert guess.arm.youngs_modulus == pytest.approx(0.9 * LEVEL.youngs_modulus, rel=0.03)
 
 
 @pytest.mark.parametrize("frame", [np.eye(4), ROOM], ids=["base", "room"])
-def test_a_level_arm_described_as_hanging_is_found_and_named(frame):
+def test_a_level_arm_described_as_hanging_is_proposed_as_a_rival(frame):
     inputs, markers = poses_of(LEVEL)
     hanging = replace(LEVEL, gravity=(0.0, 0.0, 9.81))
-    guess = first_guess(*arguments(hanging, inputs, markers @ frame[:3, :3].T + frame[:3, 3]))
+    stated, guess, *_ = first_guesses(
+        *arguments(hanging, inputs, markers @ frame[:3, :3].T + frame[:3, 3])
+    )
+    assert stated.arm.gravity == hanging.gravity
     assert guess.arm.gravity == pytest.approx(LEVEL.gravity, abs=1.0)
     assert guess.capture.capture_from_base == pytest.approx(frame, abs=0.1)
     assert "the data shows gravity as" in guess.notes[0]
@@ -66,16 +62,10 @@ def test_the_frame_is_found_in_spite_of_outliers_and_hidden_markers():
     inputs, markers = poses_of(LEVEL)
     seen = markers @ ROOM[:3, :3].T + ROOM[:3, 3]
     seen[::3, 1], seen[[4, 11], [3, 0]] = np.nan, 0.0
-    guess = first_guess(*arguments(LEVEL, inputs, seen))
+    (guess,) = first_guesses(*arguments(LEVEL, inputs, seen))
     assert guess.capture.capture_from_base == pytest.approx(ROOM, abs=0.02)
     assert guess.error < 1e-3 and guess.arm.gravity == LEVEL.gravity
     assert len(guess.notes) == 1 and "the capture frame is 131 degrees" in guess.notes[0]
-
-
-def test_inputs_far_beyond_the_drive_are_noted():
-    inputs, markers = poses_of(LEVEL)
-    guess = first_guess(*arguments(LEVEL, 1000 * inputs, markers))
-    assert guess.error == np.inf and "far beyond the arm file's max_tension" in guess.notes[-1]
 
 
 @pytest.mark.parametrize("lag", [-0.2, 0.3])
@@ -84,65 +74,5 @@ def test_the_lag_of_a_moving_arm_is_found(lag):
     inputs = smooth_tensions(times)
     markers = simulate(Rod(LEVEL, shapes=3), times, inputs, capture_of(LEVEL).arc_lengths)
     episode = Episode(times, inputs, times + lag, markers)
-    guess = first_guess(LEVEL, [episode], capture_of(LEVEL), False)
+    (guess,) = first_guesses(LEVEL, [episode], capture_of(LEVEL), False)
     assert guess.capture.lag == pytest.approx(lag, abs=0.04)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("arm", [LEVEL, MOTORS])
-def test_no_slip_is_named_in_good_data(arm):
-    assert slip(arm, *poses_of(arm)) == ""
-
-
-@pytest.mark.slow
-def test_no_slip_is_named_when_the_markers_are_of_another_run():
-    inputs, markers = poses_of(LEVEL)
-    assert slip(LEVEL, inputs, np.random.default_rng(0).permutation(markers)) == ""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("factor", "cause"),
-    [(-1, "wrong sign .*by -1$"), (1 / 9.80665e-3, "in gf, not N"), (1 / 9.80665, "in kgf, not N")],
-)
-def test_the_sign_and_unit_of_tensions_are_named(factor, cause):
-    inputs, markers = poses_of(LEVEL)
-    assert re.search(cause, slip(LEVEL, factor * inputs, markers))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("factor", "cause"), [(-1, "the wrong sign"), (1000, "in mm, not m")])
-def test_the_sign_and_unit_of_pulls_are_named(factor, cause):
-    inputs, markers = poses_of(MOTORS)
-    assert cause in slip(MOTORS, factor * inputs, markers)
-
-
-@pytest.mark.slow
-def test_the_advice_on_spool_angles_gives_the_fitted_factor():
-    inputs, markers = poses_of(MOTORS)
-    factor = re.search(r"by about (\S+), as fitted", slip(MOTORS, inputs / 0.005, markers))[1]
-    assert float(factor) == pytest.approx(0.005, rel=0.1)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("arm", "order"), [(LEVEL, [0, 2, 1]), (MOTORS, [0, 3, 1, 4, 2, 5])])
-def test_the_order_that_is_named_puts_the_inputs_right(arm, order):
-    inputs, markers = poses_of(arm)
-    right = " ".join(map(str, np.argsort(order)))
-    assert f"--tendon-order {right}" in slip(arm, inputs[:, order], markers)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("order", [[3, 2, 1, 0], [0, 2, 1, 3], [2, 0, 3, 1]])
-def test_the_order_that_is_named_puts_the_markers_right(order):
-    inputs, markers = poses_of(LEVEL)
-    right = ", ".join(map(str, np.argsort(order) + 1))
-    cause = slip(LEVEL, inputs, markers[:, order])
-    assert "from base to tip" in cause and cause.endswith(right)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("factor", "cause"), [(1000, "in mm, not m"), ((1, 1, -1), "left-handed")])
-def test_the_unit_and_handedness_of_the_markers_are_named(factor, cause):
-    inputs, markers = poses_of(LEVEL)
-    assert cause in slip(LEVEL, inputs, markers * factor)

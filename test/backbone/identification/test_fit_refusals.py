@@ -27,6 +27,12 @@ def test_a_load_cell_that_reads_below_zero_is_named(arm, recording):
         fit_model([replace(recording, inputs=tared)], arm)
 
 
+def test_a_tension_a_little_below_zero_gives_a_warning(arm, recording):
+    tared, capture = recording.inputs - 0.8 * np.eye(3)[1], Capture.ideal(arm.even_arc_lengths(3))
+    with pytest.warns(UserWarning, match=r"^input 2 runs [^;]*--tension-offset"):
+        Hypothesis(arm, [replace(recording, inputs=tared)], capture, False, True)
+
+
 @pytest.mark.parametrize("turn", [-0.0314, 0.0314])
 def test_a_motor_that_counts_from_another_turn_is_named(recording, turn):
     pulls = smooth_pulls(recording.times) + turn * np.eye(6)[3]

@@ -17,9 +17,10 @@ from softbot_models.backbone.identification.calibration.hardware import (
     with_room_for_faults,
     with_usual_faults,
 )
+from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.identification.first_guess import Guess, first_guess
+from softbot_models.backbone.identification.first_guess import Guess
 from softbot_models.backbone.identification.preparation import prepare
 from softbot_models.backbone.sensors import Markers
 from softbot_models.cli.main import main
@@ -147,5 +148,6 @@ def test_payloads_that_do_not_suit_the_fit_are_refused(arm, payloads, cause):
 def test_the_measured_trunk_hangs_as_its_arm_file_says(shared):
     arm = load_arm(shared / "trunk" / "arm.yaml")
     episodes = prepare(read_recording(shared / "trunk" / "train.csv"))[0]
-    guess = first_guess(arm, episodes, Capture(arm.marker_arc_lengths, arm.marker_offsets), False)
+    capture = Capture(arm.marker_arc_lengths, arm.marker_offsets)
+    guess = Hypothesis(arm, episodes, capture, False, True).guess
     assert guess.arm.gravity == arm.gravity and guess.error < 0.025

@@ -28,6 +28,8 @@ class Scope:
     faults: bool = False  # those of hardware: the motors' values, their drift, and the material's
     servo: bool = True  # whether the inputs may be commands, which a servo follows
     weighed: bool = False  # whether known payloads show the scale of forces, in the masses' stead
+    zeros: tuple[tuple[int, ...], ...] = ()  # groups of inputs, each with a zero that is in doubt
+    gains: tuple[tuple[int, ...], ...] = ()  # and likewise with a scale
 
 
 BARE = Scope()

@@ -43,6 +43,7 @@ from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod, plain_arm
 
 _SHORT = (40, 16)  # steps in a stretch, and stretches
+_MIDDLE = (200, 4)  # likewise, for a brief calibration
 _LONG = 500  # steps
 _LEAD = 60  # steps
 _EFFORT = 1.5e6  # steps of one Jacobian, times the rod's coordinates
@@ -160,14 +161,22 @@ class Calibration:
         """The greatest change of the description, in standard deviations of its prior."""
         return float(np.abs(self._values[self._unknowns.physical & self._free]).max(initial=0))
 
-    def start(self, episodes: Sequence[Episode]) -> None:
-        """Find rough values. Short stretches have no false minima, whatever the arm's frequency."""
-        sensors = self._unknowns.sensors(self.setup)
+    def start(self, episodes: Sequence[Episode], brief: bool = False) -> None:
+        """Find rough values. Short stretches have no false minima, whatever the arm's frequency.
+
+        Args:
+            episodes: Prepared recordings.
+            brief: Whether the values need only be good enough to compare rival explanations.
+        """
+        sensors, step = self._unknowns.sensors(self.setup), self.resolution.step
         if self._settled:
-            self._stage(stretches.of_poses(episodes, sensors, 400, 25), 8)
+            poses, descents = (200, 4) if brief else (400, 8)
+            self._stage(stretches.of_poses(episodes, sensors, poses, 25), descents)
         else:
-            self._stage(stretches.of_motion(episodes, sensors, self.resolution.step, *_SHORT), 6)
+            self._stage(stretches.of_motion(episodes, sensors, step, *_SHORT), 2 if brief else 6)
             self._starts.clear()
+            if brief:  # a free start can hide what a rival gets wrong in a short stretch
+                self._stage(stretches.of_motion(episodes, sensors, step, *_MIDDLE), 2)
 
     def refine(self, episodes: Sequence[Episode], descents: int, effort: float = 1.0) -> None:
         """Improve the values on long stretches, which show frequency, damping and friction.

@@ -16,6 +16,7 @@ from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.identification.calibration.arm_parameters import Scope
 from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
+from softbot_models.backbone.identification.calibration.rivals import misfit
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
 from softbot_models.backbone.identification.calibration.unknowns import whole_drive
 from softbot_models.backbone.identification.held_out import (
@@ -37,8 +38,8 @@ from softbot_models.rod import Arm, Motor, plain_arm
 
 _GUESS_STEP = 0.01  # s, at which the actuator runs for the first guess
 _HOPELESS = 2.0  # the first stage's excess, from which the arm as drawn is not refined at all
-_POOR = 0.1  # of the markers' spread: a fit with this error is searched for slips
-_UNLIKELY = 6.0  # standard deviations of the prior, from which a value is a sign of one too
+_POOR = 0.05  # of the markers' spread: a fit with this error must stand against slips
+_UNLIKELY = 3.0  # standard deviations of the prior, from which a value is a sign of one too
 
 
 class Calibrated(NamedTuple):
@@ -182,10 +183,13 @@ def _check(hypothesis: Hypothesis, calibration: Calibration, episodes: Sequence[
     markers = np.concatenate([episode.markers for episode in episodes])
     markers = markers[:, np.isfinite(markers[..., 0]).any(axis=0)]
     error, spread = calibration.error, rms(markers - np.nanmean(markers, axis=0))
-    if error > _POOR * spread:
-        hypothesis.check_slips(f"the calibrated arm misses the markers by {1e3 * error:.3g} mm RMS")
-    elif calibration.departure > _UNLIKELY:
-        hypothesis.check_slips("the calibrated arm is far from its description")
+    fitted = _result(calibration, episodes, hypothesis.settled)
+    if error > _POOR * spread or calibration.departure > _UNLIKELY or hypothesis.departs:
+        symptom = f"the calibrated arm misses the markers by {1e3 * error:.3g} mm RMS"
+        if calibration.departure > _UNLIKELY:
+            symptom += ", and is far from its description"
+        hypothesis.check_slips(symptom, misfit(fitted.model, fitted.episodes))
+    hypothesis.check_preload(fitted.model, fitted.episodes)
 
 
 def _result(

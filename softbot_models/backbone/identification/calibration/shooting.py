@@ -31,6 +31,7 @@ _STAGES = 2
 _SWING = 0.2  # rad, the spread of a start in the first mode
 _SCALE = 10.0  # standard deviations, of which a finite difference takes its share
 _MEMORY = 1500  # steps before a stretch, which give the state of creep and hysteresis at its start
+_DRIVING = {"actuator", "drift", "gain", "zero"}  # the parts of a setup that change the inputs
 _THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -153,7 +154,7 @@ class Shooting:
 
         def errors(move: Array) -> Array:
             other, parts = self._setup(values + move), self._unknowns.parts[move[:own] != 0]
-            redriven = {"actuator", "drift"} & {*parts} or arm_actuator(other.arm) != motors
+            redriven = _DRIVING & {*parts} or arm_actuator(other.arm) != motors
             if other.arm == setup.arm and not (move[own:].any() or redriven or "learnt" in parts):
                 return np.concatenate(self._errors(other, rod, runs), axis=None)
             varied = self._varied(other)

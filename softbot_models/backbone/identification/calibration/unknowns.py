@@ -31,6 +31,8 @@ from softbot_models.rod import Arm, Marker, arm_actuator
 
 _FIXED = 0.5  # of the prior's standard deviation, below which the data has fixed a value
 _DRIFT = 0.005  # of an input's range in a minute
+_ZERO = 0.3  # of an input's range, for a zero that is in doubt
+_GAIN = 0.5  # of the logarithm, for a scale that is in doubt
 _LINED_UP = 0.1  # rad. A capture frame that is turned by less was meant to be the base frame
 _UNLIMITED = 12.0  # standard deviations, which stand for a limit that the drawing does not have
 
@@ -58,6 +60,8 @@ class Setup:
     sensors: tuple[Sensor, ...]
     learnt: Array  # the weights of a learnt force
     drift: Array  # per s, by which each input's zero wanders; empty if it is not fitted
+    gain: Array  # (inputs,). The arm gets gain * input + zero
+    zero: Array  # (inputs,)
 
     def value(self, path: str) -> Any:
         """Return what a path leads to."""
@@ -65,8 +69,14 @@ class Setup:
             return value_at(self.arm, attribute_path(self.arm, path))
         return value_at(self, path)
 
+    @property
+    def misread(self) -> bool:
+        """Whether a gain or a zero changes the inputs."""
+        return bool(self.zero.any() or (self.gain != 1).any())
+
     def drifted(self, inputs: Array, ages: Array) -> Array:
         """Return the inputs (rows, inputs) that would act alike so many seconds (rows,) later."""
+        inputs = self.gain * inputs + self.zero if self.misread else inputs
         return inputs - ages[:, None] * self.drift if self.drift.any() else inputs
 
     def parameters(self) -> Iterator[Parameter]:
@@ -138,13 +148,15 @@ class Unknowns:
         frame = CaptureFrame(tuple(0 * turn if lined_up else turn), tuple(shift), capture.lag)
         places = tuple(map(Marker, capture.arc_lengths, capture.offsets))
         drift = np.zeros(drawing.input_count * (scope.faults and actuator is None))
-        self._start = start = Setup(
-            starting_arm(guess), places, frame, actuator, tuple(sensors), np.zeros(weights), drift
-        )
+        count = drawing.input_count
+        arrays = np.zeros(weights), drift, np.ones(count), np.zeros(count)
+        start = Setup(starting_arm(guess), places, frame, actuator, tuple(sensors), *arrays)
+        self._start = start
         self.parameters = [
             *arm_parameters(start.arm, drawing, scope),
             *(motor_parameters(start.arm.motors, scope.servo) if scope.faults else ()),
             *start.parameters(),
+            *_of_inputs(drawing, scope),
         ]
         self.size = len(self.parameters)
         #: The part of the setup that each value (size,) belongs to.
@@ -269,6 +281,16 @@ class Unknowns:
             for parameter, drawn, value, deviation, prior in zip(parameters, *columns, strict=True)
             if prior > 1e-6 * abs(value)  # else it has no effect on this arm
         ]
+
+
+def _of_inputs(drawing: Arm, scope: Scope) -> Iterator[Parameter]:
+    """Yield the zeros and the scales that are in doubt, with wide priors."""
+    spans = np.ptp(drawing.input_range, axis=0)
+    for first, *others in scope.zeros:
+        along = tuple(f"zero[{index}]" for index in others)
+        yield Parameter(f"zero[{first}]", _ZERO * spans[first], along=along)
+    for first, *others in scope.gains:
+        yield Parameter(f"gain[{first}]", _GAIN, True, along=tuple(f"gain[{i}]" for i in others))
 
 
 _PARTS = {entry.name for entry in fields(Setup)}

@@ -1,6 +1,10 @@
-"""What a local optimiser cannot find, from static shapes alone: frame, lag, gravity and slips."""
+"""What a local optimiser cannot find, proposed from static shapes: frame, lag, gravity, slips."""
 
-from softbot_models.backbone.identification.first_guess.guess import Guess, first_guess, stated_lag
-from softbot_models.backbone.identification.first_guess.slips import find_slip
+from softbot_models.backbone.identification.first_guess.guess import (
+    Guess,
+    first_guesses,
+    plain_guess,
+    stated_lag,
+)
 
-__all__ = ["Guess", "find_slip", "first_guess", "stated_lag"]
+__all__ = ["Guess", "first_guesses", "plain_guess", "stated_lag"]

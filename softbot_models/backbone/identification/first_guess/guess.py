@@ -26,9 +26,9 @@ _OTHER_FRAME = 20.0
 _USUAL_MOUNTING = 12.0  # hanging, upright or level
 _ANY_MOUNTING = 20.0
 # Of the length. What the static model lacks, such as friction, can look like gravity turned over.
-# So where its best fit is this far off, another gravity than the arm file's must also halve chi^2.
+# So where its best fit is this far off, another gravity must halve chi^2 to be proposed.
 _CRUDE = 0.02
-_CLOSE = 10.0  # a rival within this is reported
+_CLOSE = 10.0  # another gravity within this of the best is a rival
 _OTHER_DIRECTION = 30.0  # degrees between the gravities of rivals
 
 
@@ -39,15 +39,16 @@ class Guess(NamedTuple):
     capture: Capture  # with the frame, which is exactly the identity unless the data objects
     error: float  # m, a robust typical distance of the markers from the static shapes
     notes: tuple[str, ...]  # for the user: where the data departs from the description
+    cost: float = 0.0  # chi^2 of the static shapes, with a price for another frame or gravity
 
 
-def first_guess(
+def first_guesses(
     drawing: Arm, episodes: Sequence[Episode], capture: Capture, settled: bool
-) -> Guess:
-    """Return the arm and the capture whose static shapes lie nearest to the markers.
+) -> list[Guess]:
+    """Return the best guess under the drawing's gravity, then any under a gravity that rivals it.
 
-    The error is infinite if the rod finds no rest under the inputs; ``find_slip`` may tell why.
-    The size of gravity stays the drawing's, so a drawing without gravity gets none.
+    The error is infinite if the rod finds no rest under the inputs. The size of gravity stays the
+    drawing's, so a drawing without gravity gets none.
 
     Args:
         drawing: The arm as described.
@@ -56,18 +57,25 @@ def first_guess(
         settled: Whether each row is a pose at rest. The lag is then 0.
     """
     arm, (poses, lag) = StaticArm(drawing, capture), pick_poses(episodes, settled)
-    best, *rivals = ranked_trials(arm, poses)
-    notes = tuple(_notes(drawing, best, rivals))
-    if (greatest := np.abs(poses.inputs).max(initial=0.0)) > arm.max_input:
-        limit = "pull_range" if drawing.motor_driven else "max_tension"
-        notes += (f"the inputs reach a size of {greatest:.3g}, far beyond the arm file's {limit}",)
+    return [_guess(drawing, capture, trial, lag, settled) for trial in _rival_trials(arm, poses)]
+
+
+def plain_guess(
+    drawing: Arm, episodes: Sequence[Episode], capture: Capture, settled: bool
+) -> Guess:
+    """Return a far quicker guess, which keeps the drawing's gravity. See ``first_guesses``."""
+    arm, (poses, lag) = StaticArm(drawing, capture), pick_poses(episodes, settled)
+    return _guess(drawing, capture, scan_stiffness(arm, poses, arm.gravity), lag, settled)
+
+
+def _guess(drawing: Arm, capture: Capture, trial: Trial, lag: float, settled: bool) -> Guess:
+    lag -= stated_lag(drawing) * (not settled)
     return Guess(
-        adjusted(drawing, best.stiffness, best.gravity),
-        replace(
-            capture, capture_from_base=best.frame, lag=lag - stated_lag(drawing) * (not settled)
-        ),
-        best.error,
-        notes,
+        adjusted(drawing, trial.stiffness, trial.gravity),
+        replace(capture, capture_from_base=trial.frame, lag=lag),
+        trial.error,
+        tuple(_notes(drawing, trial)),
+        trial.cost,
     )
 
 
@@ -76,8 +84,8 @@ def stated_lag(arm: Arm) -> float:
     return sum(motor.delay + motor.lag for motor in arm.motors) / arm.input_count
 
 
-def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
-    """Return the trial that explains the poses most simply, then any that do nearly as well."""
+def _rival_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
+    """Return the simplest trial under the drawing's gravity, then up to two under others."""
     drawn = scan_stiffness(arm, poses, arm.gravity)
     turns = arm.gravity.any() and not any(arm.drawing.is_fixed(f"gravity[{i}]") for i in range(3))
     scanned = scan_gravity(arm, poses, drawn) if turns else drawn
@@ -96,10 +104,15 @@ def ranked_trials(arm: StaticArm, poses: Poses) -> list[Trial]:
             usual, cost = fit.refine(usual, free_frame)
             fits.append((usual, distrust * cost, _USUAL_MOUNTING))
         ranked += [(cost + price + _OTHER_FRAME * free_frame, t) for t, cost, price in fits]
-    ranked.sort(key=lambda pair: pair[0])
-    close = [trial for cost, trial in ranked if cost < ranked[0][0] + _CLOSE]
-    # A force that the description lacks can look like gravity, so a doubt goes to the drawing.
-    return sorted(close, key=lambda trial: not np.array_equal(trial.gravity, arm.gravity))
+    ranked = [(cost, t._replace(cost=cost)) for cost, t in sorted(ranked, key=lambda p: p[0])]
+    kept = [next(trial for _, trial in ranked if np.array_equal(trial.gravity, arm.gravity))]
+    least = np.cos(np.radians(_OTHER_DIRECTION)) * arm.gravity @ arm.gravity
+    for cost, trial in ranked:
+        distinct = all(trial.gravity @ other.gravity < least for other in kept)
+        best = trial is ranked[0][1] and trial is not kept[0]
+        if best or (distinct and cost < ranked[0][0] + _CLOSE):
+            kept.append(trial)
+    return kept[:3]
 
 
 def _usual_mounting(gravity: Array) -> Array:
@@ -109,20 +122,14 @@ def _usual_mounting(gravity: Array) -> Array:
     return kept * np.linalg.norm(gravity) / np.linalg.norm(kept)
 
 
-def _notes(drawing: Arm, best: Trial, rivals: Sequence[Trial]) -> Iterator[str]:
+def _notes(drawing: Arm, best: Trial) -> Iterator[str]:
     if not np.isfinite(best.error):
         yield "the described arm finds no rest under these inputs"
         return
     if not np.array_equal(best.gravity, drawing.gravity):
         yield (
-            f"the data shows gravity as {_listed(best.gravity)} m/s^2 in the base frame, "
-            f"where the arm file has {_listed(np.array(drawing.gravity))}"
-        )
-    least = np.cos(np.radians(_OTHER_DIRECTION)) * best.gravity @ best.gravity
-    if others := [rival for rival in rivals if rival.gravity @ best.gravity < least]:
-        yield (
-            f"the data fits a gravity of {_listed(others[0].gravity)} m/s^2 nearly as well as "
-            f"{_listed(best.gravity)}; check how the arm is mounted"
+            f"the data shows gravity as {in_words(best.gravity)} m/s^2 in the base frame, "
+            f"where the arm file has {in_words(np.array(drawing.gravity))}"
         )
     if not np.array_equal(best.frame, np.eye(4)):
         turn = np.degrees(Rotation.from_matrix(best.frame[:3, :3]).as_rotvec())
@@ -133,5 +140,6 @@ def _notes(drawing: Arm, best: Trial, rivals: Sequence[Trial]) -> Iterator[str]:
         yield note
 
 
-def _listed(vector: Array) -> str:
+def in_words(vector: Array) -> str:
+    """Return a vector as an arm file has it, to one decimal."""
     return "[" + ", ".join(f"{value:g}" for value in vector.round(1) + 0.0) + "]"

@@ -25,6 +25,21 @@ class Poses(NamedTuple):
     inputs: Array  # (poses, tendons)
     markers: Array  # (poses, markers, 3) m in the capture frame; NaN where hidden
 
+    def fewer(self, count: int) -> Poses:
+        """Return up to so many of the poses, evenly spread."""
+        stride = -(-len(self.inputs) // count)
+        return Poses(self.inputs[::stride], self.markers[::stride])
+
+
+def marker_spread(markers: Array) -> float:
+    """Return the mean distance (m) of markers (samples, markers, 3) from their medians.
+
+    Outliers are clipped.
+    """
+    markers = markers[:, np.isfinite(markers[..., 0]).any(axis=0)]
+    distances = np.linalg.norm(markers - np.nanmedian(markers, axis=0), axis=-1)
+    return max(float(np.nanmean(np.minimum(distances, np.nanpercentile(distances, 95)))), 1e-12)
+
 
 def pick_poses(episodes: Sequence[Episode], settled: bool) -> tuple[Poses, float]:
     """Return poses spread over prepared episodes, and the markers' lag (s).

@@ -32,6 +32,7 @@ class Trial(NamedTuple):
     gravity: Array  # (3,) m/s^2 in the base frame
     frame: Array  # (4, 4), capture_from_base
     error: float  # m; infinite if the rod finds no rest
+    cost: float = 0.0  # chi^2, with the prices of another frame and gravity, if it was ranked
 
 
 class StaticArm:
