@@ -15,6 +15,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
+from softbot_models.backbone.identification.calibration.rivals import rough_model
 from softbot_models.backbone.identification.clock_offset import Synchronisation
 from softbot_models.backbone.identification.data_only.from_data import fit_from_data
 from softbot_models.backbone.identification.data_only.from_edmd import fit_by_edmd
@@ -147,7 +148,8 @@ def fit_model(
                 )[0]
             return first.whole(first.model)
 
-        if clocks.refine(first_model):
+        dropped = not actuator and clocks.contest(partial(rough_model, drawing, capture))
+        if clocks.refine(first_model) or dropped:
             episodes, glitches = prepare(clocks.episodes)
         rod, before = calibrated(
             episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
