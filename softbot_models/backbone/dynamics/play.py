@@ -90,7 +90,7 @@ class PlayDynamics(Dynamics):
         return self.lifted.step(state, np.concatenate((inputs, clipped, ridges)))
 
     def step_many(self, states: Array, inputs: Array) -> tuple[Array, Array]:
-        return self.lifted.step_many(states, self._driven(states, inputs))
+        return self.lifted.step_many(states, self.driven(states, inputs))
 
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
@@ -105,7 +105,7 @@ class PlayDynamics(Dynamics):
         return self._jacobians(states, inputs, 0)
 
     def in_range(self, states: Array, inputs: Array) -> Array:
-        return self.lifted.in_range(states, self._driven(states, inputs))
+        return self.lifted.in_range(states, self.driven(states, inputs))
 
     def rest(self, inputs: Array) -> Array:
         return self._rest(inputs, np.zeros((len(inputs), len(self.plays))))
@@ -158,7 +158,7 @@ class PlayDynamics(Dynamics):
     def _unclipped(self, states: Array, inputs: Array) -> Array:
         return np.hstack([states, inputs]) @ self.arguments[:, :-1].T + self.arguments[:, -1]
 
-    def _driven(self, states: Array, inputs: Array, gaps: Array | None = None) -> Array:
+    def driven(self, states: Array, inputs: Array, gaps: Array | None = None) -> Array:
         """Return rows of [u; c; h]. ``gaps`` (rows, plays) stands in for the plays' c."""
         clipped = np.clip(self._unclipped(states, inputs), -self.radii, self.radii)
         if gaps is not None:
@@ -168,7 +168,7 @@ class PlayDynamics(Dynamics):
 
     def _jacobians(self, states: Array, inputs: Array, fixed: int) -> Array:
         """Return [A B], with the first ``fixed`` clipped values taken as constants."""
-        driven = self._driven(states, inputs)
+        driven = self.driven(states, inputs)
         ridges = driven[:, None, self.input_size + len(self.radii) :]
         slopes = self.lifted.jacobians(states, driven)
         slopes, by_h = np.split(slopes, [self.hidden.shape[1] - 1], axis=2)
@@ -182,7 +182,7 @@ class PlayDynamics(Dynamics):
         """Return the states at rest in which the plays' v - p are ``gaps`` (rows, plays)."""
         states = np.zeros((len(inputs), self.state_size))
         for _ in range(_PASSES):
-            driven = self._driven(states, inputs, gaps)
+            driven = self.driven(states, inputs, gaps)
             states = states + (self.lifted.step_many(states, driven)[0] - states) @ self._to_rest.T
         return states
 

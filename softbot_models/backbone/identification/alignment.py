@@ -57,8 +57,8 @@ def find_move(
     model = model.for_markers(measured.shape[1])
     runs = [model.predict(p.times, p.inputs, p.marker_times, settled) for p in parts]
     seen = np.isfinite(measured[..., 0])
-    tolerance = _tolerance(model, np.vstack(runs))
-    _check_spread(np.vstack(runs)[seen], tolerance)
+    tolerance = marker_tolerance(model, np.vstack(runs))
+    check_spread(np.vstack(runs)[seen], tolerance)
     for index, part in enumerate([] if settled else parts[:_MOST_STARTS]):
         runs[index] = _run_in_motion(model, part, runs[index], tolerance)
     predicted = np.vstack(runs)
@@ -74,7 +74,7 @@ def find_move(
             " samples. Check the markers' order, handedness and clock, and that nothing touched"
             " the arm; if the arm has changed, use `softbot fit`"
         )
-    _check_spread(predicted[explained], tolerance)
+    check_spread(predicted[explained], tolerance)
     before = np.linalg.norm(predicted - measured, axis=-1)
     errors = (float(np.sqrt(np.mean(each[explained] ** 2))) for each in (before, misses))
     return Alignment(
@@ -82,14 +82,14 @@ def find_move(
     )
 
 
-def _tolerance(model: BackboneModel, markers: Array) -> float:
+def marker_tolerance(model: BackboneModel, markers: Array) -> float:
     """Return the distance (m) by which a right model may miss a marker."""
     size = model.readout.length or float(np.linalg.norm(np.ptp(markers.reshape(-1, 3), axis=0)))
     noise = model.errors.marker_noise if model.errors else 0.0
     return max(1.5 * model.held_out_error, 3 * noise, 0.005 * size)
 
 
-def _check_spread(points: Array, tolerance: float) -> None:
+def check_spread(points: Array, tolerance: float) -> None:
     """Refuse points (points, 3) so near a line that a turn about it would not show."""
     enough = len(points) >= _LEAST_POINTS
     across = np.sqrt(abs(np.linalg.eigvalsh(np.cov(points.T))[:2].sum())) if enough else 0.0

@@ -196,6 +196,7 @@ class Synchronisation:
         found = (rough_offset(episode, episode.unrelated_clocks) for episode in episodes)
         self._offsets = {index: offset for index, offset in enumerate(found) if offset is not None}
         self._seen = [index for index, episode in enumerate(episodes) if episode.markers.size]
+        self._lag_known = False
 
     @property
     def episodes(self) -> list[Episode]:
@@ -231,6 +232,17 @@ class Synchronisation:
             self._offsets[index] += exact_offset(model, episodes[index])
         return True
 
+    def match(self, known: Callable[[Episode], BackboneModel]) -> None:
+        """Leave each recording that has an offset the lag of an earlier model, which then stays.
+
+        Args:
+            known: Gives that model in a recording's frame.
+        """
+        self._lag_known = True
+        for index in 2 * list(self._offsets):  # the arm's own delay may be beyond one search
+            episode = self.episodes[index]
+            self._offsets[index] += exact_offset(known(episode), episode)
+
     def finished(self, model: BackboneModel) -> BackboneModel:
         """Warn of the offsets, and return the model with them in its report.
 
@@ -238,11 +250,12 @@ class Synchronisation:
         """
         if not self._offsets:
             return model
-        lag = model.capture.lag if len(self._offsets) == len(self._seen) else 0.0
+        joins = len(self._offsets) == len(self._seen) and not self._lag_known
+        lag = model.capture.lag if joins else 0.0
         offsets = {index: offset + lag for index, offset in self._offsets.items()}
         for index, offset in offsets.items():
             which = f" of episode {index + 1}" * (len(self._given) > 1)
-            doubt = "" if model.mechanics else _OWN_DELAY
+            doubt = "" if model.mechanics or self._lag_known else _OWN_DELAY
             warnings.warn(
                 f"the markers{which} are stamped {described(offset)} the inputs. The fit took"
                 f" that for a clock's offset and removed it, so the model does not hold it{doubt}",

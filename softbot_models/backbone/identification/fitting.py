@@ -154,7 +154,7 @@ def fit_model(
         rod, before = calibrated(
             episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
         )
-        _check(model := rod.model, episodes)
+        check_held_out(model := rod.model, episodes)
         check_calibrated(rod.arm, drawing)
         earlier = before.model
         if method == "pi-edmdc":
@@ -169,14 +169,14 @@ def fit_model(
         model = replace(model, report={**model.report, **_coverage(model, episodes)})
     elif settled:
         model = fit_settled(episodes, places, rng, progress)
-        _check(model, episodes)
+        check_held_out(model, episodes)
     else:
         if method == "filter-bank":
             model = fit_from_data(episodes, places, rng, _part(progress, 0, 0.85))
         else:
             progress("choosing delays and the penalty", 0.0)
             model = fit_by_edmd(episodes, places, method == "bilinear")
-        _check(model, episodes)
+        check_held_out(model, episodes)
     needs_rod = actuator or sensors or payloads is not None or not (calibrate and learn)
     if default and method == "pi-edmdc" and not needs_rod:
 
@@ -205,10 +205,10 @@ def fit_model(
     if measured and (servo := fit_servo(episodes, model.time_step, described)):
         report["servo"] = part_to_dict(servo, Actuator)
     model = replace(model, report=report)
-    return _judged(model, clocks, episodes if settled else given, episodes)
+    return judged(model, clocks, episodes if settled else given, episodes)
 
 
-def _judged(
+def judged(
     model: BackboneModel,
     clocks: Synchronisation,
     given: Sequence[Episode],
@@ -308,7 +308,8 @@ def _arc_lengths(given: Sequence[float], markers: int, arm: Arm | None) -> Array
     return places
 
 
-def _check(model: BackboneModel, episodes: Sequence[Episode]) -> None:
+def check_held_out(model: BackboneModel, episodes: Sequence[Episode]) -> None:
+    """Refuse a model whose held-out error is near the tip's motion, and warn of a poor one."""
     spread, error = tip_spread(episodes), model.held_out_error
     if not error < _USELESS * spread:
         raise InputError(

@@ -104,7 +104,7 @@ def fit_settled(
         },
         settled=True,
     )
-    return _with_offset_errors(model)
+    return with_offset_errors(model)
 
 
 def _folds(count: int) -> list[Array]:
@@ -187,7 +187,7 @@ def _assemble(lift: Lift, weights: Array, centre: Array, scale: Array) -> Lifted
     return with_markers(system, np.hstack([linear, weights[:, count + 1 : -1]]), _STEP)
 
 
-def _with_offset_errors(model: BackboneModel) -> BackboneModel:
+def with_offset_errors(model: BackboneModel) -> BackboneModel:
     """Give each marker an offset that live markers correct, as large as the tip's error."""
     size, kept = 3 * model.marker_count, math.exp(-_STEP / _ERROR_TIME)
     error = max(model.held_out_error, 1e-4)
