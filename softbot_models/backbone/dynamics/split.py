@@ -112,8 +112,13 @@ class SplitDynamics(RodStates):
         return result
 
     def displaced(self, state: Array, change: Array) -> Array:
+        """A motor holds its tendon, so a correction stretches that. Any other slides with it.
+
+        Stuck, it would throw the rod back within one step. The filter's Jacobian has no friction
+        and does not expect that, so its corrections would grow from step to step.
+        """
         moved = state + change
-        if self.arm.friction:  # the tensions stay those of the shape at which they were found
+        if self.arm.friction and self.arm.motor_driven:
             moved[self.layout["tension_shape"]] -= change[self.layout.coordinates]
         return moved
 
