@@ -23,6 +23,7 @@ _FAR = 0.25  # of an input's span: the least jump out of the range that needs no
 _WRAP = 0.8  # of an input's span: the least turn of an encoder
 _HISTORY = 8  # samples
 _HELD = 5  # equal samples that show a held value
+_ROUNDING = 1e-12  # of an input's span
 _LEAST_HISTORY = 3  # samples that show how large an input's steps are
 
 
@@ -207,8 +208,9 @@ class _Input:
 
     @property
     def _measured(self) -> bool:
-        """Whether the input has been moving or noisy. A script holds its values exactly."""
-        return len(set(list(self._believed)[-_HELD:])) > 1
+        """Whether the input has been moving or noisy. A script holds its values to rounding."""
+        last = list(self._believed)[-_HELD:]
+        return bool(last) and max(last) - min(last) > _ROUNDING * self._span
 
     def _is_absurd(self, value: float) -> bool:
         reach = ABSURD * self._span

@@ -49,6 +49,12 @@ def test_a_step_gives_the_states_that_it_would_unchecked(model, value, late):
     assert states[40 + late].inputs[1] == value and predictor.doubts.refused == late
 
 
+def test_rounding_in_a_script_does_not_hold_its_step_back():
+    guard, values = InputGuard([[0, 35]]), [0.3] * 9 + [0.1 + 0.2, 20.0]
+    verdicts = [guard.judge(row * STEP, [value]) for row, value in enumerate(values)]
+    assert verdicts[-1].inputs == [20.0] and not verdicts[-1].doubt
+
+
 @pytest.mark.parametrize("zeros", [1, 3])
 def test_zeros_of_a_second_publisher_are_left_out(model, zeros):
     clean = 5 + smooth_tensions(np.arange(80) / 100, seed=1) / 2
