@@ -233,9 +233,13 @@ class _ActuatedEnergy(_Proxy):
 
         So a command counts as soon as it is given, while a dead time or a lag still holds it back.
         """
-        system = self._system
-        now, later = (
-            self._core.free_energy(states[..., system._x], outputs, untouched)
-            for outputs in (system._outputs(states, inputs), system.actuator.steady_outputs(inputs))
-        )
-        return np.maximum(now, later)
+        system, core = self._system, states[..., self._system._x]
+        now, later = system._outputs(states, inputs), system.actuator.steady_outputs(inputs)
+        if system.actuator.hysteretic:  # backlash stays where the state has it
+            later = np.empty_like(now)
+            for row in np.ndindex(inputs.shape[:-1]):
+                later[row] = steady_tendon_inputs(system, inputs[row], states[row])
+        free = self._core.free_energy(core, now, untouched)
+        if np.array_equal(now, later):
+            return free
+        return np.maximum(free, self._core.free_energy(core, later, untouched))

@@ -13,11 +13,13 @@ from softbot_models.common import Array
 from softbot_models.compiling import bound
 from softbot_models.layout import StateLayout
 from softbot_models.rod import Rod
+from softbot_models.rod.elements.material import Hysteresis
 from softbot_models.rod.kernels import stepping
 from softbot_models.rod.kernels.tables import Tape
 
-#: A swing may shake loose this many times its own energy of what friction holds back.
-LOOSENING = 4.0
+#: A swing may shake loose this share of its own energy, since it varies the grip of friction.
+#: Hysteresis adds its share of the stiffness, since each small cycle lets go of some of its moment.
+LOOSENING = 0.25
 _CELLS = 10 * (POINTS - 1)
 _TOLERANCE = 1e-6  # rad. The energy's error is of second order in it.
 _RAMP = 0.25  # of the inputs' range: friction follows a greater change in several steps
@@ -59,44 +61,48 @@ class RodEnergy(ArmEnergy):
         tip = float((width * (arm.length - middles) ** 2 / weakest).sum())
         self.softest = tip / spare if spare > 0.05 else math.inf
         self._sliding = _Rests(rod, True)
-        self._sticking = _Rests(rod, False) if arm.hysteretic else None
+        self._release = _Release(rod) if arm.hysteretic else None
+        self._loosening = LOOSENING + sum(
+            e.share for e in arm.elements if isinstance(e, Hysteresis)
+        )
         inputs = arm.input_range[0]
         self.free_energy(np.zeros(layout.size), inputs)  # loads the compiled code
 
     def free_energy(self, states: Array, inputs: Array, untouched: Array | bool = False) -> Array:
         """Return the energy (J) that the arm can release, with a margin; NaN if it finds no rest.
 
-        E0 is the energy above the frictionless rest, and E1 that above the rest at which the
-        tendons would stick. With friction it is min(E0, LOOSENING (E1 + kinetic energy)), so an arm
-        that friction holds still has none. Both rests are without the state's outside forces,
-        since whatever pushes the arm may let go. But those of an untouched arm are the error of the
-        model's friction and the markers' noise, so its E1 is the lesser of that with and without.
+        Without friction it is E0, the energy above the frictionless rest. Friction uses up part of
+        that, and leaves the net work W on the way to the rest at which the arm would stick. It is
+        then min(E0, W + LOOSENING (W + kinetic energy)), so an arm that friction holds has none.
+
+        Both rests are without the state's outside forces, since whatever pushes the arm may let go.
+        But those of an untouched arm are the error of the model's friction and the markers' noise,
+        so its W is the lesser of that with and without them.
         """
-        rod = self._rod
+        rod, layout = self._rod, self._layout
         rows = inputs.reshape(-1, rod.tendon_count)
         states = states.reshape(len(rows), -1)
         now = states[:, : rod.layout.size]
-        free = self._above(self._sliding, now, rows)
-        if self._sticking:
-            kinetic = rod.kinetic_energy(now)
-            slow = LOOSENING * kinetic < free  # elsewhere E0 is the lesser, whatever E1 is
-            if slow.any():
-                stuck = self._above(self._sticking, now[slow], rows[slow])
+        free = self._above_frictionless_rest(now, rows)
+        if self._release:
+            loosened = self._loosening * rod.kinetic_energy(now)
+            starts, lead = now.copy(), states[:, layout["tension_shape"]]
+            starts[:, : lead.shape[1]] += lead
+            explained = np.logical_and(untouched, states[:, layout.forces].any(axis=1))
+            forces = self._unknown_force(states) if explained.any() else np.empty(0)
+            for row in np.flatnonzero(loosened < free):  # elsewhere E0 is the lesser, whatever W is
+                given = starts[row], now[row, layout.coordinates], rows[row]
+                work = self._release(*given, 0.0)
+                if explained[row]:
+                    work = np.fmin(work, self._release(*given, forces[row]))
                 # Where no sticking rest is found, E0 is still a bound.
-                free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
-            slow &= untouched & states[:, self._layout.forces].any(axis=1)
-            if slow.any():
-                forces = self._unknown_force(states[slow])
-                stuck = self._above(self._sticking, now[slow], rows[slow], forces)
-                free[slow] = np.fmin(free[slow], LOOSENING * (stuck + kinetic[slow]))
+                free[row] = np.fmin(free[row], (1 + self._loosening) * work + loosened[row])
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
 
-    def _above(
-        self, rests: _Rests, states: Array, inputs: Array, forces: Array | None = None
-    ) -> Array:
-        """Return the work (rows,) of all forces but friction, from states to their rests."""
+    def _above_frictionless_rest(self, states: Array, inputs: Array) -> Array:
+        """Return E0 (rows,): the work of all forces but friction, from states to that rest."""
         rod, layout = self._rod, self._layout
-        both = np.array([states, rests(states, inputs, forces)])
+        both = np.array([states, self._sliding(states, inputs)])
         both[0, :, layout.inputs] = inputs
         before, after = rod.potential_energy(both)
         work, move = before - after, both[1, :, layout.coordinates] - both[0, :, layout.coordinates]
@@ -104,9 +110,57 @@ class RodEnergy(ArmEnergy):
             middle = layout.still(both[..., layout.coordinates].mean(axis=0), inputs)
             learnt = middle[:, : layout.inputs.stop] @ rod.learnt[:, :-1].T + rod.learnt[:, -1]
             work += (learnt * move).sum(axis=-1)
-        if forces is not None:
-            work += (forces * move).sum(axis=-1)
         return np.maximum(work, 0.0)
+
+
+class _Release:
+    """The work W of all forces, friction's too, on the way to the rest at which a rod sticks.
+
+    A guide that slips back and forth uses up more than one that slips straight there, so no other
+    way, and no blow, leaves more for an impact while friction keeps its grip. With the net force f
+    and the move d, W is the integral of p(s) = f(q + s d) . d from 0 to 1, where p(1) = 0. That is
+    at most p(0) / 2 if p is convex, and p(1/2) if it is concave, so the greater is taken.
+
+    Creep gives way only as far as it can in a quarter of the rod's period. The rest of it comes too
+    slowly to become motion, and acts as a constant force.
+    """
+
+    def __init__(self, rod: Rod) -> None:
+        self._layout, self._rests = rod.layout, _Rests(rod, False)
+        self._creeps = not all(element.hysteretic for element in rod.elements.values())
+        self._swing = math.pi / 2 / rod.lowest_rate
+        self._start, self._still = np.zeros((2, rod.layout.size))
+        work = rod.workspace(1)
+        self._result = work.newton.stages[stepping.UPDATE, 0]
+        scheme = stepping.Scheme(np.ones((3, 1)), True, False, 0.0, 1.0, 0)
+        given = rod.tables(), work, scheme, self._start, self._still
+        self._evaluate = bound(stepping.evaluate, given, (math.inf,))
+
+    def __call__(self, start: Array, q: Array, inputs: Array, force: Array | float) -> float:
+        """Return W in J; NaN if the rod finds no rest.
+
+        Args:
+            start: (layout.size,), the rod's state with the coordinates at which its tensions hold.
+            q: (n,), its present coordinates.
+            inputs: (tendons,) in the drive's unit, which are held.
+            force: (n,), a generalised force that acts as well.
+        """
+        self._start[:], self._still[self._layout.inputs] = start, inputs
+        first = self._net_force(q, self._swing)
+        if self._creeps:
+            slow = first - self._net_force(q, math.inf)
+            first, force = first - slow, force + slow
+        move = self._rests(start[None], inputs[None], force)[0, self._layout.coordinates] - q
+        if np.isnan(move).any():
+            return math.nan
+        middle = self._net_force(q + move / 2, math.inf)
+        return float(np.max([(first + force) @ move / 2, (middle + force) @ move, 0.0]))
+
+    def _net_force(self, q: Array, elapsed: float) -> Array:
+        """Return the generalised force (n,) on the rod, still at q, so many s after the start."""
+        self._still[self._layout.coordinates] = q
+        self._evaluate(elapsed)
+        return self._result.copy()
 
 
 class _Rests:
@@ -128,25 +182,15 @@ class _Rests:
         tables = rod.tables(force=self._force), rod.workspace(1), scheme, no_tape
         self._run = bound(stepping.run, tables, (rows, self._steps, rows))
 
-    def __call__(self, states: Array, inputs: Array, forces: Array | None = None) -> Array:
+    def __call__(self, states: Array, inputs: Array, force: Array | float = 0.0) -> Array:
         """Return the rod's states (rows, layout.size) at rest; NaN where it finds none.
 
         Args:
             states: (rows, at least layout.size), from which the rod creeps to rest.
             inputs: (rows, tendons) in the drive's unit, which the states' own go over to.
-            forces: (rows, n), generalised forces that act as well.
+            force: (n,), a generalised force that acts as well.
         """
-        if forces is None:
-            self._force[:] = 0.0
-            return self._rests(states, inputs)
-        rests = np.empty((len(states), self._layout.size))
-        for row, force in enumerate(forces):
-            self._force[:] = force
-            rests[row] = self._rests(states[row, None], inputs[row, None])[0]
-        return rests
-
-    def _rests(self, states: Array, inputs: Array) -> Array:
-        layout = self._layout
+        layout, self._force[:] = self._layout, force
         runs = np.zeros((len(states), 2, layout.size))
         held = np.array(inputs[:, None], dtype=float, order="C")
         if self._relaxed:

@@ -125,7 +125,7 @@ def test_without_a_sticking_rest_the_frictionless_one_bounds_the_energy(monkeypa
     model, pulls = plain_model("motor with friction"), inputs_of("motor with friction")
     held = model.system.settle(model.system.rest(pulls[:1])[0], pulls[::20])[-1], pulls[::20][-1]
     stuck = model.energy.free_energy(*held)
-    monkeypatch.setattr(model.energy, "_sticking", lambda states, *_: np.nan * states)
+    monkeypatch.setattr(model.energy._release, "_rests", lambda states, *_: np.nan * states)
     assert stuck < model.energy.free_energy(*held) < np.inf
 
 
