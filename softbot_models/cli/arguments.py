@@ -18,7 +18,7 @@ from softbot_models.recordings.options import METRES, NANOSECONDS
 # The options of all commands that name files, and the shipped files that stand in for two of them.
 _OUTPUTS = ("output", "calibrated_arm", "report", "plot")
 _RECORDINGS = ("recording", "marker_file", "expect")
-_INPUTS = (*_RECORDINGS, "arm", "model", "params", "state", "msg_path")
+_INPUTS = (*_RECORDINGS, "arm", "model", "old_model", "params", "state", "msg_path")
 _DEFAULTS = {"arm": "config/reference_arm.yaml", "model": "resource/reference_arm.npz"}
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from softbot_models.backbone import BackboneModel, save_model
+from softbot_models.backbone import BackboneModel, load_model, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
+from softbot_models.backbone.identification.refresh.procedure import refresh_model
 from softbot_models.backbone.identification.servo import with_servos
 from softbot_models.cli import arguments
 from softbot_models.cli.output import ProgressBar, input_unit, table
@@ -24,11 +25,18 @@ _RUNS = {"final_run": "run on the recording", "synchronised_run": "less the cloc
 _NO_ARM = [
     ("frame and lag", "those of the recording; the model is in range only over these inputs")
 ]
+_FROM_THE_OLD_MODEL = ("arm", "arc_lengths", "method", "no_calibration", "no_learning")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add(
+        "--from",
+        dest="old_model",
+        metavar="MODEL",
+        help="refresh this model from a short run, also after the cameras moved",
+    )
     add("--arm", metavar="ARM.yaml", help="the arm's description; without it, fit from data alone")
     add(
         "--arc-lengths",
@@ -58,13 +66,46 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    model = _fitted(options) if options.old_model is None else _refreshed(options)
+    save_model(model, options.output)
+    if options.calibrated_arm and model.arm:
+        arm = with_servos(model.arm, model.servo) if model.servo else model.arm
+        save_arm(arm, options.calibrated_arm)
+    print(describe(model))
+    print(f"\nwrote {options.output} (model id {model.id})")
+
+
+def _refreshed(options: Namespace) -> BackboneModel:
+    for name in _FROM_THE_OLD_MODEL:
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} does not go with --from, which takes the arm, its"
+                " markers and the method from the old model; leave one of the two out"
+            )
+    if any(options.payload or ()):
+        raise InputError("--payload does not go with --from; record the run without that mass")
+    old = load_model(options.old_model)
+    if options.settled != old.settled:
+        raise InputError(
+            "the old model was fitted on settled poses, so give it such poses, and set --settled"
+            if old.settled
+            else "the old model was fitted on motion, so give it a run in motion, without --settled"
+        )
+    if options.calibrated_arm and old.arm is None:
+        raise InputError("--calibrated-arm needs a model with an arm; this one is from data alone")
+    episodes = arguments.read_all(options, old.motor_driven)
+    with ProgressBar() as progress:
+        return refresh_model(old, episodes, options.seed, progress)
+
+
+def _fitted(options: Namespace) -> BackboneModel:
     if options.calibrated_arm and not (options.arm and options.method in (None, "pi-edmdc", "rod")):
         raise InputError("--calibrated-arm needs --arm, and pi-edmdc or rod as the method")
     drawing = load_arm(options.arm, strict=True) if options.arm else None
     episodes, payloads = _episodes(options, bool(drawing and drawing.motor_driven))
     keeps_arm = options.calibrated_arm and not options.settled
     with ProgressBar() as progress:
-        model = fit_model(
+        return fit_model(
             episodes,
             drawing,
             options.arc_lengths,
@@ -76,12 +117,6 @@ def run(options: Namespace) -> None:
             settled=options.settled,
             payloads=payloads,
         )
-    save_model(model, options.output)
-    if options.calibrated_arm and model.arm:
-        arm = with_servos(model.arm, model.servo) if model.servo else model.arm
-        save_arm(arm, options.calibrated_arm)
-    print(describe(model))
-    print(f"\nwrote {options.output} (model id {model.id})")
 
 
 def _episodes(options: Namespace, motor_driven: bool) -> tuple[list[Episode], list[float] | None]:
@@ -106,9 +141,30 @@ def _episodes(options: Namespace, motor_driven: bool) -> tuple[list[Episode], li
 
 def describe(model: BackboneModel) -> str:
     """Return what a fit's report says, as text."""
-    rows = [*_data(model), *(_arm(model) if model.arm else _NO_ARM)]
-    parts = [table(rows), _servos(model), _calibration(model.report.get("calibration", []))]
+    if "refresh" in model.report:
+        parts = _refresh(model)
+    else:
+        rows = [*_data(model), *(_arm(model) if model.arm else _NO_ARM)]
+        parts = [table(rows), _servos(model), _calibration(model.report.get("calibration", []))]
     return "\n\n".join(filter(None, [*parts, "\n".join(model.report.get("notes", []))]))
+
+
+def _refresh(model: BackboneModel) -> list[str]:
+    """Return a table of how a refresh went, and a list of what it found changed."""
+    found = model.report["refresh"]
+    data = f"{found['seconds']:.4g} s, {found['glitches']} glitches removed"
+    before, after = (1e3 * found[key] for key in ("error_before", "error_after"))
+    rows = [
+        ("refreshed from", f"the model {found['from']}"),
+        ("data", f"{found['rows']} settled poses" if model.settled else data),
+        ("held-out tip error", f"{1e3 * model.held_out_error:.2f} mm RMS, noise included"),
+        (
+            _RUNS["final_run"],
+            f"{after:.2f} mm RMS over all markers; the old model has {before:.2f}",
+        ),
+    ]
+    changes = "".join(f"\n  {change}" for change in found["changes"])
+    return [table(rows), changes and f"Since the old model's fit:{changes}"]
 
 
 def _data(model: BackboneModel) -> list[tuple[str, str]]:

@@ -109,13 +109,17 @@ class LearntTerm:
 
     def outputs(self, observables: Array) -> Array:
         """Return y (samples, m) for rows of observables (samples, F)."""
+        return self.features(observables) @ self.outer.T
+
+    def features(self, observables: Array) -> Array:
+        """Return trust [f; 1; h; g] (samples, F + 1 + h + g), on which W3 acts."""
         ones = np.ones((len(observables), 1))
         filters = np.hstack([observables[:, : self.novelty.shape[1] - 1], ones])
         excess = np.maximum(((filters @ self.novelty.T) ** 2).sum(axis=1, keepdims=True) - 1, 0)
         lifted = np.hstack([np.clip(observables, *self.limits), ones])
         for layer in (self.first, self.second):
             lifted = np.hstack([lifted, np.tanh(lifted @ layer.T)])
-        return lifted @ self.outer.T / (1 + excess**2)
+        return lifted / (1 + excess**2)
 
     def runner(self, step: float, window: float) -> Callable[[Array], None]:
         """Return what completes runs in place. One thread at a time may call it.

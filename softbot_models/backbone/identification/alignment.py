@@ -72,7 +72,7 @@ def find_move(
             f"no move of the capture frame explains these markers: after the best one, marker"
             f" {worst + 1} is over {2e3 * tolerance:.1f} mm off in {1 - shares[worst]:.0%} of the"
             " samples. Check the markers' order, handedness and clock, and that nothing touched"
-            " the arm; if the arm has changed, use `softbot fit`"
+            " the arm; if the arm has changed, use `softbot fit --from`"
         )
     check_spread(predicted[explained], tolerance)
     before = np.linalg.norm(predicted - measured, axis=-1)

@@ -12,6 +12,7 @@ import numpy as np
 
 from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
@@ -323,8 +324,9 @@ def check_held_out(model: BackboneModel, episodes: Sequence[Episode]) -> None:
             " longer, and check the order of tendons and markers",
             stacklevel=3,
         )
-    feedback = model.report["method"] in ("linear", "bilinear")
-    if feedback and not comes_to_rest(LiftedDynamics.of(model.system), model.input_range):
+    system, feedback = model.system, model.report.get("method") in ("linear", "bilinear")
+    core = system.core if isinstance(system, ActuatedDynamics) else system
+    if feedback and not comes_to_rest(LiftedDynamics.of(core), model.input_range):
         warnings.warn(
             "after violent inputs this model stays bounded but does not come to rest, so the "
             "predictor would need a reset",
