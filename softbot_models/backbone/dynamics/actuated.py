@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from softbot_models import differences
-from softbot_models.actuators import Actuator
+from softbot_models.actuators import Actuator, Chain
 from softbot_models.actuators.compiled import stepper
+from softbot_models.actuators.zeros import Zeros
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics, StoredArray
 from softbot_models.backbone.dynamics.energy import ArmEnergy
@@ -28,38 +29,52 @@ class ActuatedDynamics(Dynamics):
 
     The state is the core's x, the block ``actuator`` with z, and the block ``actuator_inputs`` with
     the last u. All methods take the actuator's inputs u, and so do those of ``mechanics``.
+    If they drift, z ends in the block ``drift``, which is added to y.
     One thread at a time may call ``step``.
 
     Args:
         core: The arm's dynamics. Its block ``inputs`` holds the last y.
-        actuator: With one output for each input of the core.
+        actuator: With one output for each input of the core. It may be None if they drift.
         time_step: In s, the core's.
+        drifts: Whether the zero of each input of the core is a state.
     """
 
     core: Dynamics
-    actuator: Actuator
+    actuator: Actuator | None
     time_step: float
+    drifts: bool = False
 
     kind = "actuated"
 
     def __post_init__(self) -> None:
         if isinstance(self.core, ActuatedDynamics):
             raise InputError("these dynamics already have an actuator; join the two in a Chain")
-        if (outputs := self.actuator.output_size) != self.core.input_size:
+        if (outputs := self.drive.output_size) != self.core.input_size:
             raise InputError(
                 f"the actuator has {outputs} outputs, and the arm takes {self.core.input_size}"
             )
-        own = self.actuator.state_size(number("time_step", self.time_step, above=0))
+        own = self.drive.state_size(number("time_step", self.time_step, above=0))
         vars(self).update(
-            input_size=self.actuator.input_size,
-            state_size=self.core.state_size + own + self.actuator.input_size,
+            input_size=self.drive.input_size,
+            state_size=self.core.state_size + own + self.drive.input_size,
             relative_cost=self.core.relative_cost,
         )
 
     @cached_property
+    def drive(self) -> Actuator:
+        """All of g: the actuator, and then the zeros that drift."""
+        given = self.actuator
+        if given and not self.drifts:
+            return given
+        stages = given.stages if isinstance(given, Chain) else (given,) if given else ()
+        return Chain((*stages, *[Zeros(self.core.input_size)] * self.drifts))
+
+    @cached_property
     def layout(self) -> StateLayout:
+        zeros = self.drifts * self.core.input_size
         return self.core.layout.appended(
-            Block("actuator", self._z.stop - self._z.start),
+            Block("actuator", self._z.stop - self._z.start - zeros),
+            Block("drift", zeros),
             Block("actuator_inputs", self.input_size),
         )
 
@@ -70,11 +85,11 @@ class ActuatedDynamics(Dynamics):
 
     @property
     def settling_steps(self) -> float:
-        return self.core.settling_steps + self.actuator.settling_time / self.time_step
+        return self.core.settling_steps + self.drive.settling_time / self.time_step
 
     @property
     def has_friction(self) -> bool:
-        return self.core.has_friction or self.actuator.hysteretic
+        return self.core.has_friction or self.drive.hysteretic
 
     def step(self, state: Array, inputs: Array) -> tuple[Array, bool]:
         advance, before, held, outputs, appended = self._single
@@ -86,7 +101,7 @@ class ActuatedDynamics(Dynamics):
     def rollout(self, start: Array, inputs: Array) -> tuple[Array, Array]:
         states = np.empty((len(inputs) + 1, *inputs.shape[1:-1], self.state_size))
         states[0], states[1:, ..., self._z.stop :] = start, inputs
-        own, outputs = self.actuator.rollout(states[0, ..., self._z], inputs, self.time_step)
+        own, outputs = self.drive.rollout(states[0, ..., self._z], inputs, self.time_step)
         states[..., self._z] = own
         states[..., self._x], in_range = self.core.rollout(start[..., self._x], outputs)
         return states, in_range
@@ -100,7 +115,7 @@ class ActuatedDynamics(Dynamics):
         for whole, by_outputs, state, held in zip(
             result, core[..., x.stop :], states, inputs, strict=True
         ):
-            own = self.actuator.jacobians(state[z], held, self.time_step)
+            own = self.drive.jacobians(state[z], held, self.time_step)
             whole[z, columns], outputs = np.vsplit(own, [z.stop - z.start])
             whole[x, columns] = by_outputs @ outputs
         return result
@@ -109,23 +124,23 @@ class ActuatedDynamics(Dynamics):
         return self.core.in_range(states[..., self._x], self._outputs(states, inputs))
 
     def rest(self, inputs: Array) -> Array:
-        own, outputs = self.actuator.rest(inputs, self.time_step)
+        own, outputs = self.drive.rest(inputs, self.time_step)
         return np.hstack([self.core.rest(outputs), own, inputs])
 
     def rough_rest(self, inputs: Array) -> Array:
-        own, outputs = self.actuator.rest(inputs, self.time_step)
+        own, outputs = self.drive.rest(inputs, self.time_step)
         return np.hstack([self.core.rough_rest(outputs), own, inputs])
 
     def settle(self, state: Array, inputs: Array) -> Array:
-        own, outputs = self.actuator.settle(state[self._z], inputs, self.time_step)
+        own, outputs = self.drive.settle(state[self._z], inputs, self.time_step)
         return np.hstack([self.core.settle(state[self._x], outputs), own, inputs])
 
     def rest_jacobian(self, state: Array, inputs: Array) -> Array:
         both = differences.jacobian(
-            lambda rows: np.hstack(self.actuator.rest(rows, self.time_step)), inputs, central=True
+            lambda rows: np.hstack(self.drive.rest(rows, self.time_step)), inputs, central=True
         )
         own, outputs = np.vsplit(both, [self._z.stop - self._z.start])
-        core = self.core.rest_jacobian(state[self._x], self.actuator.steady_outputs(inputs))
+        core = self.core.rest_jacobian(state[self._x], self.drive.steady_outputs(inputs))
         return np.vstack([core @ outputs, own, np.eye(self.input_size)])
 
     def for_model(self, arm: Arm | None, time_step: float, markers: int) -> ActuatedDynamics:
@@ -146,7 +161,7 @@ class ActuatedDynamics(Dynamics):
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = self.core.contents()
-        return {**header, "core": self.core.kind}, arrays
+        return {**header, "core": self.core.kind, "drifts": self.drifts}, arrays
 
     @classmethod
     def from_contents(
@@ -169,12 +184,12 @@ class ActuatedDynamics(Dynamics):
         size = self._z.stop - self._z.start
         before, appended = np.zeros(size), np.zeros(size + self.input_size)
         after, held, outputs = appended[:size], appended[size:], np.zeros(self.core.input_size)
-        advance = stepper(self.actuator, self.time_step, before, held, after, outputs)
+        advance = stepper(self.drive, self.time_step, before, held, after, outputs)
         return advance, before, held, outputs, appended
 
     def _outputs(self, states: Array, inputs: Array) -> Array:
         """Return y for the step that starts at these states."""
-        return self.actuator.step(states[..., self._z], inputs, self.time_step)[1]
+        return self.drive.step(states[..., self._z], inputs, self.time_step)[1]
 
 
 def steady_tendon_inputs(system: Dynamics, inputs: Array, state: Array | None = None) -> Array:
@@ -185,15 +200,15 @@ def steady_tendon_inputs(system: Dynamics, inputs: Array, state: Array | None = 
     if not isinstance(system, ActuatedDynamics):
         return inputs
     if state is None:
-        return system.actuator.steady_outputs(inputs)
-    return system.actuator.settle(state[system._z], inputs[None], system.time_step)[1][0]
+        return system.drive.steady_outputs(inputs)
+    return system.drive.settle(state[system._z], inputs[None], system.time_step)[1][0]
 
 
 def steady_gain(system: Dynamics, inputs: Array) -> Array:
     """Return d(``steady_tendon_inputs``)/du (tendons, inputs), at inputs (inputs,)."""
     if not isinstance(system, ActuatedDynamics):
         return np.eye(len(inputs))
-    return differences.jacobian(system.actuator.steady_outputs, inputs, central=True)
+    return differences.jacobian(system.drive.steady_outputs, inputs, central=True)
 
 
 def last_inputs(system: Dynamics, state: Array) -> Array:
@@ -234,11 +249,13 @@ class _ActuatedEnergy(_Proxy):
         So a command counts as soon as it is given, while a dead time or a lag still holds it back.
         """
         system, core = self._system, states[..., self._system._x]
-        now, later = system._outputs(states, inputs), system.actuator.steady_outputs(inputs)
-        if system.actuator.hysteretic:  # backlash stays where the state has it
+        now, later = system._outputs(states, inputs), system.drive.steady_outputs(inputs)
+        if system.drive.hysteretic:  # backlash stays where the state has it
             later = np.empty_like(now)
             for row in np.ndindex(inputs.shape[:-1]):
                 later[row] = steady_tendon_inputs(system, inputs[row], states[row])
+        elif system.drifts:
+            later = later + states[..., system.layout["drift"]]
         free = self._core.free_energy(core, now, untouched)
         if np.array_equal(now, later):
             return free

@@ -18,6 +18,7 @@ from softbot_models.backbone.estimation.filter import (
     Track,
     Transition,
 )
+from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.marker_faults import MarkerFaults, marker_places
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
@@ -30,6 +31,7 @@ from softbot_models.values import array, number
 
 MAX_DELAY = 0.5  # s by which measurements may trail the inputs
 _FORGET = 5.0  # s without any, after which the filter starts anew
+_ADAPTING = 3.0  # s, in which the zeros follow their estimate, so that they never jolt the model
 _MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
 _DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
 _AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
@@ -53,6 +55,7 @@ class _Step:
     inputs: Array
     state: Array
     estimate: Estimate | None
+    zeros: Array | None  # towards which the block ``drift`` moves
 
 
 class CorrectedStream(Stream):
@@ -73,6 +76,7 @@ class CorrectedStream(Stream):
     ) -> None:
         super().__init__(model, stamp, inputs)
         self.glitches = 0
+        self.check, self._drift = FreeRunCheck(model), model.system.layout["drift"]
         self._forget()
         self._newest: dict[str, tuple[int, Array]] = {}  # of each sensor, for a settled model
         self._free_pose = self.state  # the last pose from inputs alone
@@ -124,6 +128,19 @@ class CorrectedStream(Stream):
             step.state = step.state.copy()
         for state in (self._on_grid, *(step.state for step in self._steps)):
             state[self.model.readout.layout.payload] = payload
+
+    def inherit(self, earlier: CorrectedStream) -> None:
+        """Start with the drift and the verdict of another stream of this model, before any step."""
+        self.check, state = earlier.check, self.state.copy()
+        self.check.restart(self.model)
+        state[self._drift] = earlier.drift
+        if earlier.drift.any():
+            self._on_grid = self.state = self.model.system.settle(state, self._held[None])[0]
+
+    @property
+    def drift(self) -> Array:
+        """(tendons,) by which their inputs' zeros have moved; empty if the model has no drift."""
+        return self.state[self._drift]
 
     def advance(self, stamp: int, inputs: Array) -> Array:
         if self._redo_from is not None:
@@ -227,6 +244,7 @@ class CorrectedStream(Stream):
 
     def _replace_model(self, model: BackboneModel) -> None:
         self.model = model
+        self.check.restart(model)
         for name in ("_filter", "_watcher", "_stiction", "_shapes", "_outer_half"):
             vars(self).pop(name, None)
 
@@ -235,7 +253,7 @@ class CorrectedStream(Stream):
         self.estimate = self._redo_from = None
         self._pose: CorrectedPose | None = None  # until the next step
         self._index = self._counted = 0  # the last step, and the last whose glitches were counted
-        self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 1)
+        self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 2)
         self._measurements: dict[int, list[Measurement]] = {}  # by the step that they fall in
 
     def _since(self, index: int | None) -> float:
@@ -287,9 +305,25 @@ class CorrectedStream(Stream):
         self._pose = None
         self._index += 1
         if len(self._steps) == self._steps.maxlen:
-            self._measurements.pop(self._steps[0].index, None)
-        self._steps.append(step := _Step(self._index, mean, self._on_grid, self.estimate))
+            self._retire(self._steps[0], self._steps[1])
+        step = _Step(self._index, mean, self._on_grid, self.estimate, self.check.zeros)
+        self._steps.append(step)
         self._take(step)
+
+    def _retire(self, step: _Step, following: _Step) -> None:
+        """Hand a step that no late measurement can redo any more to the check of the model."""
+        measurements, estimate = self._measurements.pop(step.index, ()), following.estimate
+        if estimate is None or not estimate.watch.load.all_clear or self.model.settled:
+            if step.estimate:
+                self.check.restart(self.model)
+            return
+        markers, outcome = None, estimate.belief.tracks[Markers.name].outcome
+        if outcome.used is not None and not outcome.fault:
+            markers = next((each for each in measurements if each.name == Markers.name), None)
+        if markers and outcome.outliers:
+            markers = markers._replace(values=np.where(outcome.used, markers.values, np.nan))
+        move = Transition(step.index, step.inputs, step.state, following.state)
+        self.check.follow(move, markers, self._noise)
 
     def _take(self, step: _Step) -> None:
         """Take a step of the model, of the filter and of the watch for outside loads."""
@@ -322,6 +356,9 @@ class CorrectedStream(Stream):
                 watch = self._watcher.update(watch, belief, track, self._on_grid)
         if measurements and index > self._counted:
             self._counted = index
+        if step.zeros is not None and watch.load.all_clear:
+            zeros = self._on_grid[self._drift]
+            zeros += min(self.model.time_step / _ADAPTING, 1.0) * (step.zeros - zeros)
         self.estimate = Estimate(belief, watch, anchor, outer)
 
 

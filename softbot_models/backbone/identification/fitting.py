@@ -15,6 +15,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.rod import rod_model
+from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
 from softbot_models.backbone.identification.calibration.rivals import rough_model
 from softbot_models.backbone.identification.clock_offset import Synchronisation
@@ -216,7 +217,7 @@ def judged(
     prepared: Sequence[Episode],
 ) -> BackboneModel:
     """Return the model to save, with its errors on the recordings as given, or refuse it."""
-    finished = clocks.finished(model)
+    finished = with_drift(clocks.finished(model))
     if any(finished.report.get("clock_offsets", ())):
         runs = {
             "synchronised_run": check_run(model, prepared),

@@ -44,7 +44,7 @@ def contents(
     """Return the header and the arrays that describe a ``BackboneModel``, given its ``vars``."""
     dynamics, dynamics_arrays = system.contents()
     if isinstance(system, ActuatedDynamics):
-        dynamics["actuator"] = part_to_dict(system.actuator, Actuator)
+        dynamics["actuator"] = system.actuator and part_to_dict(system.actuator, Actuator)
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,

@@ -144,7 +144,9 @@ def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
         kind = LiftedArmDynamics if arm and kind is LiftedDynamics else kind
         system = core = kind.from_contents(header, array, arm and plain_arm(arm), time_step)
         if actuated:
-            system = ActuatedDynamics(core, part_from_dict(header["actuator"], Actuator), time_step)
+            actuator = header["actuator"] and part_from_dict(header["actuator"], Actuator)
+            drifts = instance("drifts", header.get("drifts", False), bool)
+            system = ActuatedDynamics(core, actuator, time_step, drifts)
         offsets = array("marker_offsets", None, 3)
         capture = Capture(
             array("marker_arc_lengths", len(offsets) if arm else None),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
+from softbot_models.backbone.estimation.drift import in_words
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.readout.base import Shape
@@ -44,6 +45,7 @@ class Predictor:
         self.markers = self._intake.tally
         self.latest: State | None = None
         self._stream: CorrectedStream | None = None
+        self._before_gap: CorrectedStream | None = None  # the next stream keeps its drift
         self._resets = 0
         self._stamp = 0  # of the last tensions that were used
         self._why_reset = ""
@@ -93,7 +95,8 @@ class Predictor:
             model.readout.shape(stream.push(stamp, inputs))
 
     def reset(self) -> None:
-        """Start again from rest at the next tensions, without a touch or fault that stands."""
+        """Start again from rest at the next tensions, without a touch, a fault or any drift."""
+        self._before_gap = None
         self._loss.revert(NO_MARKERS)
         self._restart("it was asked to")
 
@@ -145,6 +148,9 @@ class Predictor:
         except InputError as error:
             self.tensions.refuse(error)
             return None
+        if self._before_gap:
+            stream.inherit(self._before_gap)
+            self._before_gap = None
         if self._intake.was_misled():
             stream = self._without_markers(stream)
             self._loss.revert(self._intake.before_repeats)
@@ -203,6 +209,8 @@ class Predictor:
         mode = Mode(latest.mode).name.lower().replace("_", " ")
         values.update({"mode": mode, "in range": latest.in_range})
         load = latest.load
+        drift = in_words(self.model, latest.state[self.model.system.layout["drift"]])
+        values.update({f"drift {number}": text for number, text in enumerate(drift, start=1)})
         values.update(
             {
                 "touched": load.touched,
@@ -253,15 +261,22 @@ class Predictor:
             self._why_reset = why
 
     def _load(self, stream: CorrectedStream) -> Load:
-        if not self._settings.use_markers:
-            return self._loss.turned_off()
         timeout = self._settings.marker_timeout
-        return self._loss.reported(self._intake.reported(stream.load, timeout), stream, timeout)
+        if self._settings.use_markers:
+            load = self._loss.reported(self._intake.reported(stream.load, timeout), stream, timeout)
+        else:
+            load = self._loss.turned_off()
+        if not (complaint := stream.check.complaint):
+            return load
+        others = "" if load.all_clear else load.message
+        message = "; ".join(filter(None, (complaint, others)))
+        return load._replace(cause=load.cause or Cause.UNKNOWN, message=message)
 
     def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
         """Return a stream that has run the recent tensions again, without any markers."""
         first, noise = self._intake.history[0], self._settings.marker_noise
         fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
+        fresh.inherit(stream)
         for state in self._intake.history:
             fresh.advance(state.stamp, state.inputs)
         fresh.glitches = stream.glitches
@@ -279,6 +294,7 @@ class Predictor:
                 self._restart(f"time jumped back by {-ahead / 1e9:g} s")
                 self._loss = MarkerLoss()  # if this is no rewind, the monitor still remembers
             elif ahead > self.max_gap * 1e9:
+                self._before_gap = self._stream
                 self._restart(f"of a gap of {ahead / 1e9:g} s")
         return self._stream
 

@@ -1,0 +1,126 @@
+"""A run from inputs alone beside the filter, which shows how good the model still is."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from softbot_models.backbone.dynamics.force_port import ForcePort
+from softbot_models.backbone.estimation.drift import ZeroEstimator, in_words
+from softbot_models.backbone.estimation.filter import Measurement, Transition
+from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array
+
+REFRESH = "record a short run, and refresh the model with `softbot fit RUN --from MODEL`"
+
+_INTERVAL = 0.25  # s between samples
+_QUIET = 1.0  # s without a load or a fault, after which a free run starts
+_HELD_BACK = 2  # samples, which are dropped if a load or a fault shows meanwhile
+_JUDGED = 9  # samples, whose median is held against a limit
+_FAR = 4.0  # held-out errors of a free run
+_NEAR = 0.01  # of the arm's length: a miss that is never far
+_NOISY = 5.0  # standard deviations of the markers' noise, likewise
+
+
+class _Sample(NamedTuple):
+    state: Array  # of the free run
+    residual: Array  # (markers, 3) m, the measured markers less that state's
+    corrected_miss: float  # m, of the corrected state's outermost marker
+
+
+class FreeRunCheck:
+    """Compares a free run with the markers, learns the drift from that, and judges the model.
+
+    The filter's own forces would not do: they take up any error at once, and also stand in for
+    friction. The run starts from a corrected state, and anew after each load or fault.
+
+    Args:
+        model: The stream's model.
+    """
+
+    def __init__(self, model: BackboneModel) -> None:
+        self._rows = model.system.layout["drift"]
+        self._estimator = ZeroEstimator(model) if self._rows.stop > self._rows.start else None
+        #: (tendons,), the zeros that the model should have; None until some were estimated.
+        self.zeros: Array | None = None
+        #: Why the model cannot be trusted, and what to do; empty if it can.
+        self.complaint = ""
+        self._misses: deque[tuple[float, float]] = deque(maxlen=_JUDGED)
+        self.restart(model)
+
+    def restart(self, model: BackboneModel) -> None:
+        """Drop the run, and keep what it has shown. ``model`` may be another form of the first."""
+        self._model, self._quiet = model, 0
+        self._state: Array | None = None
+        self._inputs: list[Array] = []
+        self._waiting: deque[_Sample] = deque()
+
+    def follow(self, move: Transition, markers: Measurement | None, noise: float) -> None:
+        """Take a corrected step that is final, and in which nothing acted on the arm.
+
+        Args:
+            move: The step.
+            markers: Those that it used, if any.
+            noise: Of the markers, in m on each axis.
+        """
+        model, step = self._model, self._model.time_step
+        if self._state is None:
+            self._quiet += 1
+            if self._quiet * step >= _QUIET and model.errors:
+                self._state = move.after.copy()
+                self._state[ForcePort(model.system, model.readout, model.errors).rows] = 0.0
+            return
+        self._inputs.append(move.inputs)
+        if len(self._inputs) * step < (1 if markers else 2) * _INTERVAL:
+            return
+        self._state[self._rows] = move.before[self._rows]
+        states, in_range = model.system.rollout(self._state, np.array(self._inputs))
+        self._state, self._inputs = states[-1].copy(), []
+        if markers and in_range[-1]:
+            ends = np.array([states[-2], move.before]), np.array([states[-1], move.after])
+            both = model.readout.between(*ends, markers.fraction, step)
+            free, corrected = markers.values.reshape(-1, 3) - model.markers(both)
+            self._waiting.append(_Sample(both[0], free, _outermost(corrected)))
+        if len(self._waiting) > _HELD_BACK:
+            self._take(self._waiting.popleft(), noise)
+
+    def _take(self, sample: _Sample, noise: float) -> None:
+        self._misses.append((_outermost(sample.residual), sample.corrected_miss))
+        if estimator := self._estimator:
+            estimator.learn(self._model, sample.state, sample.residual)
+            self.zeros = estimator.zeros.clip(-estimator.bounds, estimator.bounds)
+        fault = self._past_bounds() or self._far(sample.state, noise)
+        self.complaint = fault and f"{fault}; if nothing touches the arm, {REFRESH}"
+
+    def _past_bounds(self) -> str:
+        if not self._estimator:
+            return ""
+        shares = np.abs(self._estimator.zeros) / self._estimator.bounds
+        if shares.max() <= 1:
+            return ""
+        worst = in_words(self._model, self._estimator.zeros)[shares.argmax()]
+        return f"{worst}, which is more than the model adapts to"
+
+    def _far(self, state: Array, noise: float) -> str:
+        if 2 * len(self._misses) < _JUDGED:
+            return ""
+        model, (free, corrected) = self._model, map(median, zip(*self._misses, strict=True))
+        length = model.readout.length or math.hypot(*np.ptp(model.markers(state), axis=0))
+        near = max(_NEAR * length, _NOISY * noise)
+        if corrected > (near if model.readout.length else max(near, model.held_out_error / 2)):
+            return f"the corrected tip stays {1e3 * corrected:.3g} mm from its marker"
+        if free > near + _FAR * model.held_out_error:
+            return (
+                f"from inputs alone the tip is {1e3 * free:.3g} mm from its marker, and at the fit"
+                f" it was {1e3 * model.held_out_error:.2g} mm"
+            )
+        return ""
+
+
+def _outermost(residual: Array) -> float:
+    """Return the length (m) of the last row of a residual (markers, 3) that is not hidden."""
+    return math.hypot(*residual[np.isfinite(residual[:, 0])][-1])
