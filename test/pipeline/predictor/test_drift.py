@@ -1,0 +1,100 @@
+"""Zeros that drift after the fit: what is learnt, what is not, and what is reported."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from support import SECOND, STEP, smooth_tensions
+
+from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone.error_model import Thresholds
+from softbot_models.backbone.estimation.drift import in_words, with_drift
+from softbot_models.contact.alarm import Level
+from softbot_models.pipeline.monitor.monitor import Monitor
+from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.predictor.predictor import Predictor
+
+TIMES = np.arange(1600) / 100
+ZEROS = np.array([0.1, -0.1, 0.0])  # N
+
+
+@cache
+def drifting(deaf=False):
+    """The shipped model with drift; if ``deaf``, it takes nothing for a touch."""
+    model = load_model()
+    return with_drift(replace(model, thresholds=Thresholds(1e9, 1e9)) if deaf else model)
+
+
+def fed(model, zeros, steps=len(TIMES)):
+    """Return a predictor that has watched an arm with these zeros, and the states."""
+    inputs = 3.0 + 0.6 * smooth_tensions(TIMES, seed=3, count=model.input_count)
+    markers = model.predict(TIMES, inputs + zeros)
+    markers += np.random.default_rng(0).normal(0, 1e-4, markers.shape)
+    predictor, states = Predictor(model), []
+    for index in range(steps):
+        predictor.observe(SECOND + index * STEP, markers[index].ravel().tolist())
+        states.append(predictor.push(SECOND + index * STEP, inputs[index].tolist()))
+    return predictor, states
+
+
+def drift_of(model, state):
+    return state.state[model.system.layout["drift"]]
+
+
+def test_a_drift_is_learnt_shown_and_kept_without_markers_until_a_reset():
+    model = drifting(deaf=True)
+    predictor, states = fed(model, ZEROS)
+    last, learnt = states[-1], drift_of(model, states[-1])
+    assert learnt - learnt.mean() == pytest.approx(ZEROS, abs=0.015)
+    health = predictor.health("")
+    assert health.level == Level.OK and last.model_id == model.id
+    assert "tendon 2 pulls 0.1" in health.values["drift 2"] or "0.09 N" in health.values["drift 2"]
+    for index in range(1, 100):
+        state = predictor.push(last.stamp + 10 * index * STEP, last.inputs.tolist())
+    after_gap = predictor.push(state.stamp + 60 * SECOND, last.inputs.tolist())
+    assert after_gap.reset_count == 1
+    assert drift_of(model, after_gap) == pytest.approx(learnt, abs=0.01)
+    predictor.reset()
+    assert not drift_of(model, predictor.push(after_gap.stamp + STEP, last.inputs.tolist())).any()
+
+
+def test_the_zeros_stand_still_while_a_load_acts():
+    model = drifting()
+    _, states = fed(model, np.outer(TIMES > 4, [2.0, 0, 0]), steps=1000)
+    assert all(state.load.touched for state in states[430:])
+    assert np.array_equal(drift_of(model, states[-1]), drift_of(model, states[430]))
+    assert np.abs(drift_of(model, states[-1])).max() < 0.02
+
+
+def test_a_drift_past_the_bounds_is_never_ok_and_names_the_remedy():
+    model = drifting(deaf=True)
+    predictor, states = fed(model, [3.0, -3.0, 0.0])
+    assert np.abs(drift_of(model, states[-1])).max() <= 0.05 * np.ptp(model.input_range)
+    health, last = predictor.health(""), states[-1]
+    assert health.level == Level.WARN and "more than the model adapts to" in health.message
+    status = Monitor(model, MonitorSettings()).judge(last.stamp, last, last.stamp)[-1]
+    assert status.level != Level.OK and "softbot fit RUN --from MODEL" in status.message
+    assert not any(state.load.all_clear for state in states[500:])
+
+
+def test_a_model_without_drift_is_judged_too():
+    model = replace(load_model(), thresholds=Thresholds(1e9, 1e9))
+    predictor, _ = fed(model, [3.0, -3.0, 0.0], steps=500)
+    assert "from inputs alone the tip is" in predictor.health("").message
+
+
+def test_a_model_from_data_alone_adapts(data_model):
+    model, zeros = replace(data_model, thresholds=Thresholds(1e9, 1e9)), [0.4, -0.4, 0.0, 0.0]
+    learnt = drift_of(model, fed(model, zeros)[1][-1])
+    assert learnt[0] - learnt[1] == pytest.approx(0.8, abs=0.25)
+    assert in_words(model, learnt)[1].startswith("input 2 acts as if")
+
+
+def test_drift_is_saved_and_leaves_a_free_run_as_it_was(tmp_path):
+    save_model(drifting(), tmp_path / "model.npz")
+    loaded, inputs = load_model(tmp_path / "model.npz"), smooth_tensions(TIMES[:50], seed=1)
+    assert loaded.id == drifting().id and loaded.system.drifts
+    assert loaded.predict(TIMES[:50], inputs) == pytest.approx(
+        load_model().predict(TIMES[:50], inputs), abs=1e-12
+    )
