@@ -94,7 +94,7 @@ class ZeroEstimator:
         jacobian, left = self._sensitivity(model, state, inputs)[seen], residual.ravel()[seen]
         moved = 0.0 if self._inputs is None else np.abs((inputs - self._inputs) / self._spans).max()
         square, self._inputs = float(left.dot(left)), inputs
-        usual = max(self._square, model.held_out_error**2, 1e-12) if self._square else square + 1e-12
+        usual = max(self._square or square, model.held_out_error**2, 1e-12)
         weight = min(self.at_rest + moved / self.travel, 1.0)
         weight /= 1 + square / (self.robust**2 * usual)
         self._square = usual + 0.05 * (min(square, self.robust**2 * usual) - usual)

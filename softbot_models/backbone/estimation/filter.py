@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from softbot_models import differences
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.estimation.adaptive_noise import AdaptiveNoise, SensorNoise
 from softbot_models.backbone.estimation.ekf import Ekf, Innovation, weigh
 from softbot_models.backbone.estimation.gate import OutlierGate
 from softbot_models.backbone.estimation.sudden_force import Onset, SuddenForceTest
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.sensors import Sensor
+from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array
 
 _MOTION = 100  # a count of jumps, after which ``jump_share`` takes large innovations for motion
@@ -141,6 +142,7 @@ class Filter:
         lifetimes: The least and the most steps for which Jacobians are kept.
         blind_time: In s without a measurement, after which nothing is known of outside forces.
         fade_time: In s, in which forces then fade.
+        lost: The share of the arm's length, from which a corrected state's miss may be divergence.
     """
 
     model: BackboneModel
@@ -154,6 +156,7 @@ class Filter:
     lifetimes: tuple[int, int] = (4, 12)
     blind_time: float = 1.0
     fade_time: float = 0.2
+    lost: float = 0.05
 
     def start(self) -> Belief:
         """Return the belief before the first measurement."""
@@ -178,6 +181,30 @@ class Filter:
         for measurement in measurements:
             belief = self._update(belief, move, measurement)
         return self._corrected(move, belief.ekf.mean), belief
+
+    def recovered(
+        self, state: Array, belief: Belief, measurements: Sequence[Measurement]
+    ) -> tuple[Array, Belief]:
+        """Return a corrected state and its belief; if the filter has diverged, those of a start.
+
+        After a very large innovation the linearisation can push the wrong way, and each correction
+        then throws the model further. That shows when the arm at rest fits the markers better.
+        """
+        model, track = self.model, belief.tracks.get(Markers.name)
+        seen = [each.values for each in measurements if each.name == Markers.name]
+        if not (seen and track and model.readout.length) or track.outcome.used is None:
+            return state, belief
+        sensor, used = self.channels[Markers.name].sensor, track.outcome.used
+        miss = _miss(sensor, seen[-1], sensor.predict(model.readout, state), used)
+        if miss < self.lost * model.readout.length or track.outcome.fault or not model.mechanics:
+            return state, belief
+        core = model.system.core if isinstance(model.system, ActuatedDynamics) else model.system
+        rest = state.copy()
+        rest[: core.state_size] = core.rest(state[None, core.layout.inputs])[0]
+        if miss <= _miss(sensor, seen[-1], sensor.predict(model.readout, rest), used):
+            return state, belief
+        tracks = {name: Track(*each[:3]) for name, each in belief.tracks.items()}
+        return rest, self.start()._replace(tracks=tracks)
 
     def expects_forces(self, belief: Belief) -> bool:
         """Return whether sudden forces have inflated the process noise lately."""

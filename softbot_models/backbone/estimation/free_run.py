@@ -24,6 +24,7 @@ _JUDGED = 9  # samples, whose median is held against a limit
 _FAR = 4.0  # held-out errors of a free run
 _NEAR = 0.01  # of the arm's length: a miss that is never far
 _NOISY = 5.0  # standard deviations of the markers' noise, likewise
+_MEMORY = 80  # samples, over which the free run's errors are averaged
 
 
 class _Sample(NamedTuple):
@@ -50,6 +51,9 @@ class FreeRunCheck:
         #: Why the model cannot be trusted, and what to do; empty if it can.
         self.complaint = ""
         self._misses: deque[tuple[float, float]] = deque(maxlen=_JUDGED)
+        self._moment = model.tip_covariance
+        #: (3, 3) in m^2, of the tip's error in a free run.
+        self.tip_covariance = _widened(self._moment) if self._estimator else self._moment
         self.restart(model)
 
     def restart(self, model: BackboneModel) -> None:
@@ -93,6 +97,10 @@ class FreeRunCheck:
         if estimator := self._estimator:
             estimator.learn(self._model, sample.state, sample.residual)
             self.zeros = estimator.zeros.clip(-estimator.bounds, estimator.bounds)
+            tip = sample.residual[-1].dot(self._model.capture.capture_from_base[:3, :3])
+            if np.isfinite(tip).all():
+                self._moment = self._moment + (np.outer(tip, tip) - self._moment) / _MEMORY
+                self.tip_covariance = _widened(self._moment)
         fault = self._past_bounds() or self._far(sample.state, noise)
         self.complaint = fault and f"{fault}; if nothing touches the arm, {REFRESH}"
 
@@ -119,6 +127,11 @@ class FreeRunCheck:
                 f" it was {1e3 * model.held_out_error:.2g} mm"
             )
         return ""
+
+
+def _widened(moment: Array) -> Array:
+    """Return a covariance for errors to come, which drift and new motions turn in any direction."""
+    return 0.5 * moment + moment.trace() / 3 * np.eye(3)
 
 
 def _outermost(residual: Array) -> float:

@@ -185,9 +185,10 @@ class CorrectedStream(Stream):
     def covariance(self, corrected: bool) -> Array:
         """Return the covariance (m^2) of the tip's error, for a corrected state or a free run.
 
-        It is wide while markers and model disagree without an explanation.
+        It is wide while markers and model disagree without an explanation. It leaves out the
+        ``UnseenError``, which depends on the shape.
         """
-        own = self.tip_covariance if corrected else self.model.tip_covariance
+        own = self.tip_covariance if corrected else self.check.tip_covariance
         if self.estimate is not None and self.estimate.watch.load.cause in _DOUBTFUL:
             load = self.load
             return own + load.disagreement**2 * np.eye(3) if load.cause else own
@@ -320,8 +321,8 @@ class CorrectedStream(Stream):
         markers, outcome = None, estimate.belief.tracks[Markers.name].outcome
         if outcome.used is not None and not outcome.fault:
             markers = next((each for each in measurements if each.name == Markers.name), None)
-        if markers and outcome.outliers:
-            markers = markers._replace(values=np.where(outcome.used, markers.values, np.nan))
+            if markers and outcome.outliers:
+                markers = markers._replace(values=np.where(outcome.used, markers.values, np.nan))
         move = Transition(step.index, step.inputs, step.state, following.state)
         self.check.follow(move, markers, self._noise)
 
@@ -344,6 +345,8 @@ class CorrectedStream(Stream):
             belief = self._watcher.prepare(watch, belief, self._on_grid, index)
         move = Transition(index, step.inputs, step.state, self._on_grid)
         self._on_grid, belief = self._filter.step(belief, move, measurements)
+        if measurements and self._filter.expects_forces(belief):
+            self._on_grid, belief = self._filter.recovered(self._on_grid, belief, measurements)
         for name, track in belief.tracks.items():
             outcome = track.outcome
             if outcome.step != index:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.pipeline.pace import MAX_POSE_GAP
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
@@ -45,17 +46,20 @@ class _Pinning:
     with each frame that is used and grows between them, which shows whether they keep coming.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, model: BackboneModel) -> None:
+        self._unseen, self._points = UnseenError(model.capture), (model.readout.point_count, 3)
         self._least = math.inf
         self._since: int | None = None
         self._corrected_at = 0
 
     def update(self, state: State) -> bool:
         """Take the next state, and return whether markers have pinned its motion."""
-        if state.mode != Mode.CORRECTED or state.tip_covariance.shape != (3, 3):
+        shapes = state.tip_covariance.shape, state.positions.shape, state.velocities.shape
+        if state.mode != Mode.CORRECTED or shapes != ((3, 3), self._points, self._points):
             self._since = None
             return False
-        variance = float(state.tip_covariance.trace())
+        unseen = self._unseen.covariance(state.positions, state.velocities)
+        variance = float((state.tip_covariance - unseen).trace())
         self._least = min(self._least, variance)
         if not variance <= _FRESH_VARIANCE * self._least:
             return False
@@ -144,7 +148,7 @@ class Restarts:
             self._row.clear()
         elif restart:
             self.count += 1
-            self._restart, self._pinning, self._calm = restart, _Pinning(), 0
+            self._restart, self._pinning, self._calm = restart, _Pinning(self._model), 0
             self._row.append(restart)
         if restart and restart.likely_cause == _TWO_PREDICTORS:
             self._requested.clear()  # they were asked of the process before

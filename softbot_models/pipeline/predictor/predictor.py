@@ -12,6 +12,7 @@ from softbot_models.backbone import BackboneModel, CorrectedStream
 from softbot_models.backbone.estimation.drift import in_words
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.readout.base import Shape
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
@@ -39,6 +40,7 @@ class Predictor:
         self.model, self._settings = model, settings or PredictorSettings()
         self._loaded = model.with_payload(self._settings.payload or model.payload)
         self._intake, self._loss = MarkerIntake(model), MarkerLoss()
+        self._unseen = UnseenError(model.capture)
         self.transforms = TransformBuffer()
         self.marker_frames = MarkerFrames(model, self.transforms)
         self.tensions = Tally("tension messages")
@@ -121,11 +123,18 @@ class Predictor:
         return values
 
     def read_out(self, states: Sequence[State]) -> list[State]:
-        """Fill in the shapes of many results of ``push`` at once."""
-        shapes = (
-            self.model.readout.shape(np.array([state.state for state in states])) if states else ()
-        )
-        return [State(*s[:6], *shape, *s[9:]) for s, *shape in zip(states, *shapes, strict=True)]
+        """Fill in the shapes of many results of ``push`` at once, with their unseen error."""
+        if not states:
+            return []
+        shapes = self.model.readout.shape(np.array([state.state for state in states]))
+        covariances = np.array([state.tip_covariance for state in states])
+        covariances += self._unseen.covariance(shapes.positions, shapes.velocities)
+        return [
+            State(*s[:6], points, turns, rates, s.inputs, s.state, covariance, s.load)
+            for s, covariance, points, turns, rates in zip(
+                states, covariances, *shapes, strict=True
+            )
+        ]
 
     def push(self, stamp: int, tensions: Sequence[float], shaped: bool = True) -> State | None:
         """Return the state at ``stamp``, or None if the tensions were dropped.
@@ -163,6 +172,9 @@ class Predictor:
         corrected = stream.marker_age <= settings.marker_timeout
         mode = _SETTLING if stamp - stream.start < self._settling else _FREE_RUNNING
         positions, orientations, velocities = model.readout.shape(state) if shaped else _NO_SHAPE
+        covariance = stream.covariance(corrected)
+        if shaped:
+            covariance = covariance + self._unseen.covariance(positions, velocities)
         self.tensions.accepted += 1
         self._heard_at = time.monotonic()
         self.latest = State(
@@ -177,7 +189,7 @@ class Predictor:
             velocities,
             inputs,
             state,
-            stream.covariance(corrected),
+            covariance,
             self._load(stream),
         )
         self._intake.history.append(self.latest)

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
@@ -23,7 +24,6 @@ _STATES = 128  # the same, of published states
 _WAITING = 8192  # markers that are kept for states which have not come
 _LATE = 500_000_000  # ns of states, for markers that come as late as the predictor takes them
 _CHI_SQUARE_95 = 7.8147  # of three degrees of freedom
-_REGULARISER = 1e-18 * np.eye(3)  # m^2, so that a covariance of zero covers nothing
 _Tip = tuple[int, int, int, Sequence[float]]  # run, stamp, number of markers, the last marker
 
 
@@ -184,14 +184,17 @@ class PublishedError:
 
     A marker between two states of one run is compared with their interpolation. Between two
     settled poses it is compared with the one that it was seen at, if any. The 95 % interval
-    covers an error e in the base frame if e' P^-1 e <= 7.81, where P is ``tip_covariance``.
+    covers an error e in the base frame if e' P^-1 e <= 7.81, where P is ``tip_covariance``
+    with the marker's own noise, and without the ``UnseenError``, which a marker does not share.
     """
 
     def __init__(self, model: BackboneModel, marker_scale: float) -> None:
         self._model, self._scale = model, marker_scale
         self._for_markers = lru_cache(maxsize=2)(model.for_markers)
         self._markers: list[_Tip] = []
-        self._states: list[tuple[int, Array, Array]] = []  # stamp, state, covariance
+        self._states: list[State] = []
+        self._unseen = UnseenError(model.capture)
+        self._noise = max(model.errors.marker_noise if model.errors else 0.0, 1e-9) ** 2 * np.eye(3)
         self._run, self._unscored = 0, 0
         self._distances, self._covered = _Distances(), 0
 
@@ -206,7 +209,7 @@ class PublishedError:
         if state.reset_count != self._run:
             self._score()
             self._run, self._states = state.reset_count, []
-        self._states.append((state.stamp, state.state, state.tip_covariance))
+        self._states.append(state)
         self._unscored += 1
         if self._unscored == _STATES:
             self._score()
@@ -222,7 +225,7 @@ class PublishedError:
         self._unscored = 0
         if not self._states:
             return
-        stamps = np.array([row[0] for row in self._states])
+        stamps = np.array([state.stamp for state in self._states])
         run, first, last = self._run, int(stamps[0]), int(stamps[-1])
         due = [row for row in self._markers if row[0] == run and first <= row[1] <= last]
         self._markers = [row for row in self._markers if row[:2] > (run, last)]
@@ -233,7 +236,9 @@ class PublishedError:
 
     def _compare(self, stamps: Array, due: list[_Tip]) -> None:
         _, at, counts, tips = map(np.array, zip(*due, strict=True))
-        states, covariances = (np.array([row[i] for row in self._states]) for i in (1, 2))
+        rows = ((s.state, s.tip_covariance, s.positions, s.velocities) for s in self._states)
+        states, covariances, *motion = map(np.array, zip(*rows, strict=True))
+        covariances -= self._unseen.covariance(*motion)
         before = np.searchsorted(stamps, at, side="right") - 1
         after = np.minimum(before + 1, len(stamps) - 1)
         span = np.maximum(stamps[after] - stamps[before], 1)[:, None]
@@ -247,6 +252,6 @@ class PublishedError:
         seen = np.isfinite(errors).all(axis=1) & ~in_transit[:, 0]
         errors = errors[seen] @ model.capture.capture_from_base[:3, :3]
         nearest = np.where(fraction[:, 0] < 0.5, before, after)[seen]
-        weighted = np.linalg.solve(covariances[nearest] + _REGULARISER, errors[..., None])[..., 0]
+        weighted = np.linalg.solve(covariances[nearest] + self._noise, errors[..., None])[..., 0]
         self._distances.add(errors)
         self._covered += int(np.sum((errors * weighted).sum(axis=1) <= _CHI_SQUARE_95))

@@ -9,6 +9,7 @@ from rod_support import TIMES, inputs_of, plain_model
 
 from softbot_models.actuators import Chain, DeadTime, Lag
 from softbot_models.backbone import Stream, planning
+from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.common import InputError
 
 DRIVE = Chain((DeadTime((0.015, 0.02)), Swashplate()))
@@ -21,6 +22,9 @@ def pair(request):
     """A core model, and the same behind an actuator with two inputs."""
     name = request.param
     core = request.getfixturevalue(name) if "model" in name else plain_model(name)
+    if isinstance(core.system, ActuatedDynamics):  # a fit adds the drift
+        inject = core.errors.inject[: core.system.core.state_size]
+        core = replace(core, system=core.system.core, errors=replace(core.errors, inject=inject))
     return core, behind(DRIVE if core.input_count == 3 else FOUR, core)
 
 

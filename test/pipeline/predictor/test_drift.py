@@ -9,6 +9,7 @@ from support import SECOND, STEP, smooth_tensions
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
+from softbot_models.backbone.estimation import drift
 from softbot_models.backbone.estimation.drift import in_words, with_drift
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor.monitor import Monitor
@@ -26,7 +27,7 @@ def drifting(deaf=False):
     return with_drift(replace(model, thresholds=Thresholds(1e9, 1e9)) if deaf else model)
 
 
-def fed(model, zeros, steps=len(TIMES)):
+def fed(model, zeros, steps=TIMES.size):
     """Return a predictor that has watched an arm with these zeros, and the states."""
     inputs = 3.0 + 0.6 * smooth_tensions(TIMES, seed=3, count=model.input_count)
     markers = model.predict(TIMES, inputs + zeros)
@@ -49,7 +50,7 @@ def test_a_drift_is_learnt_shown_and_kept_without_markers_until_a_reset():
     assert learnt - learnt.mean() == pytest.approx(ZEROS, abs=0.015)
     health = predictor.health("")
     assert health.level == Level.OK and last.model_id == model.id
-    assert "tendon 2 pulls 0.1" in health.values["drift 2"] or "0.09 N" in health.values["drift 2"]
+    assert health.values["drift 2"].startswith(f"tendon 2 pulls {-learnt[1]:.2f} N less")
     for index in range(1, 100):
         state = predictor.push(last.stamp + 10 * index * STEP, last.inputs.tolist())
     after_gap = predictor.push(state.stamp + 60 * SECOND, last.inputs.tolist())
@@ -67,10 +68,11 @@ def test_the_zeros_stand_still_while_a_load_acts():
     assert np.abs(drift_of(model, states[-1])).max() < 0.02
 
 
-def test_a_drift_past_the_bounds_is_never_ok_and_names_the_remedy():
+def test_a_drift_past_the_bounds_is_never_ok_and_names_the_remedy(monkeypatch):
     model = drifting(deaf=True)
-    predictor, states = fed(model, [3.0, -3.0, 0.0])
-    assert np.abs(drift_of(model, states[-1])).max() <= 0.05 * np.ptp(model.input_range)
+    monkeypatch.setattr(drift, "BOUND", 0.03 / np.ptp(model.input_range))
+    predictor, states = fed(model, ZEROS, steps=800)
+    assert 0.02 < np.abs(drift_of(model, states[-1])).max() <= 0.03
     health, last = predictor.health(""), states[-1]
     assert health.level == Level.WARN and "more than the model adapts to" in health.message
     status = Monitor(model, MonitorSettings()).judge(last.stamp, last, last.stamp)[-1]

@@ -158,7 +158,8 @@ def test_the_published_score_is_in_the_capture_frame_and_at_the_states_own_stamp
             seen = model.markers(rest) + turned[:3, :3] @ miss
             if index:
                 score.observe(Sample(MARKERS, stamp - marker_delay, stamp, seen.ravel().tolist()))
-            states.append(State(stamp, "", "", run, 1, True, *[None] * 3, PULL, rest, covariance))
+            shape = model.readout.shape(rest)
+            states.append(State(stamp, "", "", run, 1, True, *shape, PULL, rest, covariance))
             score.follow(states[-1])
         for state in states:
             score.published(state)
