@@ -71,11 +71,12 @@ def layers_of(model):
     """
     inputs = moves(model)[(np.arange(0, 20, model.time_step) * 100).round().astype(int)]
     whole, step = model.system, model.time_step
-    if not isinstance(whole, ActuatedDynamics):
+    if not getattr(whole, "actuator", None):
         ones, spans = np.ones(model.input_count), np.ptp(model.input_range, axis=0)
         stages = Servo(0.01 * ones, 0.04 * ones, 10 * spans), Backlash(0.01 * spans)
         pulleys = Transmission(tuple(range(len(ones))), ones, 0 * ones)
-        whole = ActuatedDynamics(whole, Chain((*stages, pulleys)), step)
+        core = getattr(whole, "core", whole)
+        whole = ActuatedDynamics(core, Chain((*stages, pulleys)), step)
     core, acting = whole.core, whole.actuator.response(inputs, step)
     found = {"split": (getattr(core, "known", core), acting)}
     if hasattr(core, "known"):

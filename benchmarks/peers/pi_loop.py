@@ -13,7 +13,7 @@ PRETENSION = 1.0  # N
 
 def inverse_statics(model, points):
     """Return the inputs at rest for each point, and the inverse of the static gain there."""
-    system, motors = model.system.frictionless, model.arm.motor_driven
+    system, motors = model.mechanics.frictionless, model.arm.motor_driven
     inputs = planning.solve_tensions(model, points[0], None if motors else PRETENSION).tensions
     inputs = inputs + motors * 2 * PRETENSION / model.arm.tendon_stiffnesses
     state, found = system.rest(inputs[None])[0], []
