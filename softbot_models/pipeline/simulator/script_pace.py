@@ -52,8 +52,8 @@ def paced_script(
     """Return an ``excitation`` that stays under ``ALLOWED_BOUND``, and its bound in N.
 
     Without friction the bound is nearly proportional to the rate limit, which slows the wide moves
-    and leaves the small, quick ones that ring the arm. The energy that friction holds back grows
-    with the amplitude, however slow the moves are.
+    and leaves the small, quick ones that ring the arm. What friction adds grows with the tensions
+    too, so there the amplitude is cut as well.
 
     Args:
         arm: The drawing.

@@ -10,6 +10,7 @@ from rod_support import capture_of
 from support import ROOT
 
 from softbot_models.backbone.dynamics.rod import rod_model
+from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.replay.replay import Replay
 from softbot_models.pipeline.simulator import script_pace
@@ -56,7 +57,7 @@ def test_nor_does_it_on_two_sections_with_friction():
 def test_strong_friction_makes_the_moves_smaller(arm):
     rubbing = replace(arm, friction=0.25)
     assert_quiet(model_of(rubbing), script := paced_script(rubbing, 15, None, None, 0)[0])
-    assert 10 < script.inputs.max() < 26
+    assert 26 < script.inputs.max() < excitation(rubbing, 15, seed=0).inputs.max()
 
 
 @pytest.mark.parametrize("kind", "AB")
