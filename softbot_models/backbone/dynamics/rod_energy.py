@@ -19,7 +19,7 @@ from softbot_models.rod.kernels.tables import Tape
 
 #: A swing may shake loose this share of its own energy, since it varies the grip of friction.
 #: Hysteresis adds its share of the stiffness, since each small cycle lets go of some of its moment.
-LOOSENING = 0.25
+LOOSENING = 0.1
 _CELLS = 10 * (POINTS - 1)
 _TOLERANCE = 1e-6  # rad. The energy's error is of second order in it.
 _RAMP = 0.25  # of the inputs' range: friction follows a greater change in several steps
