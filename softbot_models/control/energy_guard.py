@@ -12,7 +12,6 @@ from softbot_models.control.plant import Plant
 
 _CRUISE = 0.36  # of the limit's energy, for which the pace is set; 60 % of its force
 _CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of its force
-_MOST_RESERVED = 0.4  # of it, for the noise that markers put into the bound of an arm with friction
 _RETREATS = (0.9, 0.3)  # of the share of a change that a linear arm could take, tried in turn
 _LEAST_PACE = 0.02
 _UNCHECKED = 3  # periods in a row, at most
@@ -32,15 +31,13 @@ class EnergyGuard:
         self._planned = 0.0  # J
         self._root = math.inf  # of the greatest energy that the arm can have by now
         self._unchecked = 0
-        # A slip's energy is of first order in its length, so with friction each change is checked.
-        rubs = plant.model.system.has_friction
-        self._most_unchecked = 0 if rubs else _UNCHECKED
+        # With friction a step's energy depends on whether the arm sticks, so each one is checked.
+        self._most_unchecked = 0 if plant.model.system.has_friction else _UNCHECKED
         rest = plant.model.system.rest(inputs[None])[0]
         steps = self._energies(*((rest, inputs + probe) for probe in np.diag(plant.probes)))
         step = min(max(*steps, 1e-30), 1e30)
         # The root of a unit step's energy, with a margin for inputs that change together.
         self._of_changes = 2 * math.sqrt(step) / np.abs(plant.probes)
-        self._reserve = step if rubs else 0.0  # J; a noisy correction acts like such a small step
 
     def greatest_step(self, limit: float) -> Array:
         """Return the step (inputs,) of each input that could take up the whole limit (J)."""
@@ -48,8 +45,7 @@ class EnergyGuard:
 
     def pace(self, pace: float, limit: float) -> float:
         """Return the pace at which the last plan would stay under a limit (J)."""
-        cruise = _CRUISE * self._usable(limit)
-        allowed = max(pace, 0.3) * math.sqrt(cruise / (self._planned + 1e-300))
+        allowed = max(pace, 0.3) * math.sqrt(_CRUISE * limit / (self._planned + 1e-300))
         return max(min(allowed, 1.0), _LEAST_PACE)
 
     def share(
@@ -68,7 +64,7 @@ class EnergyGuard:
             limit: In J.
         """
         self._root += math.hypot(*(self._of_changes * change).tolist())
-        ceiling = _CEILING * self._usable(limit)
+        ceiling = _CEILING * limit
         if self._root**2 < ceiling and self._unchecked < self._most_unchecked:
             self._unchecked += 1
             return 1.0
@@ -82,9 +78,6 @@ class EnergyGuard:
         most = (math.sqrt(ceiling) - math.sqrt(held)) / (self._root - math.sqrt(held))
         shares = (most * retreat for retreat in _RETREATS)
         return next((s for s in shares if self._energies(after(s))[0] <= ceiling), 0.0)
-
-    def _usable(self, limit: float) -> float:
-        return limit - min(self._reserve, _MOST_RESERVED * limit)
 
     def _energies(self, *pairs: tuple[Array, Array]) -> list[float]:
         """Return the energy in J that the monitor would find in each state under its inputs."""
