@@ -19,7 +19,8 @@ from softbot_models.common import Array
 from softbot_models.recordings import Episode
 
 _DIFFERENCE = 0.05  # standard deviations. A smaller step would show only how friction sticks
-_CAUCHY = 4.0  # median errors at which a weight is halved
+#: Median errors at which a weight is halved. Rests set the median, and wide bends are no outliers.
+OUTLIER = 10.0
 _LEAST_NOISE = 5e-5  # m
 _DESCENTS = 3
 _TRIALS = 6  # of a descent
@@ -78,13 +79,12 @@ class Adjustment:
         groups = [self._groups == name for name in dict.fromkeys(self._groups)]
         values, self._free = self._fit(rows, self._free).pruned(groups, self._unchanged, _EVIDENCE)
         self._values = np.maximum(values, self._least)
-        self._descend(rows, self._free)
         progress("refining what the data asks for", 0.8)
-        self._converge(rows, self._free)
+        self._descend(rows, self._free)
 
     def finish(self) -> None:
         """Improve the values that ``find`` has left free, on all samples."""
-        self._descend(np.ones(len(self._measured), bool), self._free)
+        self._converge(np.ones(len(self._measured), bool), self._free)
 
     def _errors(self, values: Array) -> Array:
         run = self._run(tuple(values[self._worn]))
@@ -106,7 +106,7 @@ class Adjustment:
             lambda values: [self._errors(values)[rows]],
             lambda values, moving: [self._slopes[rows][..., moving]],
         )
-        noise = Noise.of(self._errors(self._values)[rows], self._noise, _CAUCHY)
+        noise = Noise.of(self._errors(self._values)[rows], self._noise, OUTLIER)
         return Fit(problem, self._values, free, np.ones(len(free)), [noise])
 
     def _descend(self, rows: Array, free: Array) -> float:

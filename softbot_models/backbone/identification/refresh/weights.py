@@ -11,6 +11,7 @@ from softbot_models import differences
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.learnt import LearntDynamics
 from softbot_models.backbone.dynamics.play import PlayDynamics
+from softbot_models.backbone.identification.refresh.adjustment import OUTLIER
 from softbot_models.backbone.identification.refresh.free_run import FreeRun
 from softbot_models.backbone.identification.refresh.parts import (
     core_of,
@@ -25,7 +26,6 @@ _FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(1.0, -4.1, -0.5)  # of the features' total variance
 _GAIN = 0.95  # of the validated error, below which a change is worth making
 _AS_GOOD = 1.02  # a stronger penalty within this factor of the least error is taken
-_ROBUST = 3.0  # median errors at which a sample's weight is halved
 _DAMPING = 1e-3  # beside a bend's gain on the markers, which is about 1
 _RESTS = 200
 
@@ -120,7 +120,7 @@ def _shrunk(features: Array, targets: Array) -> Array:
     seen = np.isfinite(targets).any(axis=1)
     features, targets = features[seen], np.nan_to_num(targets[seen])
     sizes = np.linalg.norm(targets, axis=1)
-    roots = (1 + (sizes / (_ROBUST * np.median(sizes) + 1e-12)) ** 2)[:, None] ** -0.5
+    roots = (1 + (sizes / (OUTLIER * np.median(sizes) + 1e-12)) ** 2)[:, None] ** -0.5
     x, y = roots * features, roots * targets
     penalties = _PENALTIES * (features.var(axis=0).sum() + 1e-12)
 
