@@ -15,6 +15,7 @@ from softbot_models.backbone.dynamics.learnt import LearntDynamics
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.held_out import held_out_errors, second_moment
 from softbot_models.backbone.identification.learnt_term import Choice, Misses, with_learnt_term
+from softbot_models.backbone.identification.refresh.weights import with_new_weights
 from softbot_models.backbone.planning import linearize, solve_tensions
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode
@@ -62,6 +63,15 @@ def test_it_learns_a_material_that_the_rod_lacks():
     model, test = learnt_from(recorded(wandering(0))), recorded(wandering(1))
     assert error(model, test) < error(plain_model("tension"), test) / 2
     assert model.held_out_error < model.report["learnt_term"]["held_out_error_without"] / 2
+
+
+def test_a_refresh_moves_its_weights_only_if_the_material_has_changed():
+    old, rng, aged = learnt(), np.random.default_rng(0), (Creep(0.4, 0.5), MATERIAL[1])
+    run, test = (recorded(wandering(seed), elements=aged) for seed in (1, 2))
+    rows = np.arange(len(TIMES)) % 4 == 0
+    assert error(with_new_weights(old, [run], rows, rng), test) < error(old, test) / 2
+    same = old.predict(TIMES, run.inputs) + rng.normal(0, 1e-4, run.markers.shape)
+    assert with_new_weights(old, [replace(run, markers=same)], rows, rng) is old
 
 
 def test_an_ideal_arm_gets_none():

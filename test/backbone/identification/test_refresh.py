@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 from support import ROOT, tip_rms
 
 from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification import refresh_model
 from softbot_models.backbone.identification.refresh.parts import rebuilt, without_correction
@@ -57,6 +58,7 @@ def test_a_second_refresh_adds_no_states_and_undoes_the_first():
     once = refresh_model(old, [recorded(old, zero=0.04)])
     twice = refresh_model(once, [recorded(old, moved=False)])
     assert twice.system.state_size == once.system.state_size
+    assert once.system.drifts and twice.system.drifts
     assert miss(twice, recorded(old, 1, moved=False, noise=0)) < 0.5
 
 
@@ -74,7 +76,7 @@ def test_the_last_layer_learns_what_no_zero_explains():
 
 @pytest.mark.slow
 def test_the_command_names_a_softer_section_and_a_slipped_marker(softbot):
-    old = load_model(released("2_split"))
+    save_model(old := with_drift(load_model(released("2_split"))), "old.npz")
     moduli = {key: getattr(old.arm.sections[0], key) for key in ("youngs_modulus", "shear_modulus")}
     softer = with_values(old.arm, {f"sections[0].{key}": 0.9 * v for key, v in moduli.items()})
     worn = rebuilt(without_correction(old), softer, None)
@@ -85,14 +87,7 @@ def test_the_command_names_a_softer_section_and_a_slipped_marker(softbot):
     run.markers[100:130, -1], run.markers[::23, 0] = np.nan, 5.0
     write_csv([run], "run.csv")
     status, text, errors = softbot(
-        "fit",
-        "run.csv",
-        "--from",
-        released("2_split"),
-        "-o",
-        "new.npz",
-        "--calibrated-arm",
-        "a.yaml",
+        "fit", "run.csv", "--from", "old.npz", "-o", "new.npz", "--calibrated-arm", "a.yaml"
     )
     assert status == 0, errors
     assert "section 1 is 10 % softer" in text and "marker 2 has moved by 4.0 mm" in text

@@ -28,9 +28,7 @@ def core_of(model: BackboneModel) -> Dynamics:
 
 def further_actuator(model: BackboneModel) -> Actuator | None:
     """Return what lies between a model's inputs and its arm's motors. It undoes ``whole_drive``."""
-    if not isinstance(model.system, ActuatedDynamics):
-        return None
-    drive = model.system.actuator
+    drive = _actuator(model)
     if model.arm is None or (motors := arm_actuator(model.arm)) is None:
         return drive
     assert isinstance(drive, Chain)
@@ -51,7 +49,7 @@ def without_correction(model: BackboneModel) -> BackboneModel:
         )
     elif model.errors:
         core = _shortened(core, core.state_size - len(model.errors.transition))
-    return replace(model, system=model.system.with_core(core), errors=None)
+    return replace(model, system=_behind(_actuator(model), core, model.time_step), errors=None)
 
 
 def rebuilt(model: BackboneModel, arm: Arm | None, actuator: Actuator | None) -> BackboneModel:
@@ -62,8 +60,7 @@ def rebuilt(model: BackboneModel, arm: Arm | None, actuator: Actuator | None) ->
     elif arm and isinstance(core, RodStates):
         core = _with_arm(core, plain_arm(arm))
     drive = whole_drive(actuator, arm) if arm else actuator
-    system = ActuatedDynamics(core, drive, model.time_step) if drive else core
-    return replace(model, system=system, arm=arm)
+    return replace(model, system=_behind(drive, core, model.time_step), arm=arm)
 
 
 def lifted_of(core: Dynamics) -> LiftedDynamics:
@@ -81,6 +78,14 @@ def with_marker_weights(model: BackboneModel, change: Array) -> BackboneModel:
         core = PlayDynamics(lifted, core.arguments, core.radii, core.plays, core.hidden)
         return replace(model, system=model.system.with_core(core))
     return replace(model, system=model.system.with_core(lifted))
+
+
+def _actuator(model: BackboneModel) -> Actuator | None:
+    return model.system.actuator if isinstance(model.system, ActuatedDynamics) else None
+
+
+def _behind(drive: Actuator | None, core: Dynamics, step: float) -> Dynamics:
+    return ActuatedDynamics(core, drive, step) if drive else core
 
 
 def _unforced(known: RodStates) -> RodStates:

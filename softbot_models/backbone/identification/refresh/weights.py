@@ -86,7 +86,7 @@ def _lifted(model: BackboneModel, states: Array, inputs: Array) -> Array:
     system, core = model.system, core_of(model)
     if isinstance(system, ActuatedDynamics):
         own = states[:, system.layout["actuator"]]
-        inputs = system.actuator.step(own, inputs, model.time_step)[1]
+        inputs = system.drive.step(own, inputs, model.time_step)[1]
     states = states[:, : core.state_size]
     driven = core.driven(states, inputs) if isinstance(core, PlayDynamics) else inputs
     return lifted_of(core).lift.many(states, driven)[0].T
