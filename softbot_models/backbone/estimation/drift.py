@@ -66,7 +66,7 @@ class ZeroEstimator:
     memory: float = 160.0
     travel: float = 0.1
     at_rest: float = 0.03
-    alike: float = 2.0
+    alike: float = 8.0
     robust: float = 3.0
 
     def __post_init__(self) -> None:
