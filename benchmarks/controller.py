@@ -19,9 +19,11 @@ from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control.options import limits_of
+from softbot_models.pipeline.status import Reason
 from softbot_models.rod import load_arm
 
 SCORED_FROM, APPROACH = 200, 100  # periods
+OUTSIDE = Reason.TOUCH, Reason.PAYLOAD, Reason.TENDON_FAULT, Reason.UNEXPLAINED
 
 
 def loop_of(name, lag=0.0, start=1.0):
@@ -154,6 +156,21 @@ def limit():
     show("100 random moves under a limit of 30 N", rows)
 
 
+def rests():
+    rows = [("", "seconds", "false touches and faults")]
+    for name in ("rubbing_arm", "two_sections"):
+        loop, rng = loop_of(name), np.random.default_rng(3)
+        poses = excitation(loop.model.arm, 60, seed=5).inputs[300:-300]
+        statuses = loop.watch()
+        loop.run(0.5)
+        for goal in loop.rest_tip(rng.choice(poses, 6))[0]:
+            loop.controller.go_to(goal)
+            loop.run(12)
+        causes = [status.reason in OUTSIDE for status in statuses]
+        rows.append((name, len(statuses) // 100, len(spans_of(causes))))
+    show("Moves to a goal, each with a rest of about 10 s", rows)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("paths", "steps", "swing", "limit"):
+    for part in sys.argv[1:] or ("paths", "steps", "swing", "limit", "rests"):
         globals()[part]()

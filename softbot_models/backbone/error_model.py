@@ -30,10 +30,16 @@ class ErrorModel:
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
-    """How far the estimated forces must move the markers at rest, in m RMS, to be a touch."""
+    """How far the estimated forces must move the markers at rest, in m RMS, to be a touch.
+
+    A model of format 2 has only the first two. The tests that lack a threshold are not made.
+    """
 
     sudden: float  # as they are
     lasting: float  # smoothed
+    onset: float | None = None  # their change from what they have lately been
+    weight: float | None = None  # their part that follows the pose as a payload would
+    pace: float | None = None  # the inputs' range a second, up to which the others hold
 
 
 def jump_share(excess: float, surprises: int) -> tuple[float, int]:

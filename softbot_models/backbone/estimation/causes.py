@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     tip_velocity: Array  # m/s
     smoothed: Array  # (2, signs): the sign, and that of 1 kg at the tip
     weighing: Array  # (3, 3): weighted products of those and of the second's rate
+    carried: bool = False  # whether a payload was named last
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class CauseFinder:
         margin: In chi-square, by which one cause must beat the others.
         inexact: The share of a sign's square that the right cause leaves, by lag and curvature.
         inexact_weight: The share that a payload may leave.
+        most_inexact: The same, with the model's own error. Once named, it may leave half more.
         unexplained: A cause that leaves more than this share explains nothing.
         noise: In chi-square, that noise may leave beside that.
     """
@@ -55,6 +57,7 @@ class CauseFinder:
     margin: float = 6.0
     inexact: float = 0.002
     inexact_weight: float = 0.08
+    most_inexact: float = 0.3
     unexplained: float = 0.1
     noise: float = 25.0
 
@@ -64,6 +67,7 @@ class CauseFinder:
         rates: Array,
         sign: Array,
         weight: Array,
+        own: float,
         before: Evidence | None,
         elapsed: float,
     ) -> tuple[Load, Evidence]:
@@ -77,6 +81,7 @@ class CauseFinder:
             rates: (n,), their rates.
             sign: y, (signs,) in rad.
             weight: W, the inverse of its covariance.
+            own: The share of the sign's square that may be the model's own error.
             before: The evidence so far; None at the start of a touch.
             elapsed: In s, since then.
         """
@@ -126,6 +131,7 @@ class CauseFinder:
             tip_velocity,
             smoothed,
             summed(before.weighing, scale * regressors @ weight @ regressors.T, self.mass_time),
+            before.carried,
         )
         force, spacing = chances @ forces, signs.arc_lengths[0]
         scatter = (forces - force).T * chances @ (forces - force)
@@ -139,21 +145,20 @@ class CauseFinder:
             ),
             point=np.array([np.interp(arc_length, signs.arc_lengths, axis) for axis in points.T]),
         )
-        return self._named(load, evidence), evidence
+        allowed = min(self.inexact_weight + own, self.most_inexact) * (1.5 if before.carried else 1)
+        load = self._named(load, evidence, allowed)
+        return load, evidence._replace(carried=load.cause == Cause.PAYLOAD)
 
-    def _named(self, load: Load, evidence: Evidence) -> Load:
+    def _named(self, load: Load, evidence: Evidence, allowed: float) -> Load:
         size = f"{np.linalg.norm(load.force):.3g} N at {load.arc_length:.3g} m"
-        if (
-            evidence.age > self.least_payload_time
-            and load.arc_length > 0.85 * self.signs.rod.length
-        ):
+        at_tip = evidence.carried or load.arc_length > 0.85 * self.signs.rod.length
+        if evidence.age > self.least_payload_time and at_tip:
             square, products = evidence.weighing[0, 0], evidence.weighing[0, 1:]
             mass, lag = weights = np.linalg.lstsq(evidence.weighing[1:, 1:], products, rcond=1e-9)[
                 0
             ]
-            if abs(lag) < mass and weights @ products > (1 - self.inexact_weight) * square:
-                text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
-                return load._replace(cause=Cause.PAYLOAD, payload=float(mass), message=text)
+            if abs(lag) < mass and weights @ products > (1 - allowed) * square:
+                return carrying(load, float(mass))
         if evidence.left[0] > evidence.left[1] and evidence.age > self.place_time:
             text = (
                 "no single force or tendon explains the markers; check their frame, order and"
@@ -169,6 +174,12 @@ class CauseFinder:
             return load._replace(cause=Cause.TOUCH, message=f"the arm is touched with {size}")
         text = f"a touch of {size}, or a tendon's fault: it cannot tell which"
         return load._replace(cause=Cause.UNKNOWN, message=text)
+
+
+def carrying(load: Load, mass: float) -> Load:
+    """Return the load, named as a payload of ``mass`` kg."""
+    text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
+    return load._replace(cause=Cause.PAYLOAD, payload=mass, message=text)
 
 
 def _forces(of_forces: Array, sign: Array, weight: Array, square: float) -> tuple[Array, ...]:

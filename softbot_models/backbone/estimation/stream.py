@@ -229,7 +229,10 @@ class CorrectedStream(Stream):
 
     @cached_property
     def _stiction(self) -> Stiction | None:
-        return Stiction(self._filter) if self.model.system.has_friction else None
+        """None where corrections slide the tendons, and so do not shake them loose."""
+        mechanics = self.model.mechanics
+        slides = mechanics is not None and not mechanics.arm.motor_driven
+        return Stiction(self._filter) if self.model.system.has_friction and not slides else None
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:

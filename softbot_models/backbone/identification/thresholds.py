@@ -8,24 +8,31 @@ from dataclasses import replace
 import numpy as np
 
 from softbot_models.backbone.error_model import Thresholds
+from softbot_models.backbone.estimation.outside_load import Sizes
 from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.common import Array
 from softbot_models.recordings import Episode
 
 _MAX_STEPS = 12_000
 _ENOUGH = 20.0  # s; fewer show too little of what the model misses, and get a wider margin
-_LEAST = np.array([0.005, 0.002])  # of the length
-# Of a threshold over the greatest value seen. With friction, rare slips go far beyond the rest.
-_MARGINS = (1.6, 2.8)
+_LEAST = np.array([0.005, 0.002, 0.002, 0.002])  # of the length
+_BLOCK = 1.0  # s, after which the sizes are about independent
+_QUIET = 36_000.0  # s between false alarms, in motion like the recordings'
+# For other motion, in the order of ``Sizes``: without friction, and with its rare slips.
+_MARGINS = np.array([[1.15, 1.15, 1.15, 1.5], [1.5, 1.5, 1.15, 1.5]])
+_WILD = 10.0  # upper quartiles, at which peaks are cut, so that one upset cannot blind the watch
+_USUAL = 20.0  # s between moves of the inputs that count as quicker than the recordings'
+_LEAST_PACE = 0.5  # of the inputs' range a second
 
 
 def with_thresholds(model: BackboneModel, episodes: Sequence[Episode]) -> BackboneModel:
     """Return the model with thresholds of a touch; as it is, if the recordings show too little."""
     if model.errors is None or model.settled:
         return model
-    sizes: list[tuple[float, float]] = []
+    sizes: list[Sizes] = []
 
     def note(stream: CorrectedStream) -> None:
         if stream.estimate and stream.load.watched:
@@ -49,9 +56,23 @@ def with_thresholds(model: BackboneModel, episodes: Sequence[Episode]) -> Backbo
     seconds = len(sizes) * model.time_step
     if seconds < 2:
         return model
-    margin = _MARGINS[model.system.has_friction]
-    limits = margin * max(_ENOUGH / seconds, 1.0) ** 0.3 * np.percentile(sizes, 99.98, axis=0)
+    blocks = np.array_split(np.array(sizes), int(seconds / _BLOCK))
+    peaks = np.array([block.max(axis=0) for block in blocks])
+    peaks = np.minimum(peaks, _WILD * np.percentile(np.abs(peaks), 75, axis=0))
+    margins = _MARGINS[int(model.system.has_friction)] * max(_ENOUGH / seconds, 1.0) ** 0.3
+    limits = margins * _return_level(peaks[:, :-1], _QUIET)
     # A fit from data alone is far closer to its own recordings than to any other.
     length = model.readout.length
-    least = _LEAST * length if length else np.full(2, 3 * model.held_out_error + 1e-6)
-    return replace(model, thresholds=Thresholds(*np.maximum(limits, least).tolist()))
+    least = _LEAST * length if length else 3 * model.held_out_error + 1e-6
+    pace = max(float(_return_level(peaks[:, -1], _USUAL)), _LEAST_PACE)
+    sudden, lasting, onset, weight = np.maximum(limits, least).tolist()
+    return replace(model, thresholds=Thresholds(sudden, lasting, onset, weight, pace))
+
+
+def _return_level(peaks: Array, period: float) -> Array:
+    """Return what is passed once in a period (s), by a Gumbel fit of the blocks' peaks.
+
+    By the method of moments it is mean + sqrt(6) / pi (ln(period / block) - gamma) deviation.
+    """
+    deviations = np.sqrt(6) / np.pi * (np.log(period / _BLOCK) - np.euler_gamma)
+    return peaks.mean(axis=0) + deviations * peaks.std(axis=0)

@@ -50,7 +50,7 @@ def contents(
         "format_version": FORMAT_VERSION,
         "dynamics": system.kind,
         "settled": settled,
-        "thresholds": thresholds and asdict(thresholds),
+        "thresholds": thresholds and {k: v for k, v in asdict(thresholds).items() if v},
         "time_step": time_step,
         "arm": arm and arm.to_dict(),
         "sensors": [part_to_dict(sensor, Sensor) for sensor in sensors],

@@ -112,7 +112,7 @@ def _kind(name: object) -> type[Dynamics]:
 def _thresholds(given: Any) -> Thresholds | None:
     if given is None:
         return None
-    return Thresholds(*(number(name, given[name], above=0) for name in ("sudden", "lasting")))
+    return Thresholds(**{name: number(name, given[name], above=0) for name in given})
 
 
 def _saved_id(header: dict[str, Any], arrays: dict[str, Array]) -> object:

@@ -8,12 +8,14 @@ from rod_support import SHAPES, arm_of, inputs_of, tuned_model
 from support import ROOT, STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
+from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.filter import Filter
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
+from softbot_models.backbone.estimation.weighing import Weighing
 from softbot_models.backbone.identification import fit_model
 from softbot_models.recordings import Episode, read_recording
-from softbot_models.rod import Rod, Simulator, Wrench, simulate
+from softbot_models.rod import Rod, Simulator, Wrench, load_arm, simulate
 
 TIMES, PLACES = np.arange(350) / 100, np.linspace(0.1, 0.5, 5)
 TENSIONS = smooth_tensions(TIMES, seed=4)
@@ -139,18 +141,59 @@ def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
     assert np.all(np.median(scores, axis=0) <= (0.0601, 0.1, 0.015))
 
 
-def test_a_weighed_payload_outlasts_a_jolt_that_raises_the_thresholds_above_it(five):
+def test_a_weighed_payload_outlasts_a_jolt_and_ends_when_it_is_taken_off(five):
     stream, laden = CorrectedStream(five, 0, HELD), five.with_payload(0.01)
     watcher = LoadWatcher(Filter(five, five.errors, {}))
-    markers = laden.markers(laden.system.rest(HELD[None])[0])
+    markers, rest = laden.markers(laden.system.rest(HELD[None])[0]), five.system.rest(HELD[None])[0]
     for step in range(1, 300):
         stream.observe(step * STEP, markers)
         stream.push(step * STEP, HELD)
     (belief, watch, *_), causes = stream.estimate, []
     track = belief.tracks["markers"]
     assert watch.load.payload == pytest.approx(0.01, abs=1e-3)
-    for step in range(300, 400):
+    for step in range(300, 500):
         now = track._replace(outcome=track.outcome._replace(step=step))
-        watch = watcher.update(watch._replace(jolt=1e3), belief, now, stream.state)
+        state = stream.state if step < 400 else rest
+        watch = watcher.update(watch._replace(jolt=1e3), belief, now, state)
         causes.append(watch.load.cause)
-    assert set(causes[:45]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
+    assert set(causes[:100]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
+
+
+def push_at_rest(model, arm, force, rise):
+    """Return the loads under a force at the tip, which rises for a time (s) from 1 s on."""
+    simulator, markers = Simulator(Rod(arm), HELD), []
+    stations = simulator.rod.stations(PLACES)
+    for time in TIMES:
+        markers.append(stations.positions(simulator.q))
+        simulator.push(
+            [Wrench(arm.length, (0, force * float(np.clip((time - 1) / rise, 0, 1)), 0))]
+        )
+        simulator.advance(HELD, 0.01)
+    return loads_seen(model, seen(np.array(markers), np.tile(HELD, (len(TIMES), 1))))[0]
+
+
+def test_a_push_of_the_least_force_is_found_and_a_slow_error_of_that_size_is_not(five, arm):
+    keen = replace(five, thresholds=Thresholds(0.02, 0.02, onset=0.002))
+    for model in (five, keen):
+        least = push_at_rest(model, arm, 0.0, 0.1)[99].least_force
+        assert any(load.touched for load in push_at_rest(model, arm, least, 0.1)[100:160])
+    assert not any(load.touched for load in push_at_rest(keen, arm, least, 2.0))
+
+
+def test_weighing_takes_what_follows_the_pose_and_not_a_constant_error():
+    laden = drifted = Weighing()
+    for time in TIMES:
+        unit, error = np.array([np.sin(3 * time), 1.0]), np.array([0.01, 0.02])
+        laden = laden.after(unit, 0.3 * unit + error, 0.01)
+        drifted = drifted.after(unit, error, 0.01)
+    assert laden.mass == pytest.approx(0.3) and drifted.size == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.slow
+def test_an_arm_that_friction_brings_to_rest_has_no_fault(shared):
+    drawing = load_arm(shared / "rubbing_arm/true_arm.yaml")
+    (train,) = read_recording(shared / "rubbing_arm/train.csv")
+    start = replace(train, times=train.times[:1000], inputs=train.inputs[:1000])
+    model = fit_model([start], drawing, calibrate=False, learn=False)
+    (episode,) = read_recording(shared / "input_faults/false_tendon_fault/run.csv")
+    assert not any(load.cause for load in loads_seen(model, episode)[0])
