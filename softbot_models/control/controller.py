@@ -19,10 +19,13 @@ from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
 from softbot_models.control.oscillation import OscillationWatch
 from softbot_models.control.plant import LEVER, Plant, can_turn_tip
+from softbot_models.control.posture import Posture
 from softbot_models.control.progress import IDLE, Progress, Scorer
 from softbot_models.control.reference import Reference
+from softbot_models.control.statics import Statics
 from softbot_models.control.target import Target, TimedPath, checked_target
-from softbot_models.control.workspace import ReachSearch, Workspace
+from softbot_models.control.way import WayFinder
+from softbot_models.control.workspace import Workspace
 from softbot_models.values import array, instance, number
 
 _INTERVALS = 9  # between states, whose median is the control period
@@ -73,7 +76,7 @@ class TipController:
         response = plant.step_response(rest, middle, round(1 / self.period) + 1)
         swing = np.linalg.norm(response[-1, :3] * plant.spans)
         self._size = model.readout.length or float(swing) + 1e-3
-        self._workspace = Workspace(model, middle)
+        self._workspace, self._posture = Workspace(model, middle), Posture()
         self.options = options or ControlOptions()
         self._intervals: deque[int] = deque(maxlen=_INTERVALS)
         self.reset()
@@ -91,7 +94,7 @@ class TipController:
     def options(self, options: ControlOptions) -> None:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
-            self._options, self._reach = options, ReachSearch(self._size)
+            self._options, self._way = options, WayFinder(self._workspace, self._size)
             self._loop, self._learnt = None, None
 
     @property
@@ -210,14 +213,17 @@ class TipController:
         assert reference is not None and self._target is not None
         here, seconds = plant.outputs(state, False), periods * plant.period
         goal = self._target.positions[-1]
-        at_end = len(self._target.times) == 1 or reference.arrived
         if self._is_new:
             self._scorer, self._is_new = Scorer(goal), False
             reference.set_path(self._path(plant), options.tolerance)
-        elif at_end and self._reach.is_due(goal, self.progress.error, seconds):
-            self._reach.search(plant.model, goal, loop.limits, loop.last)
+        if reference.arrived:
             self._target = self._target.last()
-            reference.set_path(self._path(plant), 0.0)
+        statics = Statics(plant, loop.limits, options.pretension, self._size)
+        self._way.work(statics, reference, loop.last, self.progress.error, seconds)
+        if not self.progress.finished:
+            loop.plan = loop.plan + self._posture.change(
+                statics, loop.last, seconds * reference.pace
+            )
         if loop.guard:
             loop.guard.untouched = not loaded
             scale = min(scale, loop.guard.pace(reference.pace, energy_limit))
@@ -262,9 +268,5 @@ class TipController:
         return loop, 1
 
     def _path(self, plant: Plant) -> TimedPath:
-        target = self._target
-        assert target is not None
-        if len(target.times) == 1:
-            goal = target.positions[0]
-            target = target._replace(positions=(goal + self._reach.offset(goal))[None])
-        return target.path(LEVER * self._size * (plant.tracked > 3))
+        assert self._target is not None
+        return self._way.aim(self._target).path(LEVER * self._size * (plant.tracked > 3))

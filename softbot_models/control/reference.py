@@ -18,6 +18,7 @@ class Reference:
 
     The point c goes to the anchor's point at a limited speed, and the mean limits the
     acceleration. A single target is a path of one point. The first three outputs are the position.
+    c takes the direct line, unless it is told to ``go_round``.
 
     Args:
         here: (outputs,) in m, where it starts from rest.
@@ -36,6 +37,7 @@ class Reference:
         self.clock = self._anchor = 0.0
         self._history, self._goal = np.tile(here, (ramp, 1)), here
         self._near = True
+        self._route: Array | None = None  # (points, outputs) that c has yet to pass
         self.pace = 1.0  # the share of the full speed
 
     @property
@@ -48,6 +50,26 @@ class Reference:
         """Whether it has come to its end."""
         return self._near and self.clock >= self.path.end
 
+    @property
+    def at_end(self) -> bool:
+        """Whether only the path's last point is left to go to."""
+        return self.arrived or self.path.end - self.path.start <= 1e-3
+
+    @property
+    def heading(self) -> Array:
+        """(outputs,) in m, where the approach ends."""
+        return self._goal
+
+    def go_round(self, points: Array | None) -> None:
+        """Approach through points (points, outputs) in m, past the nearest; directly for None."""
+        if points is not None:
+            points = points[np.linalg.norm(points - self._history[-1], axis=1).argmin() + 1 : -1]
+        self._route = points if points is not None and len(points) and not self._near else None
+
+    def aim_at(self, point: Array) -> None:
+        """Go on smoothly to one point (outputs,) in m, in place of the path."""
+        self.set_path(TimedPath(np.zeros(1), point[None]), 0.0)
+
     def set_path(self, path: TimedPath, tolerance: float) -> None:
         """Go on smoothly to another path, whose clock starts at 0."""
         if self.path.end - self.path.start > 1e-3:
@@ -59,7 +81,8 @@ class Reference:
     def brake(self) -> None:
         """Stop as soon as the ramp allows."""
         self._coast(self.now, self._velocity)
-        self.set_path(TimedPath(np.zeros(1), self._history[-1:]), 0.0)
+        self.aim_at(self._history[-1])
+        self._route = None
 
     def resume(self, path: TimedPath, clock: float) -> None:
         """Gather pace from rest, and rejoin a path where its clock (s) stood."""
@@ -79,10 +102,8 @@ class Reference:
         ramp, times = self._ramp, self._period * np.arange(1, periods + horizon + 1)
         paces = np.clip(pace, self.pace - _FALL * times, self.pace + _RISE * times)
         elapsed = self._period * np.cumsum(paces)
-        start, way = self._history[-1], self._goal - self._history[-1]
-        length = float(np.linalg.norm(way)) + 1e-12
-        shares = np.minimum(speed * elapsed / length, 1.0)
-        points = np.vstack([self._history, self._between(start, way, shares)])
+        coming, length = self._approach(speed * elapsed, periods)
+        points = np.vstack([self._history, coming])
         sums = np.cumsum(points, axis=0)
         clocks = self.clock + elapsed
         if not self._near:  # the path's clock waits at the anchor for the approach to end
@@ -102,11 +123,25 @@ class Reference:
         self._velocity = (reference[periods] - self.now) / self._period
         return reference[periods:]
 
-    def _between(self, start: Array, way: Array, shares: Array) -> Array:
-        """Return the points (shares, outputs) at shares of the way."""
+    def _approach(self, travel: Array, periods: int) -> tuple[Array, float]:
+        """Return c (travel, outputs) after each travel (m), and the length of its whole way."""
+        start = self._history[-1]
+        if self._route is None:
+            length = float(np.linalg.norm(self._goal - start)) + 1e-12
+            return self.direct(start, self._goal, np.minimum(travel / length, 1.0)), length
+        corners = np.vstack([start, self._route, self._goal])
+        lengths = np.append(0.0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
+        ahead = self._route[lengths[1:-1] > travel[periods - 1]]
+        self._route = ahead if len(ahead) else None
+        points = np.column_stack([np.interp(travel, lengths, each) for each in corners.T])
+        return points, float(lengths[-1])
+
+    def direct(self, start: Array, end: Array, shares: Array) -> Array:
+        """Return the points (shares, outputs) at shares of the direct line between two, in m."""
+        way = end - start
         points = start + shares[:, None] * way
         if self._pivot is not None and shares[0] < 1:
-            radii = [math.dist(end[:3], self._pivot) for end in (start, start + way)]
+            radii = [math.dist(each[:3], self._pivot) for each in (start, end)]
             arms = points[:, :3] - self._pivot
             stretch = np.interp(shares, (0, 1), radii) / np.sqrt((arms * arms).sum(axis=1) + 1e-18)
             points[:, :3] = self._pivot + arms * np.minimum(stretch, 1.5)[:, None]

@@ -1,15 +1,13 @@
-"""Where the tip can rest: refusing a target far out of reach, and aiming short of a near one."""
+"""Where the tip can rest, and refusing a target that is far from there."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 
 import numpy as np
 
-from softbot_models.backbone import BackboneModel, planning
+from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
-from softbot_models.control.options import Limits
 from softbot_models.control.target import MAX_POINTS, Target
 
 _ROUNDS, _DRAWS = 8, 50  # draws for each input, in each round
@@ -17,9 +15,6 @@ _NEIGHBOURS = 5
 _STEP = 0.15  # of an input's range, from a sample to those drawn beside it
 _MARGIN = 0.25  # of the arm's size; above the gaps between the samples
 _SPACING = 0.1  # of the margin, between the points at which a path is checked
-_FAR = 0.02  # of the arm's size; the plan itself copes with a smaller miss
-_LASTING = 0.4  # s; a tip that only lags has caught up by then
-_INTERVAL = 1.0  # s between two searches, each of which takes several periods
 
 
 class Workspace:
@@ -48,7 +43,7 @@ class Workspace:
             alone = inputs[rng.choice(np.argsort(-gaps)[: shape[0] // 2], shape[0])]
             more = _rests(model, np.clip(rng.normal(alone, _STEP * (high - low)), low, high))
             inputs, tips = np.vstack([inputs, more[0]]), np.vstack([tips, more[1]])
-        self._tips = KDTree(tips)
+        self._inputs, self._tips = inputs, KDTree(tips)
         size = model.readout.length or math.dist(*box) + 1e-3
         self.margin = _MARGIN * size
 
@@ -69,6 +64,10 @@ class Workspace:
                     " Add poses that lead round that place"
                 )
 
+    def inputs_near(self, point: Array) -> Array:
+        """Return the inputs (inputs,) of the sample whose tip is nearest to a point (3,) in m."""
+        return self._inputs[self._tips.query(point)[1]]
+
     def _first_far(self, points: Array) -> tuple[int, str] | None:
         """Return the index of the first of the points (points, 3) beyond the margin, and why."""
         distances = self._tips.query(points, distance_upper_bound=self.margin)[0]
@@ -87,34 +86,3 @@ def _rests(model: BackboneModel, inputs: Array) -> tuple[Array, Array]:
     rests = model.system.rest(inputs)
     found = ~model.system.failed(rests) & np.isfinite(rests).all(axis=1)
     return inputs[found], model.readout.tip(rests[found])
-
-
-class ReachSearch:
-    """Searches the statics once the tip stays far from its reference, and keeps the answer.
-
-    Args:
-        size: Of the arm, in m.
-    """
-
-    def __init__(self, size: float) -> None:
-        self._far = _FAR * size
-        self._goal, self._offset = np.full(3, np.inf), np.zeros(3)
-        self._missed, self._since = 0.0, _INTERVAL
-
-    def offset(self, goal: Array) -> Array:
-        """Return the way (3,) in m from a goal (3,) to the point to aim at, as far as is known."""
-        return self._offset * (math.dist(goal, self._goal) < self._far)
-
-    def is_due(self, goal: Array, error: float, seconds: float) -> bool:
-        """Take the tip's distance (m) from its reference, some seconds after the last."""
-        self._missed = (self._missed + seconds) * (error > self._far)
-        self._since += seconds
-        known = math.dist(goal, self._goal) < self._far
-        return self._missed >= _LASTING and self._since >= _INTERVAL and not known
-
-    def search(self, model: BackboneModel, goal: Array, limits: Limits, inputs: Array) -> None:
-        """Find the point at rest that is nearest to a goal (3,) in m, from the present inputs."""
-        self._goal, self._offset, self._since = goal, np.zeros(3), 0.0
-        with contextlib.suppress(InputError):  # the plan then goes on trying for the goal itself
-            nearest = planning.solve_tensions(model, goal, limits.low, limits.high, present=inputs)
-            self._offset = (nearest.tip - goal) * (nearest.distance > self._far / 2)
