@@ -11,9 +11,11 @@ from statistics import median_low
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.load import Load
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
 from softbot_models.control.drive import DelayEstimator
+from softbot_models.control.easing import easing_step
 from softbot_models.control.errors import ControlError, OscillationError
 from softbot_models.control.loop import Loop
 from softbot_models.control.options import ControlOptions, limits_of
@@ -156,6 +158,18 @@ class TipController:
         self._loop = None
         return self._last.copy()
 
+    def ease(
+        self, state: Array, inputs: Array, touch: Load, goal: Array, speed: float
+    ) -> Array | None:
+        """Pause, and return the command of a period's ``easing_step``, or None if there is none."""
+        last, options = self.hold(inputs), self._options
+        plant = self._plant(self.model.for_state(state), self._least_steps, False)
+        statics = Statics(plant, limits_of(self.model, options), options.pretension, self._size)
+        if (change := easing_step(statics, state, last, touch, goal, speed)) is None:
+            return None
+        self._last = last + change
+        return self._last.copy()
+
     def command(
         self,
         stamp: int,
@@ -221,9 +235,8 @@ class TipController:
         statics = Statics(plant, loop.limits, options.pretension, self._size)
         self._way.work(statics, reference, loop.last, self.progress.error, seconds)
         if not self.progress.finished:
-            loop.plan = loop.plan + self._posture.change(
-                statics, loop.last, seconds * reference.pace
-            )
+            paced, guide = seconds * reference.pace, self._way.guide()
+            loop.plan = loop.plan + self._posture.change(statics, loop.last, paced, guide)
         if loop.guard:
             loop.guard.untouched = not loaded
             scale = min(scale, loop.guard.pace(reference.pace, energy_limit))

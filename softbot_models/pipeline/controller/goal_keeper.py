@@ -47,6 +47,7 @@ class Goal:
     tolerance: float = 0.0  # m; 0 for the parameter
     on_end: Callable[[Outcome], None] | None = None  # called once; a target has none, and no end
     arrived: float = field(default_factory=time.monotonic)
+    positions: Array = field(init=False)  # (poses, 3) m in the states' frame, once it is followed
 
     def check(self) -> None:
         """Raise an InputError if the goal cannot be followed in any frame."""
@@ -163,6 +164,7 @@ class GoalKeeper:
                 self.refuse(goal, error)
             return
         self.tally.accepted += 1
+        goal.positions = positions
         text = f"replaced by a new {'goal' if goal.on_end else 'target'}"
         for older in self._waiting[: self._waiting.index(goal)]:
             self._end(older, text)

@@ -131,6 +131,29 @@ class Interlock:
 
     def hold(self, now: int) -> Hold | None:
         """Return why the inputs must be held, or None if the arm may be moved."""
+        return self._hold(now, _HARMLESS)
+
+    def known_touch(self, now: int) -> Load | None:
+        """Return the touch if nothing else is wrong, and fresh markers show its force and place."""
+        state, status = self.state, self.status
+        if not (state and status and status.reason == Reason.TOUCH):
+            return None
+        load = state.load
+        seen = state.mode == Mode.CORRECTED and load.watched and state.in_range
+        fresh = self._sight is Sight.USUAL and Sight.of(load.message) is Sight.USUAL
+        if not (seen and fresh and load.touched and load.cause == Cause.TOUCH):
+            return None
+        values = (
+            *load.force,
+            *load.force_covariance.flat,
+            load.arc_length,
+            load.arc_length_deviation,
+        )
+        known = np.isfinite(values).all() and self._model.mechanics is not None
+        on_arm = 0 < load.arc_length <= (self._model.readout.length or 0.0) * (1 + _ROUNDING)
+        return load if known and on_arm and not self._hold(now, (Reason.TOUCH,)) else None
+
+    def _hold(self, now: int, harmless: tuple[Reason, ...]) -> Hold | None:
         status = self.status
         if problem := self.state_problem(now):
             return problem
@@ -138,7 +161,7 @@ class Interlock:
             problem = self._silence(STATUSES, status and status.stamp, now)
         if problem or status is None:
             return problem
-        if status.level > Level.WARN or status.reason not in _HARMLESS:
+        if status.level > Level.WARN or status.reason not in harmless:
             text = f"the monitor says {status.level.name}: {status.message or status.reason.name}"
             return Hold(max(status.level, Level.WARN), status.reason.name, text)
         if self._restrained:

@@ -12,6 +12,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control import CommandGate, ControlError, OscillationError, TipController
 from softbot_models.control.options import gate_limits, limits_of
+from softbot_models.pipeline.controller.escape import Escape
 from softbot_models.pipeline.controller.goal_keeper import Goal, GoalKeeper, out_of_reach
 from softbot_models.pipeline.controller.interlock import Hold, Interlock
 from softbot_models.pipeline.controller.settings import ControllerSettings
@@ -40,6 +41,7 @@ class Supervisor:
         )
         self.interlock = Interlock(model, self.settings)
         self.goals = GoalKeeper(model, self.controller, self.settings)
+        self._escape = Escape(self.controller, self.interlock, self.goals)
         self.enabled = self.settings.enable_at_start
         self._solves = Tally("control periods", "missed")
         self._failure: Hold | None = None  # of the last control period
@@ -105,12 +107,13 @@ class Supervisor:
         if self.interlock.state is not state:
             return self.on_tick(now)
         self.goals.base = state.frame_id
+        self._escape.observe(state, now)
         self.gate.read(state.stamp, state.inputs, state.load.all_clear)
         self._check_gate()
         if not (self.enabled and self._is_due(state.stamp)):
             return None
         if self._stop or self.interlock.hold(now):
-            return self._held()
+            return self._held_or_eased(state, now)
         if not self.gate.is_open:
             try:
                 self.controller.hold(self._start(state.stamp))
@@ -146,7 +149,7 @@ class Supervisor:
 
     def hold(self, now: int) -> Hold | None:
         """Return why the arm may not be moved, or None."""
-        return self._stop or self.interlock.hold(now) or self._failure
+        return self._stop or self._escape.hold(now) or self._failure
 
     def health(self, now: int, why_silent: Mapping[str, str]) -> Health:
         """Return the diagnostics. ``why_silent`` is what the graph says of each input topic."""
@@ -180,6 +183,7 @@ class Supervisor:
             level, cause = hold.level if self.enabled else Level.WARN, f"{cause}, {hold.cause}"
             text = f"{doing}: {why}" if self.enabled else f"{text}; {why}"
         warnings = {
+            "escaping": not hold and self._escape.activity(now),
             "reach": progress and progress.out_of_reach and out_of_reach(progress.out_of_reach),
             "direction": self.settings.hold_direction
             and not self.controller.can_hold_direction
@@ -234,6 +238,13 @@ class Supervisor:
     def _halt(self, cause: str, why: str) -> None:
         self._stop = Hold(Level.ERROR, cause, f"{why}. ~/enable starts it again")
         self.goals.drop(self._stop.message)
+
+    def _held_or_eased(self, state: State, now: int) -> Array | None:
+        allowed = self.gate.is_open and not (self._stop or self.gate.waiting)
+        if (inputs := self._escape.command(state, now, allowed)) is None:
+            return self._held()
+        self._failure = None
+        return self._send(inputs)
 
     def _held(self) -> Array | None:
         """Repeat the last command, and pause the controller."""
