@@ -4,15 +4,17 @@ Name some of the parts to run only those. MODELS names a folder that keeps the f
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from common import show
+from common import DATA, run_softbot, show
 from control_support import PERIOD, ClosedLoop, Record, figure_of_eight, rms
+from hardware_loop import HardwareLoop
 from peers.pi_loop import PiLoop, inverse_statics, tuned
 from support import spans_of
-from touch import TRUE, fitted
+from touch import FOLDER, TRUE, fitted
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.identification.excitation import excitation
@@ -20,10 +22,24 @@ from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control.options import limits_of
 from softbot_models.pipeline.status import Reason
+from softbot_models.recordings import read_recording, write_csv
 from softbot_models.rod import load_arm
 
 SCORED_FROM, APPROACH = 200, 100  # periods
 OUTSIDE = Reason.TOUCH, Reason.PAYLOAD, Reason.TENDON_FAULT, Reason.UNEXPLAINED
+
+HARDWARE = (  # the recordings, the kind of arm, whether the inputs are commands, and speeds in m/s
+    ("hardware_tension", "A", False, (0.1, 0.6)),
+    ("hardware_motors", "B", False, (0.05, 0.2)),
+    ("hardware_motors", "B", True, (0.05, 0.2)),
+)
+FAULTS = {
+    "half the lag": {"lag": 0.5},
+    "twice the lag": {"lag": 2.0},
+    "20 ms more dead time": {"delay": 0.02},
+    "markers at 30 Hz": {"every": 10 / 3},
+    "a tenth of all messages lost": {"lost": 0.1},
+}
 
 
 def loop_of(name, lag=0.0, start=1.0):
@@ -33,7 +49,7 @@ def loop_of(name, lag=0.0, start=1.0):
     return ClosedLoop(arm, fitted(name), 0.0 if arm.motor_driven else start, lag, drive_lag=lag)
 
 
-def with_pi(make, points, score, approach=0):
+def with_pi(make, points, score, approach=0, **search):
     """Return the tuned PI loop's score. For some periods its inputs first ramp to the start."""
     start = make()
     statics = inverse_statics(start.model, points)
@@ -51,7 +67,7 @@ def with_pi(make, points, score, approach=0):
         except InputError:  # it diverged
             return np.inf
 
-    best, (kp, ki, lead) = tuned(trial)
+    best, (kp, ki, lead) = tuned(trial, **search)
     return best, f"kp {kp:g}, ki {ki:g}, lead {10 * lead} ms"
 
 
@@ -83,6 +99,73 @@ def paths(peer=True):
 
 def speed():
     paths(peer=False)
+
+
+def hardware_model(name, commands):
+    path, data = FOLDER / f"{name}{'_commands' * commands}.npz", DATA / name / "train.csv"
+    if not path.exists():
+        if commands:
+            (run,), data = read_recording(data), path.with_suffix(".csv")
+            times, inputs = run.measurements["commands"]
+            write_csv([replace(run, times=times, inputs=inputs, measurements={})], data)
+        run_softbot("fit", data, "-o", path, "--arm", DATA / name / "arm.yaml")
+    return load_model(path)
+
+
+def on_circle(loop, speed, seconds=4.0):
+    """Return the true tip's error after the start, a solve's share, and the first hold's cause."""
+    loop.enable()
+    times, points = loop.circle(speed, seconds + 1)
+    controller, outcomes = loop.supervisor.controller, loop.send(points, times)
+    while controller.progress.path_time < 1.3 and loop.plant.time < 8 and not outcomes:
+        loop.run(0.1)
+    record = loop.run(seconds - 1.3)
+    error = rms(record, axes=2 + loop.model.motor_driven)
+    share = np.median(record.seconds) / controller.period
+    return f"{error:.1f} mm", f"{share:.2f}", next(iter(loop.holds), "none")[:60]
+
+
+def pi_on_circle(make, speed, seconds=3.0):
+    """Return the same error for the tuned PI loop, which no monitor or gate restrains."""
+
+    def peer():
+        loop = make()
+
+        def decide(state):
+            command = loop.controller.command(state.stamp, state.state, state.inputs)
+            loop.supervisor.controller.progress = loop.controller.progress
+            return command
+
+        loop.inputs, loop.decide = loop.command, decide
+        return loop
+
+    loop = make()
+    motors, points = loop.model.motor_driven, loop.circle(speed, seconds)[1]
+    lag = round((loop.plant.design.lag + loop.plant.design.dead_time) / PERIOD)
+    score = partial(rms, first=APPROACH + 130, axes=2 + motors)
+    best, gains = with_pi(peer, points, score, APPROACH, leads=(lag - 2, lag, lag + 2, lag + 5))
+    return f"{best:.1f} mm", gains
+
+
+def hardware():
+    rows = [("", "m/s", "MPC", "share of the period", "holds", "statics and PI", "")]
+    for name, kind, commands, speeds in HARDWARE:
+        make = partial(HardwareLoop, hardware_model(name, commands), kind, 1, commands)
+        for speed in speeds:
+            peer = pi_on_circle(make, speed) if speed == speeds[-1] else ("", "")
+            rows.append((name + ", commands" * commands, speed, *on_circle(make(), speed), *peer))
+            print(rows[-1], file=sys.stderr, flush=True)
+    show("The true tip's RMS error on circles, on the arms with the faults of hardware", rows)
+
+
+def margins():
+    rows = [("", "", "MPC", "share of the period", "holds")]
+    for name, kind, commands, speeds in HARDWARE:
+        for fault, changes in FAULTS.items():
+            loop = HardwareLoop(hardware_model(name, commands), kind, 1, commands, **changes)
+            rows.append((name + ", commands" * commands, fault, *on_circle(loop, speeds[-1])))
+            print(rows[-1], file=sys.stderr, flush=True)
+    show("The fast circles, with a drive or markers that differ from those of the fit", rows)
 
 
 def settling(misses):
@@ -172,5 +255,13 @@ def rests():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("paths", "steps", "swing", "limit", "rests"):
+    for part in sys.argv[1:] or (
+        "paths",
+        "steps",
+        "swing",
+        "limit",
+        "rests",
+        "hardware",
+        "margins",
+    ):
         globals()[part]()

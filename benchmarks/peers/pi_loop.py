@@ -52,10 +52,10 @@ class PiLoop:
         return np.clip(inputs, *self.model.input_range)
 
 
-def tuned(score):
+def tuned(score, leads=(0, 1, 2, 4, 6)):
     """Return the least score(kp, ki, lead) of a search along each in turn, and its gains."""
-    choices = (-0.4, -0.2, 0.0, 0.2, 0.5), (0.0, 0.5, 1.5, 3.0, 6.0), (0, 1, 2, 4, 6)
-    best, scores = (0.0, 0.5, 1), {}
+    choices = (-0.4, -0.2, 0.0, 0.2, 0.5), (0.0, 0.5, 1.5, 3.0, 6.0), leads
+    best, scores = (0.0, 0.5, leads[1]), {}
     for axis in (2, 1, 0, 1):
         for value in choices[axis]:
             gains = (*best[:axis], value, *best[axis + 1 :])

@@ -11,10 +11,12 @@ from statistics import median_low
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.lag import runs_ahead
 from softbot_models.backbone.estimation.load import Load
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
-from softbot_models.control.drive import DelayEstimator
+from softbot_models.control.drive import Drive
+from softbot_models.control.drive_model import part_ahead
 from softbot_models.control.easing import easing_step
 from softbot_models.control.errors import ControlError, OscillationError
 from softbot_models.control.loop import Loop
@@ -36,6 +38,8 @@ _EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
 _CALM = 0.003  # of the arm's size
+_CALMER = 3.0  # times the cost of changing a command, each time that the loop rings
+_MOST_CALMING = _CALMER**2
 _FASTEST_PATH = 1.2  # m/s, unless max_speed is greater
 _RAMP = 0.2  # s, at least, in which the reference speeds up
 
@@ -61,7 +65,8 @@ class TipController:
     _target: Target | None
     _reference: Reference | None
     _loop: Loop | None  # None while it holds
-    _learnt: tuple[float, DelayEstimator] | None  # with its period; it outlasts a hold
+    _drive: Drive | None  # as learnt; it outlasts a hold
+    calming: float  # factor by which it has raised ``move_weight`` against ringing, until ``reset``
     _is_new: bool  # whether the reference has yet to take up the target
 
     def __init__(self, model: BackboneModel, options: ControlOptions | None = None) -> None:
@@ -72,7 +77,7 @@ class TipController:
         if model.motor_driven:
             middle = np.clip(0.0, *model.input_range)
         self._plant = lru_cache(maxsize=4)(Plant)  # building one can take many periods
-        plant = self._plant(model, self._least_steps, False)
+        plant = self._plant(model, self._least_steps, False, 0.0, 0.0)
         rest = model.system.rest(middle[None])[0]
         self._rise_time = plant.rise_time(rest, middle)
         response = plant.step_response(rest, middle, round(1 / self.period) + 1)
@@ -97,7 +102,7 @@ class TipController:
         limits_of(self.model, instance("options", options, ControlOptions))
         if options != vars(self).get("_options"):
             self._options, self._way = options, WayFinder(self._workspace, self._size)
-            self._loop, self._learnt = None, None
+            self._loop, self._drive, self.calming = None, None, 1.0
 
     @property
     def can_hold_direction(self) -> bool:
@@ -106,8 +111,8 @@ class TipController:
 
     @property
     def unstated_delay(self) -> float:
-        """In s, by how much later than ``drive_delay`` says the commands act; up to two periods."""
-        return self._learnt[0] * self._learnt[1].mean if self._learnt else 0.0
+        """In s, by how much later the readings follow than the model or the options say."""
+        return self._drive.unexpected_delay if self._drive else 0.0
 
     def go_to(self, position: Array, direction: Array | None = None) -> None:
         """Go to a position (3,), and with ``hold_direction`` point along a direction (3,).
@@ -149,7 +154,7 @@ class TipController:
         self._loop, self._is_new, self._stamp = None, False, 0
         self._scorer = Scorer(np.zeros(3))
         self._watch = OscillationWatch(self._rise_time, self._size)
-        self.progress = IDLE
+        self.progress, self.calming = IDLE, 1.0
 
     def hold(self, inputs: Array) -> Array:
         """Pause, and return the last command; before the first, the present inputs (inputs,)."""
@@ -163,7 +168,7 @@ class TipController:
     ) -> Array | None:
         """Pause, and return the command of a period's ``easing_step``, or None if there is none."""
         last, options = self.hold(inputs), self._options
-        plant = self._plant(self.model.for_state(state), self._least_steps, False)
+        plant = self._plant(self.model.for_state(state), self._least_steps, False, 0.0, 0.0)
         statics = Statics(plant, limits_of(self.model, options), options.pretension, self._size)
         if (change := easing_step(statics, state, last, touch, goal, speed)) is None:
             return None
@@ -245,13 +250,21 @@ class TipController:
         calm = _CALM * self._size * reference.arrived
         error = (here - reference.now)[:3]
         ahead = ahead - loop.integral(error * reference.arrived, seconds)
+        loop.caution = self.calming
         command = loop.step(state, inputs, periods, ahead, energy_limit, calm)
         if self._watch.oscillates(loop.plan, loop.optimiser.gain, error, plant.period):
-            raise OscillationError(
-                "the loop oscillates; the drive may lag more than drive_lag and drive_delay say,"
-                " or the model may not fit the arm. A greater move_weight calms it"
-            )
+            self._calm_down()
         return command
+
+    def _calm_down(self) -> None:
+        if self.calming >= _MOST_CALMING:
+            raise OscillationError(
+                "the loop oscillates, although it has lowered its gains; the drive may lag more"
+                " than the model or drive_lag and drive_delay say, or the model may not fit the"
+                " arm. Fit it again"
+            )
+        self.calming *= _CALMER
+        self._watch.give_time()
 
     def _running(self, state: Array, inputs: Array, elapsed: int) -> tuple[Loop, int]:
         """Return the loop and its periods since the last call. After a break it starts anew."""
@@ -260,16 +273,18 @@ class TipController:
         steps = median_low(self._intervals) if self._intervals else 1
         periods = max(round(elapsed / steps), 1)
         turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
-        form = model, steps * self._least_steps, turning
+        form = model, steps * self._least_steps, turning, options.drive_lag, options.drive_delay
         unbroken = elapsed > 0 and (periods <= _MAX_SKIPPED or model.settled)
         if loop and unbroken and loop.plant is self._plant(*form):
             return loop, periods
         plant, before = self._plant(*form), self._reference
         early = 1 - 1 / self._least_steps if steps == 1 else 0.0
-        if not self._learnt or self._learnt[0] != plant.period:
-            self._learnt = plant.period, DelayEstimator(plant.spans)
-        last, lateness = self.hold(inputs), self._learnt[1]
-        self._loop = loop = Loop(plant, options, last, self._rise_time, self._size, lateness, early)
+        early = 0.5 if runs_ahead(model) else early  # the mean of a smooth signal
+        if not self._drive or self._drive.period != plant.period:
+            expected = part_ahead(model, options.drive_lag, options.drive_delay)
+            self._drive = Drive(expected, plant.spans, plant.period)
+        last, drive = self.hold(inputs), self._drive
+        self._loop = loop = Loop(plant, options, last, self._rise_time, self._size, drive, early)
         here = plant.outputs(state, False)
         ramp = max(round(max(self._rise_time, _RAMP) / plant.period), 1)
         self._reference = Reference(

@@ -1,150 +1,136 @@
-"""How the inputs that act follow the commands, and by how much later than stated."""
+"""How the model's inputs will follow a plan of commands, as learnt from the drive's readings."""
 
 from __future__ import annotations
 
 import math
-from itertools import product
 
 import numpy as np
 from scipy.linalg import toeplitz
 
-from softbot_models.actuators import Actuator, DeadTime, Lag
+from softbot_models.actuators import Backlash, Servo
 from softbot_models.common import Array
+from softbot_models.control.drive_model import DrivePart
 
 _BIAS_TIME = 0.3  # s
 _MAX_BIAS = 0.1  # of an input's range
-MOST_PERIODS = 2  # by which a command may be late
-_MEMORY = 100  # periods
-_SIGNIFICANT = 12.0  # variances of the noise, by which other shares must fit better
-_PARTS = 10
-_CANDIDATES = np.array(
-    [each for each in product(range(_PARTS + 1), repeat=MOST_PERIODS + 1) if sum(each) == _PARTS]
-) / float(_PARTS)
+_LAGS = np.append(0.0, np.geomspace(0.005, 0.5, 14))  # s, tried beside the expected one
+_LATER = 0.06  # s, or two periods if that is more, by which the delay may differ from the expected
+_PARTS = 4  # of a period, between two delays that are tried
+_MEMORY = 100  # periods of motion
+_MOVING = 0.05  # of an input's range each second: slower commands may be lost in a dead band
+_SIGNIFICANT = 12.0  # variances of the noise, by which another lag and delay must fit better
+_BETTER = 1.1  # and the factor by which they must
+_LEAST_PERIODS = 10  # of motion, before any is chosen
+_UNEXPLAINED = 0.5  # of the readings' squared changes, at most: a dead band or a stall is no lag
 
 
 class Drive:
-    """a[k+1] = Lag(DeadTime(c)[k] + bias), as matrices over a plan of commands c.
+    """a[k + 1] = DeadTime(Backlash(Lag(c)))[k] + bias, for commands c and measured inputs a.
 
-    The bias takes up a drive whose measured inputs a differ from its commands c at rest. The
-    delay is the stated one, and what ``DelayEstimator`` finds beyond it.
-
-    Args:
-        held: (inputs,), the command that it has followed so far.
-        period: In s.
-        lag: In s.
-        delay: In s.
-        horizon: The number of periods in a plan.
-        lateness: What has been learnt of it so far, at this period.
-        early: The share of a period for which a command acts before the next period.
-    """
-
-    matrix: Array  # (horizon, horizon): from a plan's commands to the inputs that act
-    response: int  # periods after which most of a command has come into effect
-
-    def __init__(
-        self,
-        held: Array,
-        period: float,
-        lag: float,
-        delay: float,
-        horizon: int,
-        lateness: DelayEstimator,
-        early: float = 0.0,
-    ) -> None:
-        past = int(round(delay / period, 6)) + MOST_PERIODS + 2
-        self._sent, self._bias = np.tile(held, (past, 1)), 0 * held
-        self._measured: Array | None = None
-        self._lateness = lateness
-        self._gain, self._max_bias = min(period / _BIAS_TIME, 0.5), _MAX_BIAS * lateness.spans
-        self._settling = (delay + 2 * lag) / period
-        # (lateness, period from the last one on, command): those that are due.
-        delays = DeadTime(tuple(delay + period * np.arange(MOST_PERIODS + 1)))
-        due = _convolutions(delays, past + horizon, period)[:, past - 1 :]
-        self._were_due = due[:, 0, :past]
-        lagging = Lag((lag,))
-        filtered = np.eye(horizon, k=-1) @ _convolutions(lagging, horizon, period)[0]
-        decay = lagging.rollout(np.ones(1), np.zeros((horizon - 1, 1)), period)[0][:, 0]
-        self._kept = decay[1]
-        blend = (1 - early) * np.eye(horizon) + early * np.eye(horizon, k=1)
-        blend[-1, -1] = 1.0
-        self._acting, self._decay = blend @ filtered @ due[:, 1:], (blend @ decay)[:, None]
-        self._take_lateness()
-
-    def free_response(self, measured: Array, periods: int) -> Array:
-        """Return the inputs (horizon, inputs) that would act under a plan of zeros.
-
-        Args:
-            measured: (inputs,), those that act now.
-            periods: Since the last command, which the drive has kept meanwhile.
-        """
-        if periods == 1 and self._measured is not None:
-            followed = (measured - self._kept * self._measured) / (1 - self._kept)
-            misses = followed - self._were_due.dot(self._sent)
-            if self._lateness.observe(misses):
-                self._take_lateness()
-            bias = self._bias + self._gain * (self._lateness.shares.dot(misses) - self._bias)
-            self._bias = np.minimum(np.maximum(bias, -self._max_bias), self._max_bias)
-        else:
-            self._lateness.skip()
-        self._measured = measured
-        for _ in range(min(periods - 1, len(self._sent))):
-            self.send(self._sent[-1])
-        return self._bias + self._decay * (measured - self._bias) + self._of_sent.dot(self._sent)
-
-    def send(self, command: Array) -> None:
-        """Note a command."""
-        self._sent = np.vstack([self._sent[1:], command])
-
-    def _take_lateness(self) -> None:
-        both, past = np.tensordot(self._lateness.shares, self._acting, 1), len(self._sent)
-        self._of_sent, self.matrix = both[:, :past], both[:, past:]
-        self.response = min(1 + math.ceil(self._settling + self._lateness.mean), len(both) - 1)
-
-
-def _convolutions(actuator: Actuator, steps: int, period: float) -> Array:
-    """Return (channels, steps, steps): a linear actuator's outputs from its inputs, from rest."""
-    impulse = np.zeros((steps + 1, actuator.input_size))
-    impulse[1] = 1.0
-    return np.array([toeplitz(each, 0 * each) for each in actuator.response(impulse, period)[1:].T])
-
-
-class DelayEstimator:
-    """Least squares for the shares p in dy[k] = sum_j p[j] dc[k - j], with p >= 0 and sum p = 1.
-
-    y is the command that the drive has followed, c the one that was due, and d the change over a
-    period. Changes are compared, so that an offset of the drive does not pass for a delay.
+    It runs the commands through a grid of lags and delays. It keeps the expected pair until another
+    explains the readings' changes clearly better, in the sense of least squares. Changes are
+    compared, so that the bias, which is the drive's offset at rest, does not pass for a delay.
 
     Args:
+        expected: The part of the drive that lies ahead of the model's inputs.
         spans: (inputs,), the inputs' ranges.
+        period: In s.
     """
 
-    def __init__(self, spans: Array) -> None:
-        #: (MOST_PERIODS + 1,), of the commands that are on time, a period late, and so on.
-        self.shares = _CANDIDATES[-1]
-        self.spans, self._count = spans, 0.0
-        self._products = np.zeros((MOST_PERIODS + 1, MOST_PERIODS + 1))
-        self._misses: Array | None = None
+    lag: float  # s, the mean over the inputs
+    delay: float  # s beyond one period, likewise
+
+    def __init__(self, expected: DrivePart, spans: Array, period: float) -> None:
+        self.period, self._expected, self._spans = period, expected, spans
+        self._lags = np.vstack([expected.lag, np.outer(_LAGS, np.ones(len(spans)))])
+        self._poles = np.exp(-period / (self._lags + 1e-12))
+        most = max(round(_PARTS * _LATER / period), 2 * _PARTS)
+        least = min(math.ceil(_PARTS * expected.delay.max() / period), most)
+        offsets = np.arange(-least, most + 1)[:, None] / _PARTS
+        self._delays = np.maximum(expected.delay / period + offsets, 0.0)  # (delays, inputs)
+        self._ages = np.arange(math.ceil(self._delays.max()) + 2)
+        # (inputs, delays, ages): the share of each past output in the present reading.
+        self._taps = np.maximum(1 - np.abs(self._ages - self._delays.T[..., None]), 0.0)
+        self._costs, self._count = np.zeros((len(self._delays), len(self._lags))), 0.0
+        self._motion = 0.0  # the cost of a pair that explains nothing
+        self._play = Backlash(tuple(expected.backlash))
+        self._choose(least, 0)
+        self.restart(0 * spans)
 
     @property
-    def mean(self) -> float:
-        """In periods."""
-        return float(self.shares.dot(np.arange(MOST_PERIODS + 1)))
+    def unexpected_delay(self) -> float:
+        """In s, by how much lag and delay together exceed the expected ones."""
+        return (
+            self.lag + self.delay - float(self._expected.lag.mean() + self._expected.delay.mean())
+        )
 
-    def skip(self) -> None:
-        """Note that a period went unobserved."""
-        self._misses = None
+    def restart(self, held: Array) -> None:
+        """Start from rest under a command (inputs,). The lag and the delay stay."""
+        self._sent = np.tile(held, (len(self._ages), 1))  # the newest first
+        self._positions = np.tile(held, (len(self._lags), 1))
+        self._outputs = np.tile(held, (len(self._ages), len(self._lags), 1))  # without the delay
+        self._bias, self._miss, self._measured = 0 * held, 0 * held, held
+        self._misses: Array | None = None
 
-    def observe(self, misses: Array) -> bool:
-        """Take y[k] - c[k - j] (MOST_PERIODS + 1, inputs). Return whether the shares changed."""
+    def send(self, command: Array) -> None:
+        """Note a command (inputs,)."""
+        self._sent = np.vstack([command, self._sent[:-1]])
+        self._positions = positions = command + self._poles * (self._positions - command)
+        half = self._expected.backlash / 2
+        outputs = np.minimum(np.maximum(self._outputs[0], positions - half), positions + half)
+        self._outputs = np.concatenate([outputs[None], self._outputs[:-1]])
+
+    def read(self, measured: Array, periods: int) -> None:
+        """Take the present inputs (inputs,), some periods after the last command."""
+        for _ in range(min(periods - 1, len(self._sent))):
+            self.send(self._sent[0])
+        misses = measured[:, None, None] - self._taps @ self._outputs.transpose(2, 0, 1)
         before, self._misses = self._misses, misses
-        if before is None:
-            return False
-        changes, kept = (misses - before) / self.spans, 1 - 1 / _MEMORY
-        self._products = kept * self._products + changes.dot(changes.T)
-        self._count = kept * self._count + len(self.spans)
-        costs = (_CANDIDATES.dot(self._products) * _CANDIDATES).sum(axis=1)
-        best, present = costs.argmin(), self.shares.dot(self._products).dot(self.shares)
-        if present <= costs[best] * (1 + _SIGNIFICANT / self._count) + 1e-12:
-            return False
-        self.shares = _CANDIDATES[best]
-        return True
+        if periods == 1 and before is not None:
+            self._learn(measured - self._measured, misses - before)
+            chosen, pole = np.s_[:, self._chosen[0], self._chosen[1]], self._poles[self._chosen[1]]
+            offset = (misses[chosen] - pole * before[chosen]) / (1 - pole)
+            bias = self._bias + min(self.period / _BIAS_TIME, 0.5) * (offset - self._bias)
+            most = _MAX_BIAS * self._spans
+            self._bias = np.minimum(np.maximum(bias, -most), most)
+        self._miss, self._measured = misses[:, self._chosen[0], self._chosen[1]], measured
+
+    def readings(self, plan: Array) -> Array:
+        """Return the inputs (periods + 1, inputs) from now on, under commands (periods, inputs)."""
+        delay, lag = self._chosen
+        past, periods = self._outputs[::-1, lag], np.arange(len(plan) + 1)[:, None]
+        coming = self._servo.rollout(self._positions[lag], plan, self.period)[0][1:]
+        if self._play.hysteretic:
+            coming = self._play.rollout(past[-1], coming, self.period)[1]
+        outputs, columns = np.vstack([past, coming]), np.arange(plan.shape[1])
+        share, whole = np.modf(self._delays[delay])
+        rows = periods + (len(past) - 1 - whole.astype(int))
+        delayed = (1 - share) * outputs[rows, columns] + share * outputs[rows - 1, columns]
+        return delayed + self._bias + self._poles[lag] ** periods * (self._miss - self._bias)
+
+    def matrix(self, periods: int) -> Array:
+        """Return d(``readings``)/d(plan) (periods + 1, periods) of the mean input, without play."""
+        ages, pole = np.arange(periods + 1), math.exp(-self.period / (self.lag + 1e-12))
+        impulse = np.append(0.0, (1 - pole) * pole ** ages[:-1])
+        return toeplitz(np.interp(ages - self.delay / self.period, ages, impulse), 0 * ages[1:])
+
+    def _learn(self, change: Array, left: Array) -> None:
+        """Take the readings' change (inputs,), and what each pair leaves (inputs, delays, lags)."""
+        speeds = np.ptp(self._sent, axis=0) / (len(self._sent) * self.period)
+        if not np.any(speeds > _MOVING * self._spans):
+            return
+        kept, weights = 1 - 1 / _MEMORY, self._spans**-2.0
+        self._costs = kept * self._costs + np.einsum("i,ijk->jk", weights, left**2)
+        self._motion = kept * self._motion + weights.dot(change**2)
+        self._count, best = kept * self._count + 1, self._costs.min()
+        if self._count < _LEAST_PERIODS or best > _UNEXPLAINED * self._motion:
+            return
+        margin = _BETTER + _SIGNIFICANT / (self._count * len(weights))
+        if self._costs[self._chosen] > margin * best + 1e-12:
+            self._choose(*divmod(int(self._costs.argmin()), len(self._lags)))
+
+    def _choose(self, delay: int, lag: int) -> None:
+        self._chosen, zeros = (delay, lag), (0.0,) * len(self._spans)
+        self._servo = Servo(zeros, tuple(self._lags[lag]), zeros, 0.0)
+        self.lag = float(self._lags[lag].mean())
+        self.delay = self.period * float(self._delays[delay].mean())

@@ -15,6 +15,7 @@ _CEILING = 0.5  # of it, beyond which no command may raise the energy; 71 % of i
 _RETREATS = (0.9, 0.3)  # of the share of a change that a linear arm could take, tried in turn
 _LEAST_PACE = 0.02
 _UNCHECKED = 3  # periods in a row, at most
+_STICKING = 10.0  # factor by which friction may raise the root of the energy of a step
 
 
 class EnergyGuard:
@@ -31,8 +32,8 @@ class EnergyGuard:
         self._planned = 0.0  # J
         self._root = math.inf  # of the greatest energy that the arm can have by now
         self._unchecked = 0
-        # With friction a step's energy depends on whether the arm sticks, so each one is checked.
-        self._most_unchecked = 0 if plant.model.system.has_friction else _UNCHECKED
+        # With friction a step's energy depends on whether the arm sticks, so more are checked.
+        self._margin = _STICKING if plant.model.system.has_friction else 1.0
         rest = plant.model.system.rest(inputs[None])[0]
         steps = self._energies(*((rest, inputs + probe) for probe in np.diag(plant.probes)))
         step = min(max(*steps, 1e-30), 1e30)
@@ -65,7 +66,7 @@ class EnergyGuard:
         """
         self._root += math.hypot(*(self._of_changes * change).tolist())
         ceiling = _CEILING * limit
-        if self._root**2 < ceiling and self._unchecked < self._most_unchecked:
+        if (self._margin * self._root) ** 2 < ceiling and self._unchecked < _UNCHECKED:
             self._unchecked += 1
             return 1.0
         energy, later = self._energies(after(1.0), planned)

@@ -56,13 +56,16 @@ class Optimiser:
             self._idle = np.full(len(self._ranges), options.pretension)
         self.gain = 0 * plant.spans  # m of the tip for a unit of each input, over the horizon
 
-    def linearize(self, response: Array, drive: Array, greatest_step: Array | float) -> None:
+    def linearize(
+        self, response: Array, drive: Array, greatest_step: Array | float, caution: float
+    ) -> None:
         """Prepare the steps to come.
 
         Args:
             response: (horizon, outputs, inputs), of the outputs to a step of the inputs.
             drive: (horizon, horizon), from commands to the inputs that act.
             greatest_step: (inputs,) that the energy's limit allows. A tight one makes changes dear.
+            caution: Factor of the cost of a change, beside ``move_weight``.
         """
         plant, (periods, outputs, count) = self._plant, response.shape
         self.gain = np.sqrt((response[:, :3] ** 2).sum(axis=1).mean(axis=0))
@@ -78,10 +81,9 @@ class Optimiser:
         if plant.has_tensions:
             tensions = jacobian[:, plant.tracked :]
         swing = float(np.sqrt(np.mean((self.gain * plant.spans) ** 2))) + 1e-3 * self._size
-        weights = _MOVE * self._options.move_weight * swing / plant.spans
+        weights = _MOVE * caution * self._options.move_weight * swing / plant.spans
         weights *= 1.0 if plant.model.mechanics else _DATA_ALONE
         weights *= _MOTORS if plant.model.motor_driven else 1.0
-        weights /= math.sqrt(1 + self._options.drive_lag / plant.period)  # a lag smooths them too
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
         effort = np.tile(_EFFORT * self._size / self._ranges, periods)
         self._moving = self._changes * move[:, None] ** 2

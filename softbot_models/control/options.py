@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
+from softbot_models.control.drive_model import part_ahead, part_behind
 from softbot_models.control.gate.limits import DriveLimits
 from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.values import instance, number, vector
@@ -23,8 +24,8 @@ class ControlOptions:
         max_inputs: The same, for the greatest.
         max_input_rate: Of each input, per s; 0 for four times its range.
         pretension: In N, the least tension of each tendon. A model without an arm has none.
-        drive_lag: In s, the time constant with which the drive follows a command.
-        drive_delay: In s, its dead time beyond one control period.
+        drive_lag: In s, the time constant with which the drive follows; 0 for the model's.
+        drive_delay: In s, its dead time beyond one control period; 0 for the model's.
         max_speed: In m/s, of the tip on its way to a target. A path has its own speed.
         hold_direction: Whether the tip's tangent follows the target's direction too.
         tolerance: In m, the distance from a target at which it counts as reached.
@@ -94,11 +95,27 @@ def drive_limits(input_range: Array, options: ControlOptions, span: Array) -> Dr
 
 def gate_limits(model: BackboneModel, options: ControlOptions) -> DriveLimits:
     """Return the limits that no command for this model may break, or raise an InputError."""
-    return drive_limits(model.input_range, options, np.ptp(model.input_limits(), axis=0))
+    limits = drive_limits(model.input_range, options, np.ptp(model.input_limits(), axis=0))
+    drive = part_ahead(model, options.drive_lag, options.drive_delay)
+    return replace(
+        limits,
+        lag=float(drive.lag.max()),
+        delay=float(drive.delay.max()),
+        following_error=options.max_following_error or limits.following_error + drive.backlash / 2,
+    )
+
+
+def dead_time(model: BackboneModel, options: ControlOptions) -> float:
+    """Return the drive's dead time in s: ``drive_delay``, or else the model's."""
+    delays = part_ahead(model, 0.0, 0.0).delay + part_behind(model.system).delay
+    return options.drive_delay or float(delays.max())
 
 
 def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
-    """Return the limits of a plan, which also keeps the pretension, or raise an InputError."""
+    """Return the limits of a plan, or raise an InputError.
+
+    A plan also keeps the pretension, and is never faster than the servo's top speed.
+    """
     limits = gate_limits(model, options)
     low = limits.low
     if model.mechanics and options.pretension >= model.mechanics.arm.max_tensions.min():
@@ -107,4 +124,5 @@ def limits_of(model: BackboneModel, options: ControlOptions) -> Limits:
         low = np.maximum(low, options.pretension)
     if np.any(low > limits.high):
         raise InputError(f"no inputs lie above the pretension, and below {limits.high.tolist()}")
-    return Limits(low, limits.high, limits.rate)
+    top_speed = np.minimum(part_ahead(model, 0.0, 0.0).max_rate, part_behind(model.system).max_rate)
+    return Limits(low, limits.high, np.minimum(limits.rate, top_speed))

@@ -34,10 +34,17 @@ class OscillationWatch:
         self._planned: deque[Array] = deque(maxlen=_AGE)
         self._rows: list[Array] = []
         self.sizes: deque[Array] = deque(maxlen=_WINDOWS)
+        self._paused = self._was_paused = False  # in this window, and in the one before
 
     def pause(self) -> None:
         """Forget the plans. What was seen still counts, since an oscillation may cause pauses."""
         self._planned.clear()
+        self._paused = True
+
+    def give_time(self) -> None:
+        """Count the windows anew, unless the oscillation is so strong that it causes pauses."""
+        if not self._was_paused:
+            self.sizes.clear()
 
     def oscillates(self, plan: Array, gain: Array, error: Array, period: float) -> bool:
         """Take one period.
@@ -54,6 +61,7 @@ class OscillationWatch:
         if len(self._rows) < max(math.ceil(self._window / period), 8):
             return False
         rows, self._rows = np.array(self._rows), []
+        self._was_paused, self._paused = self._paused, False
         trend = np.linalg.qr(np.vander(np.linspace(-1, 1, len(rows)), 2))[0]
         squares = ((rows - trend.dot(trend.T.dot(rows))) ** 2).mean(axis=0)
         self.sizes.append(np.sqrt([squares[:-3].sum(), squares[-3:].sum()]))

@@ -9,6 +9,12 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.dynamics.actuated import steady_gain, steady_tendon_inputs
 from softbot_models.common import Array
+from softbot_models.control.drive_model import (
+    part_behind,
+    through_part_behind,
+    with_stated_servo,
+    without_part_behind,
+)
 from softbot_models.control.errors import ControlError
 from softbot_models.rod import Arm
 
@@ -54,12 +60,25 @@ class Plant:
         model: With the payload that the arm carries.
         steps: Of the model in one control period.
         with_direction: Whether the tangent is an output.
+        lag: In s, in place of that of a servo behind the model's inputs; 0 for the model's.
+        delay: In s, likewise.
     """
 
-    def __init__(self, model: BackboneModel, steps: int, with_direction: bool) -> None:
+    def __init__(
+        self,
+        model: BackboneModel,
+        steps: int,
+        with_direction: bool,
+        lag: float = 0.0,
+        delay: float = 0.0,
+    ) -> None:
         self.model, self.period = model, steps * model.time_step
         quick = model.mechanics.for_prediction(steps) if model.mechanics else None
-        self._system = model.system.with_core(quick[0]) if quick else model.system
+        system = with_stated_servo(model, lag, delay)
+        self._system = system = system.with_core(quick[0]) if quick else system
+        self.behind = part_behind(system)  # of the drive; it is in ``rollout``, and not in probes
+        smooth = system.with_core(system.mechanics.frictionless) if system.mechanics else system
+        self._smooth = without_part_behind(smooth)
         self._steps = quick[1] if quick else steps
         self.tracked = 3 + 3 * with_direction
         self.has_tensions = bool(model.mechanics) and not inputs_are_tensions(model)
@@ -97,11 +116,11 @@ class Plant:
     def probed(self, state: Array, inputs: Array, periods: int) -> Iterator[Array]:
         """Yield the states (periods, n) under held inputs, and then after a step of each in turn.
 
-        They leave friction out, since a tendon that sticks has no gain until it slips.
+        They leave friction and backlash out, which would show no gain for a small step. They also
+        leave out the servo ``behind`` the inputs, so they show the arm alone for any kind of input.
         """
-        system, state = self._system, np.delete(state, self._system.layout.tensions)
-        if system.mechanics:
-            system = system.with_core(system.mechanics.frictionless)
+        inputs = through_part_behind(self._system, state, inputs, self.model.time_step)
+        system, state = self._smooth, np.delete(state, self._system.layout.tensions)
         for varied in inputs + np.vstack([0 * inputs, np.diag(self.probes)]):
             held = np.tile(varied, (periods * self._steps, 1))
             yield system.rollout(state, held)[0][self._steps :: self._steps]

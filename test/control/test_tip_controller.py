@@ -1,5 +1,6 @@
 """The controller as a plain class, in a loop with the simulated arm and the predictor."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -161,18 +162,33 @@ def test_a_path_goes_on_after_a_hold_without_a_jump(closed):
     assert clock < loop.controller.progress.path_time < clock + 1.1
 
 
-def test_a_short_lag_that_nobody_stated_leaves_it_stable(closed):
-    loop = closed(lag=0.03)
-    assert rms(reach(loop, loop.rest_tip(BENT)[0], 2.5)[0], 200) < 0.5
-
-
-@pytest.mark.parametrize(("lag", "periods"), [(0.15, 0), (0, 5), (0, 10)])
-def test_a_long_lag_that_nobody_stated_is_noticed_also_between_holds(closed, lag, periods):
+@pytest.mark.parametrize(("lag", "periods"), [(0.03, 0), (0.15, 0), (0, 5)])
+def test_a_lag_that_nobody_stated_is_learnt_from_the_readings(closed, lag, periods):
     loop = closed(lag=lag)
     loop.lateness = lambda: periods
+    assert rms(reach(loop, loop.rest_tip(BENT)[0], 2.5)[0], 200) < 0.5
+    assert loop.controller.unstated_delay == pytest.approx(lag + periods * PERIOD, rel=0.2)
+    assert loop.controller.calming == 1
+
+
+def test_a_loop_that_rings_calms_down_and_goes_on(closed):
+    loop, old = closed(), deque(maxlen=3)
+
+    def on_an_old_state(state):
+        old.append(state.state)
+        return loop.command(state._replace(state=old[0]))
+
+    loop.decide = on_an_old_state
+    record = reach(loop, loop.rest_tip(BENT)[0], 4.0)[0]
+    assert loop.controller.calming > 1 and rms(record, 350) < 1
+
+
+def test_an_oscillation_that_calming_does_not_end_is_noticed_also_between_holds(closed):
+    loop = closed()
+    loop.lateness = lambda: 11
     loop.watch()
     with pytest.raises(OscillationError, match="drive_lag"):
-        reach(loop, loop.rest_tip([15.0, 3.0, 1.0])[0], 4.0)
+        reach(loop, loop.rest_tip([15.0, 3.0, 1.0])[0], 12.0)
 
 
 @pytest.mark.slow

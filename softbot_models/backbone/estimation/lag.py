@@ -1,6 +1,7 @@
 """The arm at an input's own stamp, for a model whose inputs and markers are on different clocks.
 
-The markers' clock is taken as the true one: the arm at the time t is the model at t - lag.
+Markers that trail the inputs were old when they were stamped, so the arm is where the inputs have
+taken the model. Markers that lead them show that the inputs are stamped late.
 """
 
 from __future__ import annotations
@@ -21,13 +22,51 @@ def stream_at_stamp(
     model: BackboneModel, stamp: int, inputs: Array, marker_noise: float
 ) -> CorrectedStream:
     """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
-    lag = 0.0 if model.settled else model.capture.lag  # poses at rest show none
-    kind = CorrectedStream if lag == 0 else DelayedStream if lag > 0 else ExtrapolatedStream
+    kind: type[CorrectedStream] = SampledStream if runs_ahead(model) else CorrectedStream
+    if not (model.settled or _markers_are_old(model)) and model.capture.lag:
+        kind = DelayedStream if model.capture.lag > 0 else ExtrapolatedStream
     return kind(model, stamp, inputs, marker_noise)
 
 
+def marker_latency(model: BackboneModel, interval: float) -> float:
+    """Return how much older (s) markers are than the published state of the same stamp.
+
+    Args:
+        model: The predictor's.
+        interval: In s, between two samples of the inputs.
+    """
+    ahead = runs_ahead(model) * min(interval, model.time_step) / 2
+    return _markers_are_old(model) * model.capture.lag + ahead
+
+
+def runs_ahead(model: BackboneModel) -> bool:
+    """Return whether the model's states are published by a ``SampledStream``."""
+    return _markers_are_old(model) and model.servo is not None
+
+
+def _markers_are_old(model: BackboneModel) -> bool:
+    """Models of formats 1 and 2 take a lag for the arm's own. Only they lack drifting zeros."""
+    drift = model.system.layout["drift"]
+    return not model.settled and model.capture.lag > 0 and drift.stop > drift.start
+
+
+class SampledStream(CorrectedStream):
+    """For inputs that are measured: holding each sample delays the model by half their interval.
+
+    So it runs on for that time, and at most for half a step.
+    """
+
+    _interval = 0  # ns
+
+    def advance(self, stamp: int, inputs: Array) -> Array:
+        self._interval = min(stamp - self.stamp, self._period) or self._interval
+        state, model = super().advance(stamp, inputs), self.model
+        after, share = model.system.step(state, inputs)[0], self._interval / self._period / 2
+        return model.readout.between(state, after, share, model.time_step)
+
+
 class DelayedStream(CorrectedStream):
-    """For an arm that trails its inputs: each one waits for the lag before it acts."""
+    """For an arm that is taken to trail its inputs: each one waits for the lag before it acts."""
 
     def __init__(
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0

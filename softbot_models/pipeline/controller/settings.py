@@ -24,8 +24,12 @@ class ControllerSettings(CommandSettings):
         0.0, "N or m from a command to its reading, beyond 8 % of it; 0 for 3 % of its range."
     )
     pretension: float = real(1.0, "N that each tendon keeps.")
-    drive_lag: float = real(0.0, "Seconds: the drive's first-order time constant.", most=1)
-    drive_delay: float = real(0.0, "Seconds of its dead time, beyond one control period.", most=1)
+    drive_lag: float = real(
+        0.0, "Seconds: the drive's first-order time constant; 0 for the model's.", most=1
+    )
+    drive_delay: float = real(
+        0.0, "Seconds of its dead time, beyond one control period; 0 for the model's.", most=1
+    )
     max_speed: float = real(0.25, "m/s of the tip, to a target or to a path's start.", above=0)
     hold_direction: bool = flag(False, "Also turn the tip along the target's z axis.")
     tolerance: float = real(0.002, "m within which the tip has reached a target.", above=0)
@@ -34,7 +38,7 @@ class ControllerSettings(CommandSettings):
         1.0, "Factor on the cost of changing inputs; more is calmer.", above=0
     )
     max_latency: float = real(
-        0.02, "Seconds beyond `drive_delay` by which a state may be late for a new command."
+        0.02, "Seconds beyond that dead time by which a state may be late for a new command."
     )
     timeout: float = real(
         0.25, "Seconds by which a state or a status may be old or ahead.", above=0, most=3600

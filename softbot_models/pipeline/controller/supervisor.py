@@ -11,7 +11,7 @@ from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control import CommandGate, ControlError, OscillationError, TipController
-from softbot_models.control.options import gate_limits, limits_of
+from softbot_models.control.options import dead_time, gate_limits, limits_of
 from softbot_models.pipeline.controller.escape import Escape
 from softbot_models.pipeline.controller.goal_keeper import Goal, GoalKeeper, out_of_reach
 from softbot_models.pipeline.controller.interlock import Hold, Interlock
@@ -39,6 +39,7 @@ class Supervisor:
         self.gate = CommandGate(
             gate_limits(model, self.settings.options), self.settings.command_map
         )
+        self._dead_time = dead_time(model, self.settings.options)
         self.interlock = Interlock(model, self.settings)
         self.goals = GoalKeeper(model, self.controller, self.settings)
         self._escape = Escape(self.controller, self.interlock, self.goals)
@@ -55,6 +56,7 @@ class Supervisor:
             limits_of(self.model, settings.options)
             self.gate.limits = gate_limits(self.model, settings.options)
             self.controller.options = settings.options
+            self._dead_time = dead_time(self.model, settings.options)
         self.settings = self.interlock.settings = self.goals.settings = settings
 
     def enable(self, enabled: bool) -> None:
@@ -124,9 +126,9 @@ class Supervisor:
             self._failure = Hold(Level.WARN, "drive", "the drive is behind its commands")
             return self._held()
         age = (now - state.stamp) / 1e9
-        if age > self.settings.max_latency + self.settings.drive_delay:
+        if age > self.settings.max_latency + self._dead_time:
             # A command for it would act as through a lag that nobody stated. The plan stays.
-            text = f"the state came {1e3 * age:.0f} ms late, beyond max_latency and drive_delay"
+            text = f"the state came {1e3 * age:.0f} ms late, beyond max_latency and the dead time"
             self._solves.refuse(text)
             self._failure = Hold(Level.WARN, "late", text)
             return self._send(None)
@@ -162,6 +164,7 @@ class Supervisor:
             "speed scale": status.forces.speed_scale if status else 0.0,
             "energy limit": self.interlock.energy_limit.joules,
             "unstated delay": self.controller.unstated_delay,
+            "calming": self.controller.calming,
             **goals.tally.values(),
             **self._solves.values(),
             **self.interlock.states.values(),
@@ -188,6 +191,9 @@ class Supervisor:
             "direction": self.settings.hold_direction
             and not self.controller.can_hold_direction
             and "hold_direction has no effect, since this arm cannot turn its tip in place",
+            "ringing": self.controller.calming > 1
+            and not self._stop
+            and "the loop began to ring, so it has lowered its gains; the model may no longer fit",
             "refused": goals.tally.complaint(),
             "missed": not self._failure and self._solves.complaint(),
             "monitor": not hold and status and status.level and f"the monitor: {status.message}",

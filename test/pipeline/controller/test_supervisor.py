@@ -136,12 +136,14 @@ def test_a_failed_solve_holds_until_one_succeeds(rig, monkeypatch):
 
 @pytest.mark.slow
 def test_an_oscillation_holds_until_it_is_enabled_anew(model):
-    rig = Rig(model, {"drive_lag": 0.03, "drive_delay": 0.03}, {"force_limit": 1e6})
+    rig = Rig(model, {"drive_delay": 0.11}, {"force_limit": 1e6})
     rig.run(2)
     rig.supervisor.enable(True)
-    outcomes = rig.send(FAR)
+    outcomes, messages = rig.send(FAR), []
     while not outcomes and rig.now < 10 * SECOND:
         rig.run(10)
+        messages.append(rig.health.message)
+    assert any("began to ring" in message for message in messages[:-1])
     assert "drive_lag" in outcomes[0].message and "drive_lag" in rig.health.message
     assert not rig.send(NEAR)[0].success and not np.ptp(rig.run(50), axis=0).any()
     assert rig.health.level == Level.ERROR

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SECOND, STEP, tip_rms
+from support import ROOT, SECOND, STEP, tip_rms
 
+from softbot_models.actuators import Actuator, Backlash, Chain, Servo
 from softbot_models.backbone import Stream, load_model, save_model
+from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.identification import fit_model
+from softbot_models.backbone.io.parts import part_to_dict
 from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.recordings import Episode, read_recording
 
@@ -16,7 +19,7 @@ def with_capture(model, **changes):
     return replace(model, capture=replace(model.capture, **changes))
 
 
-def published(model, inputs, markers, every):
+def published(model, inputs, markers, every, true=None):
     """Return the tip's RMS error in mm, and the least share that its 95 % interval covers."""
     predictor, states, rng = Predictor(model), [], np.random.default_rng(0)
     for index, (held, seen) in enumerate(zip(inputs, markers, strict=True)):
@@ -25,6 +28,7 @@ def published(model, inputs, markers, every):
             predictor.observe(SECOND + index * STEP, noisy.ravel().tolist())
         states.append(predictor.push(SECOND + index * STEP, held.tolist()))
     shapes = np.array([state.positions for state in states])
+    markers = markers if true is None else true
     deviations = np.sqrt([np.diag(state.tip_covariance) for state in states])
     covered = np.abs(shapes[:, -1] - markers[:, -1]) < 1.96 * deviations
     return tip_rms(shapes, markers), covered.mean(axis=0).min()
@@ -38,9 +42,30 @@ def test_load_cells_that_are_80_ms_late_are_made_up_for(model, run, every, most)
 
 
 @pytest.mark.parametrize("every", [0, 1])
-def test_an_arm_that_trails_its_inputs_is_published_as_late_as_it_is(model, run, every):
-    markers = np.vstack([run.markers[[0] * 3], run.markers[:-3]])
-    assert published(with_capture(model, lag=0.03), run.inputs, markers, every)[0] < 0.4
+def test_a_released_model_still_publishes_the_arm_as_late_as_its_markers(run, every):
+    released = load_model(ROOT / "test/formats/model_2_rod.npz").for_markers(5)
+    late = np.vstack([run.markers[[0] * 3], run.markers[:-3]])
+    error = published(with_capture(released, lag=0.03), run.inputs, late, every)[0]
+    assert error == pytest.approx(published(released, run.inputs, run.markers, every)[0], abs=0.2)
+
+
+@pytest.mark.parametrize("every", [0, 1])
+def test_a_new_model_publishes_the_present_arm_from_old_markers(model, run, every):
+    late = np.vstack([run.markers[[0] * 3], run.markers[:-3]])
+    new = with_drift(with_capture(model, lag=0.03))
+    assert published(new, run.inputs, late, every, run.markers)[0] < 0.6
+
+
+def test_measured_inputs_do_not_delay_the_published_state_by_half_a_step(model):
+    servo = part_to_dict(Chain((Servo(*[(0.0,) * 3] * 3), Backlash((0.0,) * 3))), Actuator)
+    measured = replace(with_drift(with_capture(model, lag=0.02)), report={"servo": servo})
+    times = np.arange(1000) / 1000
+    inputs = 10 + 4 * np.outer(1 - np.cos(8 * times), [1, 0, -1])
+    true = model.readout.shape(model.run(times, inputs)[0][::10]).positions
+    assert (
+        published(measured, inputs[::10], true, 0)[0]
+        < 0.2 * published(model, inputs[::10], true, 0)[0]
+    )
 
 
 def test_sampled_inputs_are_interpolated_live_as_offline(model, run, tmp_path):
