@@ -37,8 +37,7 @@ def fitted(name):
     path, drawing = FOLDER / f"{name}.npz", DATA / name / "arm.yaml"
     drawing = shipped("config/reference_arm.yaml") if name == "lab_arm" else drawing
     if not path.exists():
-        flags = ["--arm", drawing] * (name in TRUE)  # the trunk's model is from data alone
-        run_softbot("fit", DATA / name / "train.csv", "-o", path, *flags)
+        run_softbot("fit", DATA / name / "train.csv", "-o", path, "--arm", drawing)
     return load_model(path)
 
 
@@ -51,7 +50,7 @@ def loads_of(name, script, rng, acting=None, true=None, spoil=None):
 
 def pushes():
     rows = [("", "found", "made up", "delay", "force error", "place")]
-    for name in ("lab_arm", "rubbing_arm"):
+    for name in ("lab_arm", "rubbing_arm", "hardware_tension", "hardware_motors"):
         scores, invented = push_scores(fitted(name), DATA / name)
         delay, error, place = np.median(scores, axis=0)
         figures = f"{1e3 * delay:.0f} ms", f"{100 * error:.1f} %", f"{1e3 * place:.1f} mm"

@@ -85,8 +85,8 @@ def push_scores(model, folder):
 
     The rest is the number of touches that no push explains.
     """
-    loads, states = loads_seen(model, read_recording(folder / "touched.csv")[0])
-    truth = np.loadtxt(folder / "touched_truth.csv", delimiter=",", skiprows=1)
+    run = read_recording(folder / "touched.csv")[0]
+    (loads, states), truth = loads_seen(model, run), true_pushes(folder, run.times, model)
     touches, scores = spans_of([load.touched for load in loads]), []
     for first, end in spans_of(truth[:, 2:].any(axis=1)):
         for start, stop in touches[(touches[:, 0] >= first) & (touches[:, 0] < end)][:1]:
@@ -97,6 +97,16 @@ def push_scores(model, folder):
             error = np.linalg.norm(across @ (found[1:] - force)) / np.linalg.norm(across @ force)
             scores.append((truth[start, 0] - truth[first - 1, 0], error, abs(found[0] - place)))
     return np.array(scores), len(touches) - len(scores)
+
+
+def true_pushes(folder, times, model):
+    """Return rows of time, arc length and force, from such a table or a list of pushes at the tip."""
+    if (table := folder / "touched_truth.csv").exists():
+        return np.loadtxt(table, delimiter=",", skiprows=1)
+    rows = np.column_stack([times, 0 * times + model.readout.length, np.zeros((len(times), 3))])
+    for start, end, *force in np.loadtxt(folder / "pushes.csv", delimiter=",", skiprows=1):
+        rows[(times > start) & (times < end), 2:] = force
+    return rows
 
 
 def with_faults(markers, rng):
