@@ -28,9 +28,12 @@ def with_drift(model: BackboneModel) -> BackboneModel:
 
 
 def in_words(model: BackboneModel, zeros: Array) -> list[str]:
-    """Return what a mechanic would say of each zero (tendons,), in the tendons' unit."""
+    """Return what a mechanic would say of each zero (tendons,), in the tendons' unit.
+
+    A model that does not adapt has none.
+    """
     arm, texts = model.mechanics and model.mechanics.arm, []
-    if arm and arm.motor_driven:
+    if arm and arm.motor_driven and len(zeros):
         zeros = 1e3 * (arm.pulled(zeros) - arm.pulled(0 * zeros))
     for number, zero in enumerate(zeros.tolist(), start=1):
         size, more = abs(zero), "more" if zero > 0 else "less"

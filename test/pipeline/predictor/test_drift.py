@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import SECOND, STEP, smooth_tensions
+from support import ROOT, SECOND, STEP, smooth_tensions
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
@@ -100,3 +100,12 @@ def test_drift_is_saved_and_leaves_a_free_run_as_it_was(tmp_path):
     assert loaded.predict(TIMES[:50], inputs) == pytest.approx(
         load_model().predict(TIMES[:50], inputs), abs=1e-12
     )
+
+
+@pytest.mark.parametrize("name", ["model_1", "model_2_rod_motor", "model_2_play"])
+def test_a_model_that_does_not_adapt_has_diagnostics_without_drift(name):
+    model = load_model(ROOT / f"test/formats/{name}.npz")
+    predictor = Predictor(model)
+    predictor.push(SECOND, model.input_range.mean(axis=0).tolist())
+    values = predictor.health("").values
+    assert "mode" in values and not any(key.startswith("drift") for key in values)
