@@ -80,14 +80,12 @@ class Escape:
         if not self._goal:
             return None
         self._doing = ""
-        settings = self._interlock.settings
-        late = (now - state.stamp) / 1e9 > settings.max_latency + settings.drive_delay
-        if late or not (allowed and touch and status):
+        if not (allowed and touch and status):
             return None
         if math.dist(self._controller.model.readout.tip(state.state), self._aim) <= _SAME / 2:
             self._doing = _THERE
             return None
-        speed = min(_SPEED, status.forces.speed_scale * settings.max_speed)
+        speed = min(_SPEED, status.forces.speed_scale * self._interlock.settings.max_speed)
         try:
             inputs = self._controller.ease(state.state, state.inputs, touch, self._aim, speed)
         except ControlError as error:

@@ -246,7 +246,8 @@ class Supervisor:
         self.goals.drop(self._stop.message)
 
     def _held_or_eased(self, state: State, now: int) -> Array | None:
-        allowed = self.gate.is_open and not (self._stop or self.gate.waiting)
+        late = (now - state.stamp) / 1e9 > self.settings.max_latency + self._dead_time
+        allowed = self.gate.is_open and not (self._stop or self.gate.waiting or late)
         if (inputs := self._escape.command(state, now, allowed)) is None:
             return self._held()
         self._failure = None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from supervisor_support import Rig
+from support import STEP
 
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.contact.alarm import Level
@@ -153,3 +154,6 @@ def test_anything_but_a_known_touch_under_fresh_markers_holds(pushed):
         assert not holds(rig, 4)
         rig.run(1, **fault)
         assert holds(rig, 3, **fault)
+    last, state = rig.run(4)[-1], rig.supervisor.interlock.state
+    late = state._replace(stamp=state.stamp + STEP)
+    assert (rig.supervisor.on_state(late, late.stamp + 9 * STEP) == last).all()
