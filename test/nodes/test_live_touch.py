@@ -86,9 +86,17 @@ def test_a_push_on_the_simulator_is_found_drawn_and_judged_as_offline(graph, mod
     ticks, pushes = graph.publisher(Clock, "/clock"), graph.publisher(Push, "push")
     stamps = itertools.count(SECOND, STEP)
 
+    def tick():
+        """Once all three have begun, wait for them, so that a busy machine loses no stamp."""
+        begun = markers and loads and any(status.level != Level.STALE for status in statuses)
+        ticks.publish(clock_message(now := next(stamps)))
+        if begun:
+            heard = markers, loads, statuses
+            graph.until(lambda: min(header_stamp(each[-1]) for each in heard) >= now - 10 * STEP)
+
     def run(count):
         goal = len(loads) + count
-        graph.until(lambda: len(loads) >= goal, lambda: ticks.publish(clock_message(next(stamps))))
+        graph.until(lambda: len(loads) >= goal, tick)
 
     run(100)
     assert loads[-1].watched and not any(load.touched for load in loads)
