@@ -20,6 +20,7 @@ from softbot_models.control.plant import Plant
 _HORIZON = (0.2, 0.6)  # s, the least and the greatest that is chosen
 _LEAST_PERIODS = 5
 _OUTGROWN = 1.25  # factor by which the horizon may be off that for the drive as it is learnt
+_SMOOTHING = 3  # periods of a lag, at most, for which the changes of a command get cheaper
 _FRESH = 10  # solves for which a step response is used, at least
 _INTEGRAL_TIME = 0.7  # s
 _MOST_INTEGRAL = 0.01  # of the arm's size
@@ -99,7 +100,9 @@ class Loop:
         plan = self._shifted(periods)
         acting = self._in_periods(drive.readings(plan))
         states = plant.rollout(state, acting)
-        self._refresh(state, acting[1], energy_limit)
+        # Behind a slow drive, a correction meets the arm where the plan will have taken it.
+        row = min(2 * (self.horizon - self._arm_periods), self.horizon - 2)
+        self._refresh(states[row], acting[row + 1], energy_limit)
         (low, high, rate), last = self.limits, self.last
         self._running += periods * plant.period
         ramp = (self._running + plant.period * np.arange(self.horizon)) / _SOFT_START
@@ -162,7 +165,8 @@ class Loop:
         matrix = self._behind.dot(self._in_periods(self._drive.matrix(self.horizon)))
         # Late markers call for smaller changes. A lag smooths them too, but only one that the
         # readings confirm is relied on.
-        late, lag = max(plant.model.capture.lag, 0.0), self._drive.lag
+        late = max(plant.model.capture.lag, 0.0)
+        lag = min(self._drive.lag, _SMOOTHING * plant.period)
         caution = self.caution * math.sqrt((plant.period + late) / (plant.period + lag))
         self.optimiser.linearize(plant.response_of(self._runs), matrix, step, caution)
         self._runs, self._age = [], 0
