@@ -7,13 +7,15 @@ from control_support import PERIOD
 
 from softbot_models.backbone import planning
 from softbot_models.backbone.planning.inverse_statics import tip_jacobian
+from softbot_models.control.drive_model import without_part_behind
 
 PRETENSION = 1.0  # N
 
 
 def inverse_statics(model, points):
     """Return the inputs at rest for each point, and the inverse of the static gain there."""
-    system, motors = model.mechanics.frictionless, model.arm.motor_driven
+    system = without_part_behind(model.system.with_core(model.mechanics.frictionless))
+    motors = model.arm.motor_driven
     inputs = planning.solve_tensions(model, points[0], None if motors else PRETENSION).tensions
     inputs = inputs + motors * 2 * PRETENSION / model.arm.tendon_stiffnesses
     state, found = system.rest(inputs[None])[0], []
@@ -26,7 +28,7 @@ def inverse_statics(model, points):
         for _ in range(3):
             inputs = inputs + inverse @ (point - model.readout.tip(state))
             inputs += 0.0 if motors else PRETENSION - inputs.min()
-            state = system.rest_near(state, inputs)
+            state = system.settle(state, inputs[None])[0]
         found.append((inputs, inverse))
     return found
 
