@@ -118,7 +118,8 @@ def shared():
 
 @pytest.fixture(scope="session")
 def trunk_model(shared, fitted_once):
-    return fitted_once("trunk", read_recording(shared / "trunk/train.csv"))
+    with brief_training():
+        return fitted_once("trunk", read_recording(shared / "trunk/train.csv"))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.data_only import ridge_net
-from softbot_models.recordings import read_recording
+from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Arm, Marker, Section, Tendon
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -70,6 +70,12 @@ def loads_seen(model, episode):
     return loads, corrected_states(model, episode, lambda stream: loads.append(stream.load))[2]
 
 
+def beginning(path, rows):
+    """Return the first rows of a recording's inputs and markers."""
+    (run,) = read_recording(path)
+    return Episode.from_rows(run.times[:rows], run.inputs[:rows], run.markers[:rows])
+
+
 def brief_training():
     """Return a context in which a fit from data alone is quick, and less accurate."""
     return mock.patch.object(ridge_net, "_ITERATIONS", 80)
@@ -100,7 +106,7 @@ def push_scores(model, folder):
 
 
 def true_pushes(folder, times, model):
-    """Return rows of time, arc length and force, from such a table or a list of pushes at the tip."""
+    """Return rows of time, arc length and force, from such a table or from pushes at the tip."""
     if (table := folder / "touched_truth.csv").exists():
         return np.loadtxt(table, delimiter=",", skiprows=1)
     rows = np.column_stack([times, 0 * times + model.readout.length, np.zeros((len(times), 3))])

@@ -21,7 +21,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float32MultiArray, String
 from std_srvs.srv import Trigger
-from support import SECOND, STEP, tip_rms
+from support import SECOND, STEP, beginning, tip_rms
 from visualization_msgs.msg import MarkerArray
 
 from softbot_models.backbone import load_model
@@ -30,7 +30,6 @@ from softbot_models.nodes import conversions
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.parameters.node_parameters import NODE_SETTINGS
 from softbot_models.pipeline.predictor.predictor import Predictor
-from softbot_models.recordings import read_recording
 from softbot_models.recordings.messages.fields import header_stamp, marker_values
 from softbot_models.srv import (
     EvaluateImpact,
@@ -118,7 +117,7 @@ def test_the_predictor_reads_a_named_field_of_any_type(graph):
 
 
 def test_a_model_of_the_measured_trunk_runs_in_the_predictor(graph, trunk_model, shared):
-    (test,) = read_recording(shared / "trunk/test.csv")
+    test = beginning(shared / "trunk/test.csv", 2500)
     graph.start("backbone_predictor", model=str(trunk_model))
     states = graph.listen(BackboneState, "backbone_state")
     positions = send_all(

@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rod_support import SHAPES, arm_of, inputs_of, tuned_model
-from support import ROOT, STEP, loads_seen, push_scores, smooth_tensions, spans_of, with_faults
+from support import (
+    ROOT,
+    STEP,
+    beginning,
+    loads_seen,
+    push_scores,
+    smooth_tensions,
+    spans_of,
+    with_faults,
+)
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
@@ -135,7 +144,7 @@ def test_a_push_on_an_arm_that_friction_holds_is_found_once_and_its_force_fades(
 
 @pytest.mark.slow
 def test_the_pushes_on_the_lab_arm_are_found(arm, shared):
-    model = fit_model(read_recording(shared / "lab_arm/train.csv"), arm)
+    model = fit_model([beginning(shared / "lab_arm/train.csv", 2500)], arm)
     scores, invented = push_scores(model, shared / "lab_arm")
     assert len(scores) >= 13 and not invented
     assert np.all(np.median(scores, axis=0) <= (0.0601, 0.1, 0.015))

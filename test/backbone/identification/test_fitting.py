@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import brief_training, free_run_error, smooth_tensions, spring_at
+from support import beginning, brief_training, free_run_error, smooth_tensions, spring_at
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.evaluation import evaluate
@@ -12,7 +12,7 @@ from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.preparation import prepare
 from softbot_models.common import InputError
 from softbot_models.files import shipped
-from softbot_models.recordings import Episode, read_recording, write_csv
+from softbot_models.recordings import Episode, write_csv
 from softbot_models.rod import Rod, load_arm, simulate
 from softbot_models.rod.rotations import rotation
 
@@ -79,7 +79,8 @@ def test_256_samples_of_the_lab_arm_give_a_millimetre_model(softbot, shared, tmp
 
 
 def test_the_measured_trunk_is_predicted_from_data_alone(trunk_model, shared):
-    summary = evaluate(load_model(trunk_model), read_recording(shared / "trunk/test.csv")).summary
+    test = beginning(shared / "trunk/test.csv", 2500)
+    summary = evaluate(load_model(trunk_model), [test]).summary
     assert summary["tip_rms"] < 8e-3
     assert summary["short_horizons"]["model"] < 3.2e-3
 

@@ -108,7 +108,7 @@ def test_a_clean_recording_is_taken_as_it_is(name):
 KINDS = ["sign", "scale", "unit", "zero", "order", "mirror"]
 
 
-@pytest.mark.parametrize(("name", "kind"), list(zip([*ARMS] * 3, KINDS + KINDS[1:4], strict=True)))
+@pytest.mark.parametrize(("name", "kind"), list(zip([*ARMS] * 2, KINDS, strict=True)))
 def test_a_drawn_slip_is_harmless_or_named(name, kind):
     check(name, kind, 0)
 

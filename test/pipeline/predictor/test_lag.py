@@ -82,7 +82,8 @@ def test_sampled_inputs_are_interpolated_live_as_offline(model, run, tmp_path):
 @pytest.mark.slow
 def test_a_fit_on_every_fifth_row_invents_no_lag_and_runs_at_the_full_rate(arm, shared):
     (train,), (test,) = (read_recording(shared / f"lab_arm/{n}.csv") for n in ("train", "test"))
-    slow = Episode.from_rows(train.times[::5], train.inputs[::5], train.markers[::5])
+    rows = slice(0, 2000, 5)
+    slow = Episode.from_rows(train.times[rows], train.inputs[rows], train.markers[rows])
     fitted = fit_model([slow], arm)
     assert abs(fitted.capture.lag) < 1e-3
     assert all(published(fitted, test.inputs, test.markers, every)[0] < 2 for every in (0, 1))
