@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.estimation.lag import marker_latency
 from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.backbone.sampling import mean_inputs
@@ -180,7 +181,7 @@ class TipError:
 
 
 class PublishedError:
-    """Scores the last marker of each message against the published state of its stamp.
+    """Scores the last marker of each message against the published state of its exposure.
 
     A marker between two states of one run is compared with their interpolation. Between two
     settled poses it is compared with the one that it was seen at, if any. The 95 % interval
@@ -193,6 +194,7 @@ class PublishedError:
         self._for_markers = lru_cache(maxsize=2)(model.for_markers)
         self._markers: list[_Tip] = []
         self._states: list[State] = []
+        self._latency = round(1e9 * marker_latency(model, model.time_step))
         self._unseen = UnseenError(model.capture)
         self._noise = max(model.errors.marker_noise if model.errors else 0.0, 1e-9) ** 2 * np.eye(3)
         self._run, self._unscored = 0, 0
@@ -200,7 +202,8 @@ class PublishedError:
 
     def expect(self, run: int, sample: Sample) -> None:
         """Take markers that belong to the states whose ``reset_count`` is ``run``."""
-        self._markers.append((run, sample.stamp, len(sample.values) // 3, sample.values[-3:]))
+        seen = sample.stamp - self._latency
+        self._markers.append((run, seen, len(sample.values) // 3, sample.values[-3:]))
         if len(self._markers) > 2 * _WAITING:
             del self._markers[:-_WAITING]
 
