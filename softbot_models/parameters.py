@@ -24,7 +24,6 @@ class Parameter:
         least: The number's lower bound.
         optional: The name of a group that keeps the described values unless the data clearly asks
             for others; empty if the number is always fitted.
-        drift: By how much it wanders in the square root of a second, in the unit of ``spread``.
         unit: For people.
         along: The paths of further numbers that take the same change, as a shear modulus does with
             Young's. They may have parameters of their own too.
@@ -35,7 +34,6 @@ class Parameter:
     logarithmic: bool = False
     least: float = -math.inf
     optional: str = ""
-    drift: float = 0.0
     unit: str = ""
     along: tuple[str, ...] = ()
 
