@@ -23,6 +23,7 @@ from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.marker_faults import MarkerFaults, marker_places
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
+from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.sensors import Markers
 from softbot_models.backbone.stream import Stream, checked_stamp
@@ -334,7 +335,9 @@ class CorrectedStream(Stream):
         index, state, estimate, anchor = step.index, step.state, step.estimate, None
         measurements = self._measurements.get(index, ())
         if estimate and self._stiction:
-            state, anchor = self._stiction.start(state, estimate)
+            state, anchor = self._stiction.start(
+                state, estimate.anchor, estimate.belief, estimate.watch.load.touched
+            )
         self._on_grid, self.within_reach = self.model.system.step(state, step.inputs)
         if estimate is None and not measurements:
             return
@@ -344,7 +347,7 @@ class CorrectedStream(Stream):
             if (index - heard) * self.model.time_step > _FORGET:
                 self.estimate = None
                 return
-        elif watch.peak and any(each.name == Markers.name for each in measurements):
+        elif watch.touch.peak and any(each.name == Markers.name for each in measurements):
             belief = self._watcher.prepare(watch, belief, self._on_grid, index)
         move = Transition(index, step.inputs, step.state, self._on_grid)
         self._on_grid, belief = self._filter.step(belief, move, measurements)
@@ -366,52 +369,6 @@ class CorrectedStream(Stream):
             zeros = self._on_grid[self._drift]
             zeros += min(self.model.time_step / _ADAPTING, 1.0) * (step.zeros - zeros)
         self.estimate = Estimate(belief, watch, anchor, outer)
-
-
-class Stiction:
-    """Keeps the model's tendons stuck while the arm stands still.
-
-    Noise makes every correction shake the model a little. Like any dither, that would let its
-    tendons creep through their guides, until outside forces had to stand in for the real arm's
-    friction. So while the arm stays near one state, the anchor, each step finds the tendons' slip
-    from the anchor's. A stuck arm is so stiff that only a large force would mend the model's own
-    small error of shape, so the forces fade meanwhile, unless they are those of a touch.
-
-    Args:
-        filter: Of a model whose tendons have friction.
-        still: Standard deviations of its noise, by which a sensor's groups may move meanwhile.
-        steady: The share of their range, by which the inputs may change.
-        fade_time: In s.
-    """
-
-    def __init__(
-        self, filter: Filter, still: float = 5.0, steady: float = 0.01, fade_time: float = 0.5
-    ) -> None:
-        model = filter.model
-        self._mechanics, self._layout, self._still = model.mechanics, model.readout.layout, still
-        self._steady = (steady * np.ptp(model.input_limits(), axis=0).mean()) ** 2
-        self._kept = math.exp(-model.time_step / fade_time)
-        self._groups = {name: each.sensor.group_size for name, each in filter.channels.items()}
-
-    def start(self, state: Array, estimate: Estimate) -> tuple[Array, Array]:
-        """Return the state from which to take a step, and the anchor for the step after it."""
-        belief, anchor, coordinates = estimate.belief, estimate.anchor, self._layout.coordinates
-        if anchor is None or belief.jacobians is None:
-            return state, state
-        change = state - anchor
-        inputs = change[self._layout.inputs]
-        if inputs.dot(inputs) > self._steady:
-            return state, state
-        for name, track in belief.tracks.items():
-            moves = belief.jacobians.sensors[name][0][:, coordinates].dot(change[coordinates])
-            if moves.dot(moves) * self._groups[name] > self._still**2 * track.noise.scale * len(
-                moves
-            ):
-                return state, state
-        stuck = self._mechanics.with_slip_of(state, anchor) if self._mechanics else state.copy()
-        if not estimate.watch.load.touched:
-            stuck[self._layout.forces] *= self._kept
-        return stuck, anchor
 
 
 def _hide_absurd(values: Array, group_size: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.outside_load import Sizes
+from softbot_models.backbone.estimation.moves import Sizes
 from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise

@@ -163,7 +163,8 @@ def test_a_weighed_payload_outlasts_a_jolt_and_ends_when_it_is_taken_off(five):
     for step in range(300, 500):
         now = track._replace(outcome=track.outcome._replace(step=step))
         state = stream.state if step < 400 else rest
-        watch = watcher.update(watch._replace(jolt=1e3), belief, now, state)
+        jolted = watch._replace(agitation=watch.agitation._replace(jolt=1e3))
+        watch = watcher.update(jolted, belief, now, state)
         causes.append(watch.load.cause)
     assert set(causes[:100]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
 
