@@ -20,6 +20,8 @@ class Capture:
     lag: float = 0.0  # s by which the markers' stamps trail the inputs'
     #: Whether the inputs are samples of a smooth signal. They are then interpolated, not held.
     sampled_inputs: bool = False
+    #: Whether a positive lag is the cameras' latency. If not, the arm itself trails its inputs.
+    lag_is_latency: bool = True
 
     @classmethod
     def ideal(cls, arc_lengths: Array) -> Capture:

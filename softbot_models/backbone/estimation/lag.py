@@ -45,9 +45,7 @@ def runs_ahead(model: BackboneModel) -> bool:
 
 
 def _markers_are_old(model: BackboneModel) -> bool:
-    """Models of formats 1 and 2 take a lag for the arm's own. Only they lack drifting zeros."""
-    drift = model.system.layout["drift"]
-    return not model.settled and model.capture.lag > 0 and drift.stop > drift.start
+    return not model.settled and model.capture.lag > 0 and model.capture.lag_is_latency
 
 
 class SampledStream(CorrectedStream):

@@ -56,6 +56,7 @@ def contents(
         "sensors": [part_to_dict(sensor, Sensor) for sensor in sensors],
         "held_out_error": math.sqrt(tip_covariance.trace()),
         "lag": capture.lag,
+        "lag_is_latency": capture.lag_is_latency,
         "sampled_inputs": capture.sampled_inputs,
         **dynamics,
         "errors": errors and {name: getattr(errors, name) for name in ERROR_NUMBERS},

@@ -10,7 +10,7 @@ from softbot_models.common import Array
 #: For each format, the keys that the next one added, with the values that their absence means.
 _IMPLIED: dict[int, dict[str, Any]] = {
     1: {"dynamics": "lifted", "settled": False},
-    2: {"thresholds": None, "sampled_inputs": False, "sensors": []},
+    2: {"thresholds": None, "sampled_inputs": False, "sensors": [], "lag_is_latency": False},
 }
 
 

@@ -154,6 +154,7 @@ def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             array("capture_from_base", 4, 4),
             number("lag", header["lag"], least=-10, most=10),
             instance("sampled_inputs", header["sampled_inputs"], bool),
+            instance("lag_is_latency", header.get("lag_is_latency", True), bool),
         )
         errors = None
         if header["errors"] is not None:

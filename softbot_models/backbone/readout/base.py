@@ -67,6 +67,13 @@ class Readout(ABC):
         """Return the markers (..., markers, 3) in m in the capture frame."""
 
     @abstractmethod
+    def slipped_markers(self, states: Array, capture: Capture, slips: Array) -> Array:
+        """Return ``markers`` after each has moved on the arm, by slips (markers, 3) in m.
+
+        With an arm, a slip is in its section's frame. Without, it is in the capture frame.
+        """
+
+    @abstractmethod
     def between(
         self, before: Array, after: Array, fraction: float | Array, step: float | Array
     ) -> Array:
@@ -104,6 +111,9 @@ class ArmReadout(Readout):
     def markers(self, states: Array, capture: Capture) -> Array:
         frames = self.frames(states, capture.arc_lengths) if capture.has_offsets else None
         return capture.to_capture_frame(self.positions(states, capture.arc_lengths), frames)
+
+    def slipped_markers(self, states: Array, capture: Capture, slips: Array) -> Array:
+        return self.markers(states, replace(capture, offsets=capture.offsets + slips))
 
     def between(
         self, before: Array, after: Array, fraction: float | Array, step: float | Array

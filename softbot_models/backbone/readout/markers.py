@@ -47,6 +47,9 @@ class MarkerReadout(Readout):
     def markers(self, states: Array, capture: Capture) -> Array:
         return self.positions(states)
 
+    def slipped_markers(self, states: Array, capture: Capture, slips: Array) -> Array:
+        return self.positions(states) + slips
+
     def can_show(self, count: int) -> bool:
         return count == self.point_count
 

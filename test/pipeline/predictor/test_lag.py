@@ -8,7 +8,7 @@ from support import ROOT, SECOND, STEP, tip_rms
 
 from softbot_models.actuators import Actuator, Backlash, Chain, Servo
 from softbot_models.backbone import Stream, load_model, save_model
-from softbot_models.backbone.estimation.drift import with_drift
+from softbot_models.backbone.estimation.lag import marker_latency
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.io.parts import part_to_dict
 from softbot_models.pipeline.predictor.predictor import Predictor
@@ -52,13 +52,19 @@ def test_a_released_model_still_publishes_the_arm_as_late_as_its_markers(run, ev
 @pytest.mark.parametrize("every", [0, 1])
 def test_a_new_model_publishes_the_present_arm_from_old_markers(model, run, every):
     late = np.vstack([run.markers[[0] * 3], run.markers[:-3]])
-    new = with_drift(with_capture(model, lag=0.03))
+    new = with_capture(model, lag=0.03, lag_is_latency=True)
     assert published(new, run.inputs, late, every, run.markers)[0] < 0.6
+
+
+@pytest.mark.parametrize("cameras", [False, True])
+def test_a_saved_model_keeps_whose_lag_it_is(model, tmp_path, cameras):
+    save_model(with_capture(model, lag=0.03, lag_is_latency=cameras), tmp_path / "model.npz")
+    assert marker_latency(load_model(tmp_path / "model.npz"), 0.01) == 0.03 * cameras
 
 
 def test_measured_inputs_do_not_delay_the_published_state_by_half_a_step(model):
     servo = part_to_dict(Chain((Servo(*[(0.0,) * 3] * 3), Backlash((0.0,) * 3))), Actuator)
-    measured = replace(with_drift(with_capture(model, lag=0.02)), report={"servo": servo})
+    measured = replace(with_capture(model, lag=0.02, lag_is_latency=True), report={"servo": servo})
     times = np.arange(1000) / 1000
     inputs = 10 + 4 * np.outer(1 - np.cos(8 * times), [1, 0, -1])
     true = model.readout.shape(model.run(times, inputs)[0][::10]).positions

@@ -80,6 +80,16 @@ def with_marker_weights(model: BackboneModel, change: Array) -> BackboneModel:
     return replace(model, system=model.system.with_core(lifted))
 
 
+def with_slipped_markers(model: BackboneModel, slips: Array) -> BackboneModel:
+    """Return the model whose markers are its read-out's ``slipped_markers``."""
+    if model.arm:
+        return replace(model, capture=replace(model.capture, offsets=model.capture.offsets + slips))
+    lift = lifted_of(core_of(model)).lift
+    change = np.zeros((slips.size, lift.size))
+    change[:, lift.projection.shape[1] - 1] = slips.ravel()
+    return with_marker_weights(model, change)
+
+
 def _actuator(model: BackboneModel) -> Actuator | None:
     return model.system.actuator if isinstance(model.system, ActuatedDynamics) else None
 

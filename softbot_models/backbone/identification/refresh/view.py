@@ -7,14 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.alignment import in_moved_frame
 from softbot_models.backbone.identification.refresh.free_run import FreeRun
-from softbot_models.backbone.identification.refresh.parts import (
-    core_of,
-    lifted_of,
-    with_marker_weights,
-)
+from softbot_models.backbone.identification.refresh.parts import with_slipped_markers
 from softbot_models.backbone.identification.registration import best_frame, moved
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -63,21 +58,15 @@ class View:
     def markers(self, run: FreeRun, values: Array) -> Array:
         """Return a run's markers (samples, markers, 3) in m, as seen with values (size,)."""
         move, offsets, lag = self._parts(values)
-        model, states = run.model, run.sampled(self._capture.lag + lag)[0]
-        if model.arm:
-            return model.readout.markers(states, self._moved_capture(values))
-        return moved(move, model.markers(states) + offsets)
+        states = run.sampled(self._capture.lag + lag)[0]
+        return moved(move, run.model.readout.slipped_markers(states, self._capture, offsets))
 
     def applied(self, model: BackboneModel, values: Array) -> BackboneModel:
         """Return a model ``without_correction`` whose own markers are those of ``markers``."""
-        if model.arm:
-            return replace(model, capture=self._moved_capture(values))
         move, offsets, lag = self._parts(values)
-        lift = lifted_of(core_of(model)).lift
-        change = np.zeros((offsets.size, lift.size))
-        change[:, lift.projection.shape[1] - 1] = offsets.ravel()
-        model = in_moved_frame(with_marker_weights(model, change), move)
-        return replace(model, capture=replace(model.capture, lag=model.capture.lag + lag))
+        model = in_moved_frame(with_slipped_markers(model, offsets), move)
+        capture = replace(model.capture, lag=model.capture.lag + lag, lag_is_latency=True)
+        return replace(model, capture=capture)
 
     def in_words(self, values: Array) -> list[str]:
         """Return a sentence for each change that values (size,) make."""
@@ -104,10 +93,3 @@ class View:
             move[:3, 3] = self._centre + sizes[3:6] - move[:3, :3] @ self._centre
             move = move @ self._first
         return move, sizes[6:-1].reshape(-1, 3), float(sizes[-1])
-
-    def _moved_capture(self, values: Array) -> Capture:
-        (move, offsets, lag), old = self._parts(values), self._capture
-        frame = move @ old.capture_from_base
-        return replace(
-            old, capture_from_base=frame, offsets=old.offsets + offsets, lag=old.lag + lag
-        )
