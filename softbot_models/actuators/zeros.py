@@ -12,13 +12,15 @@ from softbot_models.common import Array
 
 @dataclass(frozen=True)
 class Zeros(CompiledActuator):
-    """y[k] = u[k] + z[k] and z[k+1] = z[k]. Only an estimator moves z, and ``rest`` has z = 0.
+    """y[k] = u[k] + z[k] and z[k+1] = z[k]. Only an estimator moves z.
 
     Args:
         count: The number of inputs.
+        at_rest: The z of ``rest``, in the inputs' unit; one for all, or one for each.
     """
 
     count: int
+    at_rest: tuple[float, ...] = (0.0,)
 
     _values = np.zeros(0)
 
@@ -38,7 +40,7 @@ class Zeros(CompiledActuator):
         return self.count
 
     def rest(self, inputs: Array, time_step: float) -> tuple[Array, Array]:
-        return np.zeros(inputs.shape), inputs
+        return np.zeros(inputs.shape) + self.at_rest, inputs + self.at_rest
 
     def settle(self, state: Array, inputs: Array, time_step: float) -> tuple[Array, Array]:
         return np.tile(state, (len(inputs), 1)), inputs + state

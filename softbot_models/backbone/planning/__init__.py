@@ -133,8 +133,9 @@ def solve_tensions(
         target: (3,) in m, in the frame of the model's shapes.
         min_tensions: One for all or (inputs,), in the model's unit.
         max_tensions: The same.
-        state: Where the arm starts. With it, the answer allows for friction and backlash on a slow,
-            even ramp from that state's inputs. Without it, both are left out.
+        state: Where the arm starts. With it, the answer allows for its drifted zeros, and for
+            friction and backlash on a slow, even ramp from its inputs. Without it, these are left
+            out.
         present: (inputs,), a motor drive's present inputs. By default the state's, and if it holds
             none, or without a state, zero. A drive by tension ignores them.
     """

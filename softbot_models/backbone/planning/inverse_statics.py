@@ -16,7 +16,13 @@ from typing import TypeVar
 import numpy as np
 
 from softbot_models import differences
-from softbot_models.backbone.dynamics.actuated import steady_gain, steady_tendon_inputs
+from softbot_models.actuators import Chain
+from softbot_models.actuators.zeros import Zeros
+from softbot_models.backbone.dynamics.actuated import (
+    ActuatedDynamics,
+    steady_gain,
+    steady_tendon_inputs,
+)
 from softbot_models.backbone.dynamics.base import Dynamics, Mechanics
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.readout.base import Readout
@@ -61,10 +67,12 @@ def inputs_for_tip(
         model: With the payload that the arm carries.
         goal: (3,) in m, in the frame of the model's shapes.
         limits: (2, inputs), the least and the greatest inputs.
-        start: The state from which the inputs change slowly and evenly; None leaves friction out.
+        start: The state from which the inputs change slowly and evenly. None leaves out friction
+            and the drift of the zeros.
         near: (inputs,), which are kept if the arm rests at the goal under them. Without them, the
             answer is nearest to the least inputs.
     """
+    model = model if start is None else _with_zeros_of(model, start)
     system, problem = model.system, _OverInputs(model, goal, limits)
     inputs = None if near is None else problem.kept(start, np.clip(near, *limits))
     if inputs is None and near is not None and model.mechanics and model.motor_driven:
@@ -74,6 +82,16 @@ def inputs_for_tip(
     if start is not None and system.has_friction:
         return problem.against_friction(start, inputs)
     return inputs, found_rest(system, inputs)
+
+
+def _with_zeros_of(model: BackboneModel, state: Array) -> BackboneModel:
+    """Return the model whose rests have the drifted zeros of a state (n,), and the same layout."""
+    system, zeros = model.system, state[model.system.layout["drift"]]
+    if not zeros.any():
+        return model
+    assert isinstance(system, ActuatedDynamics) and isinstance(system.drive, Chain)
+    drive = Chain((*system.drive.stages[:-1], Zeros(len(zeros), tuple(zeros.tolist()))))
+    return replace(model, system=replace(system, actuator=drive, drifts=False))
 
 
 def _gauss_newton(
