@@ -21,7 +21,8 @@ _INTERVAL = 0.25  # s between samples
 _QUIET = 1.0  # s without a load or a fault, after which a free run starts
 _HELD_BACK = 2  # samples, which are dropped if a load or a fault shows meanwhile
 _JUDGED = 9  # samples, whose median is held against a limit
-_FAR = 4.0  # held-out errors of a free run
+_FAR = 2.5  # times the held-out error, or the miss that is never far, for a free run
+_RECOVERED = 0.6  # of that limit, within which a free run that was far must come back
 _NEAR = 0.01  # of the arm's length: a miss that is never far
 _NOISY = 5.0  # standard deviations of the markers' noise, likewise
 _MEMORY = 80  # samples, over which the free run's errors are averaged
@@ -30,7 +31,7 @@ _MEMORY = 80  # samples, over which the free run's errors are averaged
 class _Sample(NamedTuple):
     state: Array  # of the free run
     residual: Array  # (markers, 3) m, the measured markers less that state's
-    corrected_miss: float  # m, of the corrected state's outermost marker
+    misses: tuple[float, float]  # m, of the outermost marker in that state and the corrected one
 
 
 class FreeRunCheck:
@@ -50,7 +51,8 @@ class FreeRunCheck:
         self.zeros: Array | None = None
         #: Why the model cannot be trusted, and what to do; empty if it can.
         self.complaint = ""
-        self._misses: deque[tuple[float, float]] = deque(maxlen=_JUDGED)
+        self._misses: deque[tuple[float, float]] = deque(maxlen=_JUDGED - _HELD_BACK)
+        self._was_far = False
         self._moment = model.tip_covariance
         #: (3, 3) in m^2, of the tip's error in a free run.
         self.tip_covariance = _widened(self._moment) if self._estimator else self._moment
@@ -88,12 +90,12 @@ class FreeRunCheck:
             ends = np.array([states[-2], move.before]), np.array([states[-1], move.after])
             both = model.readout.between(*ends, markers.fraction, step)
             free, corrected = markers.values.reshape(-1, 3) - model.markers(both)
-            self._waiting.append(_Sample(both[0], free, _outermost(corrected)))
+            self._waiting.append(_Sample(both[0], free, (_outermost(free), _outermost(corrected))))
         if len(self._waiting) > _HELD_BACK:
             self._take(self._waiting.popleft(), noise)
 
     def _take(self, sample: _Sample, noise: float) -> None:
-        self._misses.append((_outermost(sample.residual), sample.corrected_miss))
+        self._misses.append(sample.misses)
         if estimator := self._estimator:
             estimator.learn(self._model, sample.state, sample.residual)
             self.zeros = estimator.zeros.clip(-estimator.bounds, estimator.bounds)
@@ -114,14 +116,17 @@ class FreeRunCheck:
         return f"{worst}, which is more than the model adapts to"
 
     def _far(self, state: Array, noise: float) -> str:
-        if 2 * len(self._misses) < _JUDGED:
-            return ""
-        model, (free, corrected) = self._model, map(median, zip(*self._misses, strict=True))
+        misses = [*self._misses, *(sample.misses for sample in self._waiting)]
+        model, (free, corrected) = self._model, map(median, zip(*misses, strict=True))
         length = model.readout.length or math.hypot(*np.ptp(model.markers(state), axis=0))
         near = max(_NEAR * length, _NOISY * noise)
+        limit = _FAR * max(near, model.held_out_error)
+        # A changed arm's error comes and goes with the pose, so one good second clears nothing.
+        still_far = self._was_far and (free > _RECOVERED * limit or len(misses) < _JUDGED)
+        self._was_far = free > limit or still_far
         if corrected > (near if model.readout.length else max(near, model.held_out_error / 2)):
             return f"the corrected tip stays {1e3 * corrected:.3g} mm from its marker"
-        if free > near + _FAR * model.held_out_error:
+        if self._was_far:
             return (
                 f"from inputs alone the tip is {1e3 * free:.3g} mm from its marker, and at the fit"
                 f" it was {1e3 * model.held_out_error:.2g} mm"

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from support import ROOT, SECOND, STEP, smooth_tensions
 
-from softbot_models.backbone import load_model, save_model
+from softbot_models.backbone import load_model, planning, save_model
 from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation import drift
 from softbot_models.backbone.estimation.drift import in_words, with_drift
+from softbot_models.backbone.estimation.filter import Measurement, Transition
+from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
@@ -86,11 +88,53 @@ def test_a_model_without_drift_is_judged_too():
     assert "from inputs alone the tip is" in predictor.health("").message
 
 
+def complaints(shifts):
+    """Whether the check complains after each step, if markers are off by shares of its limit."""
+    model = load_model()
+    inputs = model.input_range.mean(axis=0)
+    state, check, found = planning.rest_state(model, inputs), FreeRunCheck(model), []
+    for index, shift in enumerate(shifts):
+        # The corrected state is at the markers, and the free run goes back to the rest.
+        moved = state + shift * 0.025 * model.readout.length * tip_push(model, state)
+        markers = Measurement(1.0, "markers", model.markers(moved).ravel())
+        check.follow(Transition(index, inputs, moved, moved), markers, 1e-4)
+        found.append(bool(check.complaint))
+    return np.array(found)
+
+
+def tip_push(model, state):
+    """A change of the state that moves the tip by about 1 m."""
+    change = planning.tip_jacobian(model.readout, state)[1]
+    return change / change.dot(change)
+
+
+def test_a_far_model_is_found_soon_and_stays_so_until_it_is_clearly_back():
+    found = complaints(np.repeat([0.0, 1.3, 0.8, 0.3], [100, 200, 400, 300]))
+    assert found[200:700].all() and not found[-1]
+    assert not complaints(np.repeat([0.0, 0.8], [100, 400])).any()
+
+
 def test_a_model_from_data_alone_adapts(data_model):
     model, zeros = replace(data_model, thresholds=Thresholds(1e9, 1e9)), [0.4, -0.4, 0.0, 0.0]
     learnt = drift_of(model, fed(model, zeros)[1][-1])
     assert learnt[0] - learnt[1] == pytest.approx(0.8, abs=0.25)
     assert in_words(model, learnt)[1].startswith("input 2 acts as if")
+
+
+@pytest.mark.parametrize("name", [None, ROOT / "test/formats/model_2_rod_motor.npz"])
+def test_inputs_for_a_target_allow_for_the_states_zeros(name):
+    model = with_drift(load_model(name))
+    low, high = model.input_range
+    state = planning.rest_state(model, (low + high) / 2)
+    state[model.system.layout["drift"]][0] = -0.04 * (high - low)[0]
+
+    def tip_under(inputs):
+        return model.readout.tip(model.system.settle(state, inputs[None])[0])
+
+    target = tip_under(low + np.linspace(0.4, 0.6, len(low)) * (high - low))
+    solution = planning.solve_tensions(model, target, state=state)
+    assert tip_under(solution.tensions) == pytest.approx(target, abs=1e-4)
+    assert solution.tip == pytest.approx(target, abs=1e-4)
 
 
 def test_drift_is_saved_and_leaves_a_free_run_as_it_was(tmp_path):
