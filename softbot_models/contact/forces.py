@@ -14,6 +14,7 @@ import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.contact import spring
+from softbot_models.contact.swing import Swing, reaching_energy
 
 
 class PlateFace(NamedTuple):
@@ -50,6 +51,7 @@ class ArmMotion(NamedTuple):
     compliance: Array | None  # (3, 3) m/N of the tip at this shape, if known
     softest: float  # m/N, at least the compliance of any point at any shape; may be infinite
     length: float  # m, at least the distance of any point from the origin; may be infinite
+    swing: Swing | None = None  # the motion ahead; without it, all the energy counts
 
 
 #: The origin of the base frame alone, for a carrier whose arm is left out.
@@ -104,10 +106,18 @@ class Scene:
         if linear is not None:
             carrier_energy += 0.5 * self.carrier_mass * float(linear.dot(linear))
         kinetic = carrier_energy + 0.5 * sum(arm.masses.dot(judged * judged).tolist())
-        numbers = (kinetic, arm.free_energy, math.hypot(*actual[-1].tolist()), *approach)
+        counted, free = kinetic, arm.free_energy
+        if arm.swing is not None:
+            turning = twist is not None and twist[3:].any()
+            normal = None if plate is None or turning else plate.normal
+            carried = judged - arm.velocities
+            own = reaching_energy(arm.swing, arm.masses, carried, free, self.stiffness, normal)
+            counted = min(carrier_energy + own, kinetic)
+            free = min(carrier_energy + own - counted, free)
+        numbers = (counted, free, math.hypot(*actual[-1].tolist()), *approach)
         if not reachable:
             return Forces(0.0, 0.0, self.limit, 1.0, *numbers)
-        moving, stored = 2 * self.stiffness * kinetic, 2 * self.stiffness * arm.free_energy
+        moving, stored = 2 * self.stiffness * counted, 2 * self.stiffness * free
         series = self._series_squared(judged[-1], kinetic, arm.compliance)
         allowed = spring.allowed_coasting(self.limit, self.drive_force) ** 2
         room, used = (allowed, series) if self.follow_series else (allowed - stored, moving)

@@ -21,6 +21,9 @@ _STICKING = 10.0  # factor by which friction may raise the root of the energy of
 class EnergyGuard:
     """Under held inputs the energy can only fall, so a part of a command's change is always safe.
 
+    It counts all the energy. The monitor may count only what a swing carries to the plate, which is
+    never more.
+
     Args:
         plant: Whose model knows its energy.
         inputs: (inputs,), near which the arm works.
@@ -81,7 +84,7 @@ class EnergyGuard:
         return next((s for s in shares if self._energies(after(s))[0] <= ceiling), 0.0)
 
     def _energies(self, *pairs: tuple[Array, Array]) -> list[float]:
-        """Return the energy in J that the monitor would find in each state under its inputs."""
+        """Return the most energy in J that the monitor may find in each state under its inputs."""
         model, (states, inputs) = self._plant.model, map(np.array, zip(*pairs, strict=True))
         assert model.energy is not None
         speeds = (model.readout.shape(states).velocities ** 2).sum(axis=-1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -28,6 +29,10 @@ class ArmEnergy(ABC):
 
     #: At least the compliance (m/N) of any point; infinite if the arm's weight can buckle it.
     softest: float
+    #: The time (s) of one swing from side to side; 0 if the model does not know it.
+    half_period = 0.0
+    #: At least the force (N) with which the arm can slowly press on a plate before it buckles.
+    buckling_load = math.inf
 
     def __init__(self, length: float, masses: Array, bend: Array, twist: Array) -> None:
         self.length, self.masses = length, masses

@@ -60,8 +60,11 @@ class RodEnergy(ArmEnergy):
         weakest = np.minimum(profile.bending_stiffness, profile.twist_stiffness)
         tip = float((width * (arm.length - middles) ** 2 / weakest).sum())
         self.softest = tip / spare if spare > 0.05 else math.inf
+        # Euler's load if all of the arm were like its stiffest part, and clamped at both ends.
+        self.buckling_load = float(profile.bending_stiffness.max()) * (math.tau / arm.length) ** 2
+        self.half_period = math.pi / rod.lowest_rate
         self._sliding = _Rests(rod, True)
-        self._release = _Release(rod) if arm.hysteretic else None
+        self._release = _Release(rod, self.half_period / 2) if arm.hysteretic else None
         self._loosening = LOOSENING + sum(
             e.share for e in arm.elements if isinstance(e, Hysteresis)
         )
@@ -123,12 +126,15 @@ class _Release:
 
     Creep gives way only as far as it can in a quarter of the rod's period. The rest of it comes too
     slowly to become motion, and acts as a constant force.
+
+    Args:
+        rod: With the learnt force.
+        swing: That quarter of the period, in s.
     """
 
-    def __init__(self, rod: Rod) -> None:
-        self._layout, self._rests = rod.layout, _Rests(rod, False)
+    def __init__(self, rod: Rod, swing: float) -> None:
+        self._layout, self._rests, self._swing = rod.layout, _Rests(rod, False), swing
         self._creeps = not all(element.hysteretic for element in rod.elements.values())
-        self._swing = math.pi / 2 / rod.lowest_rate
         self._start, self._still = np.zeros((2, rod.layout.size))
         work = rod.workspace(1)
         self._result = work.newton.stages[stepping.UPDATE, 0]

@@ -15,6 +15,8 @@ from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.model import MAX_PAYLOAD
 from softbot_models.common import Array, InputError
 from softbot_models.contact.forces import ArmMotion
+from softbot_models.contact.swing import Swing
+from softbot_models.pipeline.monitor.look_ahead import LookAhead
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.pipeline.status import Reason
 
@@ -34,6 +36,7 @@ class Measure(NamedTuple):
     free_energy: float  # J
     compliance: Array  # (3, 3) m/N, of the tip
     untouched: bool  # whether the free energy is that of an arm on which nothing acts
+    swing: Swing | None
 
 
 def _seems_untouched(state: State) -> bool:
@@ -47,6 +50,7 @@ class ArmMeasure:
     def __init__(self, model: BackboneModel) -> None:
         self._model = model
         self.knows_energy = model.energy is not None
+        self._ahead = LookAhead(model) if self.knows_energy else None  # for the last known payload
         self._points, self._payload = model.readout.point_count, model.readout.layout.payload
 
     def many(self, states: Sequence[State], trusted: bool) -> list[Measure | None]:
@@ -58,10 +62,7 @@ class ArmMeasure:
             for _, run in groupby(states, lambda state: state.state[self._payload].tobytes()):
                 rows = ((s.state, s.inputs, s.positions, _seems_untouched(s)) for s in run)
                 vectors, inputs, positions, untouched = map(np.array, zip(*rows, strict=True))
-                energy = self._energy(vectors[0])
-                free = energy.free_energy(vectors, inputs, untouched)
-                parts = free.tolist(), energy.compliance(positions), untouched.tolist()
-                measures += map(Measure, [energy] * len(free), *parts)
+                measures += self._measured(vectors, inputs, positions, untouched)
         except Unusable:
             return [None] * len(states)
         return measures
@@ -87,26 +88,30 @@ class ArmMeasure:
             return ArmMotion(masses, *motion, 0.0, None, math.inf, math.inf)
         untouched = state.load.all_clear
         if measure is None or (self._model.system.has_friction and measure.untouched != untouched):
-            energy = self._energy(state.state)
-            free = float(energy.free_energy(state.state, state.inputs, untouched))
-            compliance = energy.compliance(state.positions)
-        else:
-            energy, free, compliance, _ = measure
+            row = state.state, state.inputs, state.positions, np.array(untouched)
+            measure = self._measured(*(part[None] for part in row))[0]
+        energy, free, compliance, _, swing = measure
         if math.isnan(free):
             text = "the model finds no rest from this state, so the stored energy is not known"
             raise Unusable(Reason.INVALID_INPUT, text)
         masses, load = energy.masses, state.load
         if load.cause == Cause.PAYLOAD and 0 < load.payload <= MAX_PAYLOAD:
             masses = np.append(masses[:-1], masses[-1] + load.payload)
-        return ArmMotion(masses, *motion, free, compliance, energy.softest, energy.length)
+        return ArmMotion(masses, *motion, free, compliance, energy.softest, energy.length, swing)
 
-    def _energy(self, state: Array) -> ArmEnergy:
+    def _measured(
+        self, states: Array, inputs: Array, positions: Array, untouched: Array
+    ) -> list[Measure]:
+        """Measure rows of states that have the same known payload."""
         try:
-            energy = self._model.for_state(state).energy
+            model = self._model.for_state(states[0])
+            if self._ahead is None or self._ahead.model is not model:
+                self._ahead = LookAhead(model)
         except InputError as error:
             raise Unusable(Reason.INVALID_INPUT, f"in the state, {error}") from None
-        assert energy is not None
-        return energy
+        energy, (free, swings) = self._ahead.energy, self._ahead(states, inputs, untouched)
+        parts = free, energy.compliance(positions), untouched.tolist(), swings
+        return list(map(Measure, [energy] * len(free), *parts))
 
     def _check(self, state: State) -> None:
         model = self._model
