@@ -40,6 +40,7 @@ class Thresholds:
     onset: float | None = None  # their change from what they have lately been
     weight: float | None = None  # their part that follows the pose as a payload would
     pace: float | None = None  # the inputs' range a second, up to which the others hold
+    tension: float | None = None  # N, the sum of rubbing tendons' tensions up to which they hold
 
 
 def jump_share(excess: float, surprises: int) -> tuple[float, int]:

@@ -31,6 +31,7 @@ class Sizes(NamedTuple):
     onset: float = 0.0
     weight: float = 0.0
     pace: float = 0.0
+    tension: float = 0.0
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ import numpy as np
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.causes import CauseFinder, Evidence
+from softbot_models.backbone.estimation.drive_timing import DriveTiming, Timing, drive_lag
 from softbot_models.backbone.estimation.filter import Belief, Filter, Track, UpdateResult
 from softbot_models.backbone.estimation.leniency import Agitation, Leniency
 from softbot_models.backbone.estimation.load import Cause, Load
@@ -36,6 +37,7 @@ class Watch(NamedTuple):
     smoothed: Array | None = None  # (3, moves): the markers' moves, over each of three times
     sizes: Sizes = Sizes()
     agitation: Agitation = Agitation()
+    timing: Timing | None = None
     payload: Payload = Payload()
     start_transient: int = 0  # the step until which a start in motion leaves the forces noisy
     last_sound: int | None = None  # the last step at which nothing was wrong with the markers
@@ -88,15 +90,19 @@ class LoadWatcher:
         # Motion does not fix the scale of the arm's mass, so a payload's effect is less certain.
         factor = 1 + 3 * model.payload / physics.rod.arm.mass if physics else 1.0
         limits = Sizes(*(factor * (each or math.inf) for each in astuple(learnt)))
-        self._thresholds = limits._replace(pace=learnt.pace or math.inf)
-        self._gauge, self._leniency = MoveGauge(model, port), Leniency(model, self._thresholds.pace)
+        self._thresholds, self._gauge = limits, MoveGauge(model, port)
+        self._leniency = Leniency(model, learnt.pace or math.inf, learnt.tension or math.inf)
         self._course = TouchCourse(self._step, self._thresholds)
         self._payloads = PayloadWatcher(physics, self._thresholds)
         self._doubts = (
             TendonDoubts(model, physics) if physics and physics.rod.arm.friction else None
         )
+        self._timing: DriveTiming | None = None
         if physics:
             self._causes = CauseFinder(physics)
+            if drive_lag(model):
+                usual = model.held_out_error + self.inexact[0] * physics.rod.length
+                self._timing = DriveTiming(model, physics, usual)
 
     def prepare(self, watch: Watch, belief: Belief, state: Array, step: int) -> Belief:
         """Return the belief with which to take a step's markers, in a touch and just after it.
@@ -118,18 +124,27 @@ class LoadWatcher:
         step, pushed, touch = outcome.step, self.filter.expects_forces(belief), watch.touch
         elapsed = min(max(step - watch.step, 1) * self._step, 0.1)
         renewed = not sensitivity or bool(belief.jacobians and belief.jacobians.step > watch.step)
-        swings = renewed and not (touch.peak or pushed)
-        agitation = self._leniency.after(watch.agitation, state, elapsed, swings)
+        of_rod = renewed and not (touch.peak or pushed)
+        agitation = self._leniency.after(watch.agitation, state, elapsed, of_rod)
         noise = track.noise.scale if self._port.physics and not pushed else 1.0
         leniency = self._leniency.factor(agitation, noise)
-        limits = self._course.limits(touch, step < watch.start_transient)
+        limits: Sequence[float] = self._course.limits(touch, step < watch.start_transient)
         if renewed or sensitivity is None:
             sensitivity = self._gauge.sensitivity(state)
-            untouched = self._untouched(sensitivity, state, limits, leniency)
-        moves = sensitivity.moves.dot(state[self._port.rows])
+        moves, timing = sensitivity.moves.dot(state[self._port.rows]), watch.timing
         warm = (step - track.started) * self._step >= self.warm_up
+        if self._timing:
+            learns = warm and outcome.used is not None and not watch.load.touched
+            timing, moves = self._timing.update(
+                timing, agitation, sensitivity, moves, elapsed, learns
+            )
+            limits = [each + timing.doubt / leniency for each in limits]
+        if renewed:
+            untouched = self._untouched(sensitivity, state, limits, leniency)
         if warm:
-            sound = not pushed and outcome.used is not None
+            doubtful = timing is not None and timing.doubt > self.usual * self._thresholds.lasting
+            doubtful = doubtful or pushed or self._leniency.is_tight(agitation)
+            sound = outcome.used is not None and not doubtful
             conditions = Conditions(elapsed, agitation.speed, leniency, bool(touch.peak), sound)
             payload, moves = self._payloads.update(watch.payload, sensitivity, moves, conditions)
             smoothed = self._gauge.smoothed(watch.smoothed, moves, elapsed, touch.stands)
@@ -138,7 +153,14 @@ class LoadWatcher:
             payload, smoothed = Payload(), np.array([0 * moves, moves, moves])
             load, moving = _STARTING, belief.process_scale > self.moving_start
             transient = step + moving * round(self.transient / self._step)
-        sizes = Sizes(norm(moves), norm(smoothed[0]), onset(smoothed), payload.size, agitation.pace)
+        sizes = Sizes(
+            norm(moves),
+            norm(smoothed[0]),
+            onset(smoothed),
+            payload.size,
+            agitation.pace,
+            agitation.tension,
+        )
         if sizes.lasting > 3 * sizes.sudden and touch.stands:
             smoothed[0] *= 0.5  # the touch is over, so forget it
         excess = _excess(limits, outcome, sizes) / leniency if warm else 0.0
@@ -146,7 +168,7 @@ class LoadWatcher:
             left = self._doubts.beyond(sensitivity, state, np.array([moves, smoothed[0]]))
             least = sizes._replace(sudden=norm(left[0]), lasting=norm(left[1]))
             excess = min(excess, _excess(limits, outcome, least) / leniency)
-        signals = sensitivity, untouched, smoothed, sizes, agitation, payload
+        signals = sensitivity, untouched, smoothed, sizes, agitation, timing, payload
         now = Watch(load, step, *signals, transient, step)
         if excess > 1 or touch.peak:
             if touch.stands and self._payloads.bears_out(

@@ -24,7 +24,7 @@ _QUIET = 36_000.0  # s between false alarms, in motion like the recordings'
 # For other motion, in the order of ``Sizes``: without friction, and with its rare slips.
 _MARGINS = np.array([[1.15, 1.15, 1.15, 1.5], [1.5, 1.5, 1.15, 1.5]])
 _WILD = 10.0  # upper quartiles, at which peaks are cut, so that one upset cannot blind the watch
-_USUAL = 20.0  # s between moves of the inputs that count as quicker than the recordings'
+_USUAL = 20.0  # s between moves that count as quicker or tighter than the recordings'
 _LEAST_PACE = 0.5  # of the inputs' range a second
 
 
@@ -60,13 +60,14 @@ def with_thresholds(model: BackboneModel, episodes: Sequence[Episode]) -> Backbo
     peaks = np.array([block.max(axis=0) for block in blocks])
     peaks = np.minimum(peaks, _WILD * np.percentile(np.abs(peaks), 75, axis=0))
     margins = _MARGINS[int(model.system.has_friction)] * max(_ENOUGH / seconds, 1.0) ** 0.3
-    limits = margins * _return_level(peaks[:, :-1], _QUIET)
+    limits = margins * _return_level(peaks[:, :4], _QUIET)
     # A fit from data alone is far closer to its own recordings than to any other.
     length = model.readout.length
     least = _LEAST * length if length else 3 * model.held_out_error + 1e-6
-    pace = max(float(_return_level(peaks[:, -1], _USUAL)), _LEAST_PACE)
+    pace, tension = _return_level(peaks[:, 4:], _USUAL).tolist()
     sudden, lasting, onset, weight = np.maximum(limits, least).tolist()
-    return replace(model, thresholds=Thresholds(sudden, lasting, onset, weight, pace))
+    found = Thresholds(sudden, lasting, onset, weight, max(pace, _LEAST_PACE), tension or None)
+    return replace(model, thresholds=found)
 
 
 def _return_level(peaks: Array, period: float) -> Array:
