@@ -8,10 +8,13 @@ import sys
 import tempfile
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from common import DATA, run_softbot, show
+from hardware_loop import HardwareLoop
+from plant_support import drawing_of, hardware_arm, held_for_a_while
 from support import loads_seen, push_scores, spans_of, with_faults
 
 from softbot_models.backbone import load_model
@@ -30,6 +33,9 @@ TRUE = {
     "rubbing_arm": RUBBING,
     "two_sections": load_arm(DATA / "two_sections/true_arm.yaml"),
 }
+SEEDS = 2, 3, 4  # of the test arm with the faults of hardware; the shared recordings are of seed 1
+#: Its tensions must sum to under 48 N, or its own integration chatters and shakes off its friction.
+LEVELS = {"A": {"pretension": 1, "amplitude": 20}, "B": {}}
 
 
 @cache
@@ -68,6 +74,57 @@ def false_touches():
     show("Ten minutes of ordinary motion, with glitches and hidden markers", rows)
 
 
+def fitted_on_plant(kind, seed):
+    path, module = FOLDER / f"{kind}{seed}.npz", hardware_arm()
+    if not path.exists():
+        plant, data = module.Plant(seed, kind), path.with_suffix(".csv")
+        plant.rng = np.random.default_rng([seed, 0])
+        script = excitation(drawing_of(plant, FOLDER), 60, seed=1, **LEVELS[kind])
+        readings = module.record(plant, script.times, script.inputs)
+        module.write_csv(data, readings, script.inputs, "all")
+        run_softbot("fit", data, "-o", path, "--arm", FOLDER / "drawing.yaml")
+    return load_model(path)
+
+
+def played(kind, seed, seconds, steps):
+    """Return the recording of a script, or of jumps between its poses, after 4 minutes of drift."""
+    plant = hardware_arm().Plant(seed, kind, age=240)
+    script = excitation(drawing_of(plant, FOLDER), seconds, seed=20 + seed + steps, **LEVELS[kind])
+    script = held_for_a_while(script, seed) if steps else script
+    readings = hardware_arm().record(plant, script.times, script.inputs)
+    inputs, markers = zip(*((each.inputs, each.markers) for each in readings), strict=True)
+    return Episode.from_rows(script.times, np.array(inputs), np.array(markers))
+
+
+def controlled(model, kind, seed, goals):
+    """Return the loads while the controller goes to random goals, and rests about 10 s at each."""
+    loop, loads = HardwareLoop(model, kind, seed), []
+    poses = excitation(model.arm, 20, seed=seed, **LEVELS[kind]).inputs[200:-200]
+    loop.enable()
+    for goal in model.readout.tip(model.system.rest(loop.rng.choice(poses, goals))):
+        loop.send(goal)
+        for _ in range(1200):
+            loop.run(0.01)
+            loads.append(loop.state.load)
+    return loads
+
+
+def alarms(loads):
+    least = np.nanmedian([load.least_force for load in loads])
+    return f"{len(spans_of([load.cause > 0 for load in loads]))}; {1e3 * least:.0f} mN"
+
+
+def plants():
+    rows = [("", "a script, 90 s", "steps, 60 s", "the controller, 36 s")]
+    for kind, seed in product(LEVELS, SEEDS):
+        model = fitted_on_plant(kind, seed)
+        runs = played(kind, seed, 90, steps=False), played(kind, seed, 60, steps=True)
+        loads = *(loads_seen(model, run)[0] for run in runs), controlled(model, kind, seed, 3)
+        rows.append((f"{kind}{seed}", *map(alarms, loads)))
+        print(rows[-1], file=sys.stderr, flush=True)
+    show("False touches and faults, and the least force, with the faults of hardware", rows)
+
+
 def trunk():
     loads = loads_seen(fitted("trunk"), read_recording(DATA / "trunk/test.csv")[0])[0]
     print(f"trunk: {100 * np.mean([load.cause > 0 for load in loads]):.1f} % of samples flagged")
@@ -103,5 +160,12 @@ def faults():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("pushes", "false_touches", "trunk", "payloads", "faults"):
+    for part in sys.argv[1:] or (
+        "pushes",
+        "false_touches",
+        "plants",
+        "trunk",
+        "payloads",
+        "faults",
+    ):
         globals()[part]()

@@ -45,8 +45,11 @@ def play_on(plant, arm, script):
 def random_script(arm, seconds, seed, steps=False):
     """Return `softbot excite`'s script, or one that jumps between the same poses."""
     script = excitation(arm, seconds, seed=seed)
-    if not steps:
-        return script
+    return held_for_a_while(script, seed) if steps else script
+
+
+def held_for_a_while(script, seed):
+    """Return a script that holds a row for up to 2 s, and then jumps to the row that is due."""
     starts = np.append(0, np.cumsum(np.random.default_rng(seed).integers(5, 200, 2000)))
     rows = starts[np.searchsorted(starts, np.arange(len(script.times)), side="right") - 1]
     return type(script).from_rows(script.times, script.inputs[rows])
