@@ -34,7 +34,7 @@ TRUE = {
     "two_sections": load_arm(DATA / "two_sections/true_arm.yaml"),
 }
 SEEDS = 2, 3, 4  # of the test arm with the faults of hardware; the shared recordings are of seed 1
-#: Its tensions must sum to under 48 N, or its own integration chatters and shakes off its friction.
+#: Low tensions: from a sum of about 48 N its own integration may chatter, and shake off friction.
 LEVELS = {"A": {"pretension": 1, "amplitude": 20}, "B": {}}
 
 
