@@ -22,6 +22,7 @@ from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.marker_faults import MarkerFaults, marker_places
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
+from softbot_models.backbone.estimation.payload_runs import PayloadRuns
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
 from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
@@ -159,7 +160,7 @@ class CorrectedStream(Stream):
         estimate, track = self.estimate, self._markers
         if not (estimate and track) or self._since(track.outcome.step) > self._filter.blind_time:
             return _AT_POSE if self.at_pose else NO_MARKERS
-        return estimate.watch.load
+        return self._payload_runs.amended(estimate.watch.load, self.state)
 
     @property
     def marker_age(self) -> float:
@@ -229,6 +230,10 @@ class CorrectedStream(Stream):
         return LoadWatcher(self._filter)
 
     @cached_property
+    def _payload_runs(self) -> PayloadRuns:
+        return PayloadRuns(self.model)
+
+    @cached_property
     def _stiction(self) -> Stiction | None:
         """None where corrections slide the tendons, and so do not shake them loose."""
         mechanics = self.model.mechanics
@@ -250,7 +255,7 @@ class CorrectedStream(Stream):
     def _replace_model(self, model: BackboneModel) -> None:
         self.model = model
         self.check.restart(model)
-        for name in ("_filter", "_watcher", "_stiction", "_shapes", "_outer_half"):
+        for name in ("_filter", "_watcher", "_payload_runs", "_stiction", "_shapes", "_outer_half"):
             vars(self).pop(name, None)
 
     def _forget(self) -> None:
@@ -316,19 +321,23 @@ class CorrectedStream(Stream):
         self._take(step)
 
     def _retire(self, step: _Step, following: _Step) -> None:
-        """Hand a step that no late measurement can redo any more to the check of the model."""
+        """Hand a step that no late measurement can redo any more to the free runs."""
         measurements, estimate = self._measurements.pop(step.index, ()), following.estimate
-        if estimate is None or not estimate.watch.load.all_clear or self.model.settled:
+        if estimate is None or self.model.settled:
             if step.estimate:
                 self.check.restart(self.model)
             return
-        markers, outcome = None, estimate.belief.tracks[Markers.name].outcome
-        if outcome.used is not None and not outcome.fault:
+        markers, track = None, estimate.belief.tracks.get(Markers.name)
+        if track and (outcome := track.outcome).used is not None and not outcome.fault:
             markers = next((each for each in measurements if each.name == Markers.name), None)
             if markers and outcome.outliers:
                 markers = markers._replace(values=np.where(outcome.used, markers.values, np.nan))
         move = Transition(step.index, step.inputs, step.state, following.state)
-        self.check.follow(move, markers, self._noise)
+        self._payload_runs.follow(move, markers, estimate.watch.load)
+        if estimate.watch.load.all_clear and not self._payload_runs.mass:
+            self.check.follow(move, markers, self._noise)
+        else:
+            self.check.restart(self.model)
 
     def _take(self, step: _Step) -> None:
         """Take a step of the model, of the filter and of the watch for outside loads."""

@@ -1,14 +1,18 @@
 """Payloads, as free runs with different masses find and weigh them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from rod_support import tuned_model
-from support import smooth_pulls
+from support import loads_seen, smooth_pulls
 
+from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.causes import carrying
 from softbot_models.backbone.estimation.filter import Measurement, Transition
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.payload_runs import PayloadRuns, fit_mass
+from softbot_models.recordings import Episode
 
 TIMES = np.arange(1800) / 100
 PULLS = smooth_pulls(0.6 * TIMES, seed=4)
@@ -76,3 +80,11 @@ def test_the_mass_that_the_filter_names_is_corrected_only_in_motion(hanging):
     moving = amended(hanging, states_with(hanging, 0.02), named)[-1]
     assert moving.payload == pytest.approx(0.02, rel=0.05)
     assert amended(hanging, states_with(hanging, 0.02, held), named, held)[-1].payload == 0.015
+
+
+def test_a_stream_whose_filter_is_deaf_names_a_payload_and_none_once_it_is_known(hanging):
+    deaf = replace(hanging, thresholds=Thresholds(1e30, 1e30))
+    markers = hanging.markers(states_with(hanging, 0.03)[:850])
+    episode = Episode.from_rows(TIMES[:850], PULLS[:850], markers)
+    assert loads_seen(deaf, episode)[0][-1].payload == pytest.approx(0.03, rel=0.1)
+    assert not any(load.touched for load in loads_seen(deaf.with_payload(0.03), episode)[0])
