@@ -77,8 +77,8 @@ class Planner:
         """
         left_out = ["friction is left out"] * self.model.system.has_friction
         left_out += ["the present inputs are taken as zero"] * planning.motor_driven(self.model)
-        present, why = self._present_or_why(now) if left_out else (None, "")
-        note = f"{' and '.join(left_out)}, since {why}" if why else ""
+        present, why = self._present_or_why(now)
+        note = f"{' and '.join(left_out)}, since {why}" if why and left_out else ""
         start = (present.state, present.inputs) if present else (None, None)
         return planning.solve_tensions(
             self.model, target, least or None, most or None, *start

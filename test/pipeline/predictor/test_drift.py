@@ -16,6 +16,7 @@ from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings
+from softbot_models.pipeline.planner import Planner, PlannerSettings
 from softbot_models.pipeline.predictor.predictor import Predictor
 
 TIMES = np.arange(1600) / 100
@@ -135,6 +136,11 @@ def test_inputs_for_a_target_allow_for_the_states_zeros(name):
     solution = planning.solve_tensions(model, target, state=state)
     assert tip_under(solution.tensions) == pytest.approx(target, abs=1e-4)
     assert solution.tip == pytest.approx(target, abs=1e-4)
+
+    planner = Planner(model, PlannerSettings(timeout=60))
+    planner.update(Predictor(model).push(SECOND, (low + high) / 2)._replace(state=state))
+    served, note = planner.solve(SECOND, target, [], [])
+    assert not note and tip_under(served.tensions) == pytest.approx(target, abs=1e-4)
 
 
 def test_drift_is_saved_and_leaves_a_free_run_as_it_was(tmp_path):
