@@ -16,10 +16,12 @@ from softbot_models.control.drive_model import (
     without_part_behind,
 )
 from softbot_models.control.errors import ControlError
+from softbot_models.control.strides import Strides
 from softbot_models.rod import Arm
 
 LEVER = 0.05  # of the arm's length: the miss that counts as much as a radian of direction
 _IN_LINE = 0.08  # two holes nearer than this to a line bend the arm in one plane
+_LEAST_STEPS = 6  # in half a period of the arm's swing, for a prediction to take double steps
 _PROBE = 0.02  # of an input's range
 _SHORTEST, _LONGEST = 0.1, 1.0  # s, of a rise time
 
@@ -76,10 +78,14 @@ class Plant:
         quick = model.mechanics.for_prediction(steps) if model.mechanics else None
         system = with_stated_servo(model, lag, delay)
         self._system = system = system.with_core(quick[0]) if quick else system
+        self._steps = quick[1] if quick else steps
         self.behind = part_behind(system)  # of the drive; it is in ``rollout``, and not in probes
         smooth = system.with_core(system.mechanics.frictionless) if system.mechanics else system
-        self._smooth = without_part_behind(smooth)
-        self._steps = quick[1] if quick else steps
+        smooth = without_part_behind(smooth)
+        long = model.energy and model.energy.half_period >= _LEAST_STEPS * 2 * model.time_step
+        stride = 2 if long and self._steps == steps and steps % 2 == 0 else 1
+        self._run, self._probe = (Strides(each, stride) for each in (system, smooth))
+        self._rows = self._steps // stride  # of a run, in a period
         self.tracked = 3 + 3 * with_direction
         self.has_tensions = bool(model.mechanics) and not inputs_are_tensions(model)
         self.spans = np.ptp(model.input_limits(), axis=0)
@@ -93,7 +99,7 @@ class Plant:
 
     def rollout(self, state: Array, inputs: Array) -> Array:
         """Return the states (periods + 1, n) from this one on, under inputs (periods, inputs)."""
-        states = self._system.rollout(state, self._held(inputs))[0][:: self._steps]
+        states = self._run(state, self._held(inputs))[:: self._rows]
         if not np.abs(states).max() < 1e12:
             raise ControlError("the model's prediction diverges")
         return states
@@ -120,10 +126,10 @@ class Plant:
         leave out the servo ``behind`` the inputs, so they show the arm alone for any kind of input.
         """
         inputs = through_part_behind(self._system, state, inputs, self.model.time_step)
-        system, state = self._smooth, np.delete(state, self._system.layout.tensions)
+        state = np.delete(state, self._system.layout.tensions)
         for varied in inputs + np.vstack([0 * inputs, np.diag(self.probes)]):
             held = np.tile(varied, (periods * self._steps, 1))
-            yield system.rollout(state, held)[0][self._steps :: self._steps]
+            yield self._probe(state, held)[self._rows :: self._rows]
 
     def response_of(self, runs: list[Array]) -> Array:
         """Return the step response that the runs of ``probed`` show.
