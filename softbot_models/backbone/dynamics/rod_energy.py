@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from softbot_models.backbone.dynamics.energy import FREE_ENERGY_MARGIN, ArmEnergy
 from softbot_models.backbone.readout.base import POINTS
@@ -95,9 +96,7 @@ class RodEnergy(ArmEnergy):
             forces = self._unknown_force(states) if explained.any() else np.empty(0)
             for row in np.flatnonzero(loosened < free):  # elsewhere E0 is the lesser, whatever W is
                 given = starts[row], now[row, layout.coordinates], rows[row]
-                work = self._release(*given, 0.0)
-                if explained[row]:
-                    work = np.fmin(work, self._release(*given, forces[row]))
+                work = self._release(*given, forces[row] if explained[row] else None)
                 # Where no sticking rest is found, E0 is still a bound.
                 free[row] = np.fmin(free[row], (1 + self._loosening) * work + loosened[row])
         return FREE_ENERGY_MARGIN * free.reshape(inputs.shape[:-1])
@@ -138,29 +137,36 @@ class _Release:
         self._start, self._still = np.zeros((2, rod.layout.size))
         work = rod.workspace(1)
         self._result = work.newton.stages[stepping.UPDATE, 0]
+        self._stiffness = work.newton.matrices[stepping.OWN]
         scheme = stepping.Scheme(np.ones((3, 1)), True, False, 0.0, 1.0, 0)
         given = rod.tables(), work, scheme, self._start, self._still
         self._evaluate = bound(stepping.evaluate, given, (math.inf,))
 
-    def __call__(self, start: Array, q: Array, inputs: Array, force: Array | float) -> float:
-        """Return W in J; NaN if the rod finds no rest.
+    def __call__(self, start: Array, q: Array, inputs: Array, force: Array | None) -> float:
+        """Return W in J, the lesser of that with and without a force; NaN if no rest is found.
+
+        A rest is costly, so only the case with the lesser f' K^-1 f is solved, for the tangent
+        stiffness K. Where that misleads, the result is too great and never too small.
 
         Args:
             start: (layout.size,), the rod's state with the coordinates at which its tensions hold.
             q: (n,), its present coordinates.
             inputs: (tendons,) in the drive's unit, which are held.
-            force: (n,), a generalised force that acts as well.
+            force: (n,), a generalised force that may act as well; or None.
         """
         self._start[:], self._still[self._layout.inputs] = start, inputs
         first = self._net_force(q, self._swing)
-        if self._creeps:
-            slow = first - self._net_force(q, math.inf)
-            first, force = first - slow, force + slow
-        move = self._rests(start[None], inputs[None], force)[0, self._layout.coordinates] - q
-        if np.isnan(move).any():
+        slow = first - self._net_force(q, math.inf) if self._creeps else 0 * first
+        if force is not None:
+            nets = np.array([first, first + force])
+            without, within = np.abs((nets * dgesv(self._stiffness, nets.T)[2].T).sum(axis=1))
+            if within < without:
+                first, slow = nets[1], slow + force
+        move = self._rests(start[None], inputs[None], slow)[0, self._layout.coordinates] - q
+        if math.isnan(convex := float(first.dot(move)) / 2):
             return math.nan
-        middle = self._net_force(q + move / 2, math.inf)
-        return float(np.max([(first + force) @ move / 2, (middle + force) @ move, 0.0]))
+        concave = float((self._net_force(q + move / 2, math.inf) + slow).dot(move))
+        return max(concave, convex, 0.0)  # NaN if the first is
 
     def _net_force(self, q: Array, elapsed: float) -> Array:
         """Return the generalised force (n,) on the rod, still at q, so many s after the start."""
@@ -170,7 +176,7 @@ class _Release:
 
 
 class _Rests:
-    """The rests of many states, in one compiled call. No result depends on the other rows.
+    """The rests of many states. No result depends on the other rows.
 
     Args:
         rod: The rod. Its weight, its tendons and its learnt force act.
@@ -203,11 +209,10 @@ class _Rests:
             runs[:, 0, layout.coordinates] = states[:, layout.coordinates]
             return self._solve(runs, held, 1.0)
         runs[:, 0] = states[:, : layout.size]
-        changes = np.abs(inputs - states[:, layout.inputs]) / self._ramp
-        steps = np.ceil(np.fmin(np.fmax(changes.max(axis=1), 1.0), _MAX_STEPS))
-        for count in set(steps.tolist()):
-            rows = steps == count
-            runs[rows, 1] = self._solve(runs[rows], held[rows], count)
+        changes = (np.abs(inputs - states[:, layout.inputs]) / self._ramp).max(axis=1)
+        for row, change in enumerate(changes.tolist()):
+            steps = math.ceil(min(change, _MAX_STEPS)) if change > 1 else 1
+            self._solve(runs[row : row + 1], held[row : row + 1], steps)
         return runs[:, 1]
 
     def _solve(self, runs: Array, held: Array, steps: float) -> Array:
