@@ -81,6 +81,7 @@ class TipControllerNode(Shell[ControllerSettings]):
         if abs(state.stamp - self._load_stamp) <= self.settings.timeout * 1e9:
             state = state._replace(load=self._load)
         self._send(self._supervisor.on_state(state, self.now()))
+        self._paths.after_state()
 
     def _on_status(self, message: ContactStatus) -> None:
         """A level or a reason that this release lacks becomes one that means hold."""
@@ -117,6 +118,9 @@ class PathServer:
     def __init__(self, node: Shell[Any], supervisor: Supervisor) -> None:
         self._node, self._supervisor = node, supervisor
         self._open: dict[bytes, tuple[Any, Goal, Future]] = {}  # by the goal's id
+        self._progress = supervisor.controller.progress
+        self._solved = False  # whether that progress is of the latest state
+        self._owed = False  # whether feedback waits for the next solve
         self._server = ActionServer(
             node,
             FollowTipPath,
@@ -131,9 +135,23 @@ class PathServer:
         """Whether a goal has no result yet."""
         return bool(self._open)
 
+    def after_state(self) -> None:
+        """Note that the supervisor has taken a state, and send the feedback that waits for one."""
+        before, self._progress = self._progress, self._supervisor.controller.progress
+        self._solved = self._progress is not before
+        if self._owed:
+            self.send_feedback()
+
     def send_feedback(self) -> None:
-        """Tell the sender of each open goal how far it has come."""
+        """Tell the sender of each open goal how far it has come.
+
+        Between two solves it waits for the next, so that its stamp and its reference agree.
+        """
         supervisor, goals = self._supervisor, self._supervisor.goals
+        holding = bool(self._open) and supervisor.hold(self._node.now()) is not None
+        self._owed = goals.measured and not (self._solved or holding)
+        if self._owed:
+            return
         for handle, goal, outcome in self._open.values():
             if outcome.done():
                 continue
@@ -141,7 +159,7 @@ class PathServer:
                 error=math.nan,
                 distance=math.nan,
                 reference=conversions.point([math.nan] * 3),
-                holding=supervisor.hold(self._node.now()) is not None,
+                holding=holding,
                 message="waiting for the transform from the goal's frame",
             )
             if state := supervisor.interlock.state:
