@@ -223,21 +223,22 @@ class Fit:
         return np.concatenate([noise.residuals(each)[0].ravel() for noise, each in pairs])
 
     def pruned(
-        self, groups: Sequence[Array], nominal: Array, evidence: float
+        self, groups: Sequence[Array], nominal: Array, evidence: float | Sequence[float]
     ) -> tuple[Array, Array]:
         """Return values and which are free, with each group nominal if the rest make up for it.
 
         Args:
             groups: Masks (size,), in the order in which to try them.
             nominal: (size,).
-            evidence: The rise of chi-square for three values, from which a group is kept.
+            evidence: The rise of chi-square for three values, from which a group is kept. One
+                number, or one for each group.
         """
         covariance, free, values = self.covariance(), self.free.copy(), self.values.copy()
         best = self.newton_step(self.spreads)[free]
-        for group in groups:
+        for group, needed in zip(groups, np.broadcast_to(evidence, len(groups)), strict=True):
             rows = np.flatnonzero((group & free)[self.free])
             miss, own = best[rows] - nominal[group & free], covariance[np.ix_(rows, rows)]
-            if len(rows) and miss @ np.linalg.solve(own, miss) < evidence * max(len(rows) / 3, 1):
+            if len(rows) and miss @ np.linalg.solve(own, miss) < needed * max(len(rows) / 3, 1):
                 gain = np.linalg.solve(own, covariance[rows]).T
                 best, covariance = best - gain @ miss, covariance - gain @ covariance[rows]
                 values[self.free] -= gain @ (values[self.free][rows] - nominal[group & free])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support import free_run_error
 
 from softbot_models.actuators import Servo
@@ -12,15 +13,18 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.calibration.arm_parameters import Scope
+from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hardware import (
     simplest,
     with_room_for_faults,
     with_usual_faults,
 )
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
+from softbot_models.backbone.identification.calibration.level import SLOPE, is_level, with_slope
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.first_guess import Guess
+from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.preparation import prepare
 from softbot_models.backbone.sensors import Markers
 from softbot_models.cli.main import main
@@ -68,6 +72,79 @@ def unknowns_with_faults(drawing):
     guess = with_usual_faults(Guess(drawing, capture, 0.0, ()), [excitation(SOFT, 5)], True)
     markers = Markers(capture=guess.capture, noise_std=1.0)
     return Unknowns(with_room_for_faults(drawing), guess.arm, markers, scope=Scope(faults=True))
+
+
+def calibration_with_faults(episode, lag=0.0, shift=0.0, drawing=SOFT):
+    frame = np.eye(4)
+    frame[0, 3] = shift
+    capture = Capture(SOFT.marker_arc_lengths, SOFT.marker_offsets, frame, lag)
+    guess = Guess(drawing, capture, 0.0, ())
+    return Calibration(drawing, guess, [episode], False, scope=Scope(faults=True))
+
+
+@pytest.mark.parametrize(("lag", "cameras"), [(0.3, 0.025), (0.1, 0.02), (-0.01, -0.025)])
+def test_the_cameras_get_half_of_a_lag_and_at_most_25_ms(lag, cameras):
+    calibration = calibration_with_faults(episode := motion(SOFT, 5, 1), lag)
+    calibration.refine([episode], 0)
+    for _ in range(2):
+        calibration.settle_drive()
+        motor = calibration.arm.motors[0]
+        assert calibration.capture.lag == pytest.approx(cameras)
+        assert motor.delay + motor.lag + cameras == pytest.approx(lag)
+
+
+def test_a_lag_that_is_too_short_for_a_servo_leaves_the_latency_to_the_cameras():
+    drawing, episode = replace(SOFT, motors=(Motor(lag=0.002),) * 3), motion(SOFT, 5, 1)
+    calibration = calibration_with_faults(episode, 0.03, drawing=drawing)
+    calibration.refine([episode], 0)
+    calibration.settle_drive()
+    assert (calibration.capture.lag, calibration.arm.motors[0].delay) == (0.03, 0)
+
+
+@pytest.mark.parametrize("limited", [False, True])
+def test_a_rate_limit_that_the_arm_has_once_outrun_is_dropped(limited):
+    calibration = calibration_with_faults(motion(SOFT, 5, 1), 0.025)
+    arm, script = calibration.arm, excitation(SOFT, 5, seed=1)
+    free = replace(arm, motors=tuple(replace(motor, max_rate=None) for motor in arm.motors))
+    times, inputs = script.times, script.inputs.copy()
+    inputs[times > times[-1] - 0.3] = 4 * (inputs[times > times[-1] - 0.3][0] < 2)
+    markers, quick = (
+        model_of(each).predict(times, inputs, times - calibration.capture.lag)
+        for each in (arm, free)
+    )
+    if not limited:
+        markers[times > times[-1] - 0.3] = quick[times > times[-1] - 0.3]
+    calibration.refine([Episode.from_rows(times, inputs, markers)], 0)
+    calibration.settle_drive()
+    assert calibration.arm.motors[0].max_rate == (arm.motors[0].max_rate if limited else None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shift", "found"), [(6e-4, 0.0), (3e-3, 3e-3)])
+def test_a_faulty_arm_keeps_no_shift_that_the_rod_could_have_made_up(shift, found):
+    episode = motion(SOFT, 5, 1)
+    episode = replace(episode, markers=episode.markers + np.array([shift, 0, 0]))
+    calibration = calibration_with_faults(episode, shift=shift)
+    calibration.refine([episode], 3)
+    calibration.prune()
+    assert calibration.setup.capture.shift == pytest.approx((found, 0, 0), rel=0.1, abs=found / 10)
+
+
+@pytest.mark.parametrize(("mounting", "level"), [(0, True), (-90, True), (30, False)])
+def test_gravity_gives_the_tilt_of_the_base_in_a_level_capture_frame(mounting, level):
+    frame = np.eye(4)
+    frame[:3, :3] = Rotation.from_euler("x", mounting, degrees=True).as_matrix()
+    capture = Capture(SOFT.marker_arc_lengths, SOFT.marker_offsets, frame)
+    unknowns = Unknowns(SOFT, SOFT, Markers(capture=capture, noise_std=1.0))
+    values, free = np.zeros(unknowns.size), unknowns.among("gravity", "capture.turn")
+    assert is_level(unknowns.setup(values)) == level
+    if level:
+        down = 9.81 * Rotation.from_rotvec([-0.02, 0, 0]).apply([0, 0, 1])
+        sag = Problem.differenced(lambda v: (unknowns.setup(v).arm.gravity - down)[None, None], 1.0)
+        noises = [Noise(1e6, 0.01), SLOPE]
+        fit = Fit(with_slope(sag, unknowns), values, free, 1 + values, noises).minimised(20)
+        turn = unknowns.setup(fit.values).capture.turn
+        assert turn == pytest.approx((np.radians(mounting) + 0.02, 0, 0), abs=1e-3)
 
 
 def test_an_arm_whose_faults_are_all_dropped_is_as_plain_as_its_drawing():

@@ -24,6 +24,7 @@ from softbot_models.backbone.identification.calibration.hardware import (
     with_usual_faults,
     without_absent_faults,
 )
+from softbot_models.backbone.identification.calibration.level import SLOPE, is_level, with_slope
 from softbot_models.backbone.identification.calibration.shooting import (
     Resolution,
     Shooting,
@@ -60,6 +61,10 @@ _TRIALS = 4  # of a descent, which together cost about half as much as its Jacob
 _LITTLE = 0.05  # of chi-square: after a descent that gains less, the next would gain nothing
 _MAX_DOUBT = 4.0  # factor by which the priors of a rough drawing may widen
 _FINE = 0.005  # of the length: beside a greater error, that of the integrator's step is nothing
+_AT_BASE = 0.003  # of the length, by which the rod's own errors shift the base of a faulty arm
+_LIMITED = 1.2  # factor by which the errors' squares must grow without a rate limit, to keep it
+_QUICKEST = 0.01  # s. A shorter lag is no sign of a servo: fits of measured inputs find as much
+_LATEST = 0.025  # s, a latency that cameras seldom exceed
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
 
 
@@ -223,8 +228,8 @@ class Calibration:
         """Give each optional group its nominal values, unless the last fit shows a need for it."""
         unknowns, own = self._unknowns, slice(self._unknowns.size)
         starts = (0, len(self._fit.values) - unknowns.size)
-        limit = unknowns.among("motors[].max_rate")
-        shared_limit = limit & ~unknowns.departures  # a linearisation cannot tell what it is worth
+        # A linearisation cannot tell what a rate limit is worth.
+        shared_limit = unknowns.among("motors[].max_rate") & ~unknowns.departures
         # No built arm is mounted squarely. If its tilt were dropped, a bent backbone and the
         # markers' offsets would stand in for it, and the backbone would lie beside the true one.
         tilt = unknowns.among("capture.turn", "gravity") & self.scope.faults
@@ -232,25 +237,32 @@ class Calibration:
         groups = [np.pad(group & tested, starts) for group in unknowns.optional_groups()]
         nominal = np.pad(unknowns.nominal, starts)
         evidence = _FAULTS_EVIDENCE if self.scope.faults else _EVIDENCE[self._settled]
-        unlimited = np.where(np.pad(limit, starts), nominal, self._fit.values)
-        idle = (
-            not limit.any() or self._misfit(unlimited) < self._misfit(self._fit.values) + evidence
-        )
-        self._values, self._free = (x[own] for x in self._fit.pruned(groups, nominal, evidence))
+        # Those errors are alike throughout a recording, so chi-square takes them for evidence.
+        near = math.hypot(*self.setup.capture.shift) < _AT_BASE * self._drawing.length
+        unseen = np.pad(unknowns.among("capture.shift"), starts) & (near and self.scope.faults)
+        needed = [np.inf if (group & unseen).any() else evidence for group in groups]
+        self._values, self._free = (x[own] for x in self._fit.pruned(groups, nominal, needed))
         setup = self.setup
         negligible = {
             "friction": not unknowns.drawing.friction and setup.arm.friction < LEAST_FRICTION,
             "capture.lag": abs(setup.capture.lag) < _LEAST_LAG * self.resolution.step,
-            "motors[].max_rate": idle,
         }
         for rows in (unknowns.among(path) for path in negligible if negligible[path]):
             self._values[rows], self._free[rows] = unknowns.nominal[rows], False
-        self._share_delay()
+        self.settle_drive()
         if self._turns_freely():
             self._free[unknowns.among("tendons[0].angle_deg")] = False  # keeps it aligned
         fine = not self._settled and self.error < _FINE * setup.arm.length
         if self.setup.arm.friction and fine:  # slip makes the step's error first order
             self.resolution = self.resolution._replace(substeps=2)
+
+    def settle_drive(self) -> None:
+        """Decide what a descent cannot: whether motors have a rate limit, and their dead time."""
+        limit = self._unknowns.among("motors[].max_rate")
+        if self._free[limit].any() and not self._shows_limit(limit):
+            self._values = np.where(limit, self._unknowns.nominal, self._values)
+            self._free = self._free & ~limit
+        self._share_delay()
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         """Add a learnt force, if cross-validation finds one worth having."""
@@ -279,25 +291,37 @@ class Calibration:
         return without_absent_faults(rows, self._drawing)
 
     def _share_delay(self) -> None:
-        """Take half of the markers' lag for the dead time of servos that state none.
+        """Split the markers' lag T between the cameras and the dead time of servos that state none.
 
         A dead time of all motors looks exactly like the cameras' latency. Where the inputs are
-        commands there are both, and equal shares halve the greatest possible error.
+        commands there are both. The servos get max(T / 2, T - 25 ms, 0): equal shares halve the
+        greatest possible error, but cameras are seldom later than that.
         """
         unknowns, setup = self._unknowns, self.setup
         stated = any(motor.delay for motor in unknowns.drawing.motors)
         pinned = unknowns.pinned[unknowns.among("motors[].delay")].any()
-        if self._shared_delay.any() and not (stated or pinned) and setup.arm.motors[0].lag:
-            half = max(setup.capture.lag, 0.0) / 2
-            for rows, change in (
-                (self._shared_delay, half),
-                (unknowns.among("capture.lag"), -half),
-            ):
-                self._values[rows] += change / unknowns.parameters[rows.argmax()].spread
+        if self._shared_delay.any() and not (stated or pinned):
+            delay, lag = self._shared_delay.argmax(), unknowns.among("capture.lag").argmax()
+            before = self._values[delay] * unknowns.parameters[delay].spread
+            whole = before + setup.capture.lag
+            servo = max(motor.lag for motor in setup.arm.motors) > _QUICKEST
+            change = servo * max(whole / 2, whole - _LATEST, 0.0) - before
+            self._values[delay] += change / unknowns.parameters[delay].spread
+            self._values[lag] -= change / unknowns.parameters[lag].spread
 
-    def _misfit(self, values: Array) -> float:
-        """Return the last stage's chi-square at other values, without the prior."""
-        return float(np.square(self._fit.weighed(self._fit.problem.errors(values))).sum())
+    def _shows_limit(self, limit: Array) -> bool:
+        """Return whether the last stage is clearly worse with the drawing's values of ``limit``.
+
+        A false limit spoils every quick motion, so the evidence must hold in plain squares too: a
+        robust loss takes the few moments at which the arm outruns the limit for glitches.
+        """
+        fit = self._fit
+        values = fit.values.copy()
+        values[: len(limit)][limit] = self._unknowns.nominal[limit]
+        both = fit.problem.errors(values), fit.errors
+        loss, least_loss = (np.square(fit.weighed(errors)).sum() for errors in both)
+        squares, least_squares = (np.nansum(np.square(errors[0])) for errors in both)
+        return bool(loss > least_loss + _FAULTS_EVIDENCE and squares > _LIMITED * least_squares)
 
     def _turns_freely(self) -> bool:
         unknowns, setup = self._unknowns, self.setup
@@ -313,6 +337,8 @@ class Calibration:
             unknowns, self._force, chosen, self.resolution, self._settled, self._drawing
         )
         problem, extra = Problem(shooting.errors, shooting.jacobians), shooting.size - unknowns.size
+        if level := self.scope.faults and is_level(self.setup):
+            problem = with_slope(problem, unknowns)
         keys = [stretch.measured[0].values[:1].tobytes() for stretch in chosen]
         blank = np.zeros(extra // len(keys))
         values = np.concatenate([self._values, *(self._starts.get(key, blank) for key in keys)])
@@ -326,6 +352,8 @@ class Calibration:
 
         def linearised(moving: Array) -> Fit:
             noises = [Noise.of(each, 1.0, _CAUCHY[self._settled]) for each in errors]
+            if level:
+                noises[-1] = SLOPE
             return Fit(problem, values, moving, np.where(doubted, self._doubt, spreads), noises)
 
         if extra and set(keys) - set(self._starts):

@@ -161,6 +161,7 @@ def calibrate(
     if not settled:
         progress("calibrating on all the data", 0.8)
         calibration.refine(episodes, 1, effort=2.0)
+        calibration.settle_drive()
     for note in hypothesis.guess.notes:
         if "capture frame" not in note:
             warnings.warn(note, stacklevel=2)
