@@ -11,6 +11,7 @@ import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.estimation.drift import ZeroEstimator, in_words
+from softbot_models.backbone.estimation.drive_timing import LagEstimator
 from softbot_models.backbone.estimation.filter import Measurement, Transition
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -30,15 +31,17 @@ _MEMORY = 80  # samples, over which the free run's errors are averaged
 
 class _Sample(NamedTuple):
     state: Array  # of the free run
-    residual: Array  # (markers, 3) m, the measured markers less that state's
-    misses: tuple[float, float]  # m, of the outermost marker in that state and the corrected one
+    residuals: Array  # (lags, markers, 3) m, the measured markers less the run's with each lag
+    corrected: Array  # (markers, 3) m, the same for the corrected state
+    costs: Array | None  # (lags,), for the estimate of the lag
 
 
 class FreeRunCheck:
     """Compares a free run with the markers, learns the drift from that, and judges the model.
 
     The filter's own forces would not do: they take up any error at once, and also stand in for
-    friction. The run starts from a corrected state, and anew after each load or fault.
+    friction. The run starts from a corrected state, and anew after each load or fault. It is
+    judged with the drive's lag as it is now, since markers make up for a change of that.
 
     Args:
         model: The stream's model.
@@ -51,7 +54,9 @@ class FreeRunCheck:
         self.zeros: Array | None = None
         #: Why the model cannot be trusted, and what to do; empty if it can.
         self.complaint = ""
-        self._misses: deque[tuple[float, float]] = deque(maxlen=_JUDGED - _HELD_BACK)
+        #: What the runs have shown of the drive's lag.
+        self.lag = LagEstimator(model)
+        self._taken: deque[_Sample] = deque(maxlen=_JUDGED - _HELD_BACK)
         self._was_far = False
         self._moment = model.tip_covariance
         #: (3, 3) in m^2, of the tip's error in a free run.
@@ -60,8 +65,10 @@ class FreeRunCheck:
 
     def restart(self, model: BackboneModel) -> None:
         """Drop the run, and keep what it has shown. ``model`` may be another form of the first."""
-        self._model, self._quiet = model, 0
-        self._state: Array | None = None
+        if model is not vars(self).get("_model"):
+            self._model, self._systems = model, self.lag.systems(model.system)
+        self._quiet = 0
+        self._states: Array | None = None  # (runs, n)
         self._inputs: list[Array] = []
         self._waiting: deque[_Sample] = deque()
 
@@ -74,36 +81,43 @@ class FreeRunCheck:
             noise: Of the markers, in m on each axis.
         """
         model, step = self._model, self._model.time_step
-        if self._state is None:
+        if self._states is None:
             self._quiet += 1
             if self._quiet * step >= _QUIET and model.errors:
-                self._state = move.after.copy()
-                self._state[ForcePort(model.system, model.readout, model.errors).rows] = 0.0
+                self._states = np.tile(move.after, (len(self._systems), 1))
+                self._states[:, ForcePort(model.system, model.readout, model.errors).rows] = 0.0
             return
         self._inputs.append(move.inputs)
         if len(self._inputs) * step < (1 if markers else 2) * _INTERVAL:
             return
-        self._state[self._rows] = move.before[self._rows]
-        states, in_range = model.system.rollout(self._state, np.array(self._inputs))
-        self._state, self._inputs = states[-1].copy(), []
-        if markers and in_range[-1]:
-            ends = np.array([states[-2], move.before]), np.array([states[-1], move.after])
-            both = model.readout.between(*ends, markers.fraction, step)
-            free, corrected = markers.values.reshape(-1, 3) - model.markers(both)
-            self._waiting.append(_Sample(both[0], free, (_outermost(free), _outermost(corrected))))
+        self._states[:, self._rows] = move.before[self._rows]
+        inputs, self._inputs = np.array(self._inputs), []
+        runs = [s.rollout(x, inputs) for s, x in zip(self._systems, self._states, strict=True)]
+        before, self._states = (np.array([states[row] for states, _ in runs]) for row in (-2, -1))
+        in_range = runs[0][1][-1]
+        if markers and in_range:
+            ends = np.vstack([before, move.before]), np.vstack([self._states, move.after])
+            states = model.readout.between(*ends, markers.fraction, step)
+            left = markers.values.reshape(-1, 3) - model.markers(states)
+            free = self.lag.residuals(left[:-1])
+            self._waiting.append(_Sample(states[0], free, left[-1], self.lag.costs(free, inputs)))
         if len(self._waiting) > _HELD_BACK:
             self._take(self._waiting.popleft(), noise)
 
     def _take(self, sample: _Sample, noise: float) -> None:
-        self._misses.append(sample.misses)
+        self._taken.append(sample)
+        self.lag.learn(sample.costs, (each.costs for each in self._waiting))
         if estimator := self._estimator:
-            estimator.learn(self._model, sample.state, sample.residual)
+            estimator.learn(self._model, sample.state, sample.residuals[self.lag.chosen])
             self.zeros = estimator.zeros.clip(-estimator.bounds, estimator.bounds)
-            tip = sample.residual[-1].dot(self._model.capture.capture_from_base[:3, :3])
+            # Without markers the stream runs with the fitted lag.
+            tip = sample.residuals[0, -1].dot(self._model.capture.capture_from_base[:3, :3])
             if np.isfinite(tip).all():
                 self._moment = self._moment + (np.outer(tip, tip) - self._moment) / _MEMORY
                 self.tip_covariance = _widened(self._moment)
         fault = self._past_bounds() or self._far(sample.state, noise)
+        if fault and self.lag.chosen:
+            fault += f"; {self.lag.in_words()}"
         self.complaint = fault and f"{fault}; if nothing touches the arm, {REFRESH}"
 
     def _past_bounds(self) -> str:
@@ -116,7 +130,10 @@ class FreeRunCheck:
         return f"{worst}, which is more than the model adapts to"
 
     def _far(self, state: Array, noise: float) -> str:
-        misses = [*self._misses, *(sample.misses for sample in self._waiting)]
+        misses = [
+            (_outermost(sample.residuals[self.lag.chosen]), _outermost(sample.corrected))
+            for sample in (*self._taken, *self._waiting)
+        ]
         model, (free, corrected) = self._model, map(median, zip(*misses, strict=True))
         length = model.readout.length or math.hypot(*np.ptp(model.markers(state), axis=0))
         near = max(_NEAR * length, _NOISY * noise)
