@@ -16,7 +16,7 @@ from softbot_models.backbone.estimation.load import Load
 from softbot_models.backbone.stream import checked_stamp
 from softbot_models.common import Array
 from softbot_models.control.drive import Drive
-from softbot_models.control.drive_model import part_ahead
+from softbot_models.control.drive_model import part_ahead, part_behind
 from softbot_models.control.easing import easing_step
 from softbot_models.control.errors import ControlError, OscillationError
 from softbot_models.control.loop import Loop
@@ -32,8 +32,9 @@ from softbot_models.control.way import WayFinder
 from softbot_models.control.workspace import Workspace
 from softbot_models.values import array, instance, number
 
-_INTERVALS = 9  # between states, whose median is the control period
-_COSTLY_STEPS = 2  # of the model in a period, if it integrates a rod or has a motor drive
+_INTERVALS = 9  # between states; once all differ from the control period, their median becomes it
+_COSTLY_STEPS = 2  # of the model in a period, if it integrates a rod or has a motor or a slow drive
+_SLOW_DRIVE = 10  # steps of the model: a longer lag makes the plan long, and smooths quick commands
 _EARLY = 0.4  # of a period, by which a state may come before its time
 _MAX_SKIPPED = 5  # periods without a state, after which the plan is void
 _LONGEST_PERIOD = 1.0  # s
@@ -46,7 +47,9 @@ _RAMP = 0.2  # s, at least, in which the reference speeds up
 
 def shortest_period(model: BackboneModel) -> float:
     """Return the least time in s between two commands for this model."""
-    costly = model.motor_driven or model.system.relative_cost > 1
+    lag = part_ahead(model, 0.0, 0.0).lag + part_behind(model.system).lag
+    slow = lag.min() > _SLOW_DRIVE * model.time_step
+    costly = model.motor_driven or slow or model.system.relative_cost > 1
     return (_COSTLY_STEPS if costly else 1) * model.time_step
 
 
@@ -86,6 +89,7 @@ class TipController:
         self._workspace, self._posture = Workspace(model, middle), Posture()
         self.options = options or ControlOptions()
         self._intervals: deque[int] = deque(maxlen=_INTERVALS)
+        self._stride = 1  # the control period, in shortest ones
         self.reset()
         self.go_to(model.readout.tip(rest))
         with suppress(ControlError):  # a first solve loads the compiled code, and would come late
@@ -209,6 +213,10 @@ class TipController:
         self._stamp = stamp - round(0.95e9 * self.period * (late - elapsed) * bool(self._loop))
         if 0 < elapsed * self.period <= _LONGEST_PERIOD or self.model.settled:
             self._intervals.append(min(max(elapsed, 1), round(_LONGEST_PERIOD / self.period)))
+            # A new period starts the plan anew, so states that are lost or bunched must not do it.
+            fits = min(self._intervals) <= self._stride <= max(self._intervals)
+            if not fits or len(self._intervals) < _INTERVALS:
+                self._stride = median_low(self._intervals)
         if self._target is None:
             return self.hold(inputs)
         try:
@@ -270,7 +278,7 @@ class TipController:
         """Return the loop and its periods since the last call. After a break it starts anew."""
         assert self._target is not None
         options, model, loop = self._options, self.model.for_state(state), self._loop
-        steps = median_low(self._intervals) if self._intervals else 1
+        steps = self._stride
         periods = max(round(elapsed / steps), 1)
         turning = options.hold_direction and self._target.has_directions and can_turn_tip(model)
         form = model, steps * self._least_steps, turning, options.drive_lag, options.drive_delay

@@ -9,6 +9,7 @@ from control_support import PERIOD, ClosedLoop, rms
 from softbot_models.actuators import Actuator, Backlash, Chain, Servo
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.io.parts import part_to_dict
+from softbot_models.control.controller import shortest_period
 from softbot_models.control.drive_model import part_ahead
 from softbot_models.control.options import ControlOptions, dead_time, gate_limits, limits_of
 from softbot_models.control.plant import Plant
@@ -62,3 +63,10 @@ def test_a_stated_lag_and_delay_replace_the_models_and_never_add_to_them(model, 
     assert delays == pytest.approx([delay or 0.02] * 4, abs=0.006 * (not delay) + 1e-9)
     assert gate_limits(model, options).lag == pytest.approx(ahead.lag[0])
     assert limits_of(model, options).rate.tolist() == [90] * 3
+
+
+@pytest.mark.parametrize(("lag", "steps"), [(0.04, 1), (0.2, 2)])
+def test_a_slow_drive_gets_a_command_in_every_second_step(model, lag, steps):
+    servo = Chain((Servo((0.0,) * 3, (lag,) * 3, (0.0,) * 3),))
+    model = replace(model, report={"servo": part_to_dict(servo, Actuator)})
+    assert shortest_period(model) == pytest.approx(steps * model.time_step)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -69,6 +70,15 @@ def test_it_damps_a_swing(closed):
 def test_it_copes_with_other_rates_of_states(closed, period):
     loop = closed(period=period)
     assert reach(loop, loop.rest_tip(BENT)[0])[1] < 0.4
+
+
+def test_spells_of_lost_states_do_not_start_the_plan_anew(closed):
+    loop, arrives = closed(), cycle([True] * 20 + [False, True] * 6)
+    loop.decide = lambda state: loop.command(state) if next(arrives) else loop.queue[-1]
+    loop.controller.follow(*loop.circle(0.6, 2.2))
+    record, progress = loop.run(2.6), loop.controller.progress
+    assert np.median(np.linalg.norm(record.tips - record.references, axis=1)[170:]) < 1e-3
+    assert progress.path_time > 1.8 and progress.slowdown == 1 and loop.controller.calming == 1
 
 
 def test_markers_leave_no_steady_error_on_another_arm_with_a_weak_drive(arm, model):
