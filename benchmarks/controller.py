@@ -28,10 +28,12 @@ from softbot_models.rod import load_arm
 SCORED_FROM, APPROACH = 200, 100  # periods
 OUTSIDE = Reason.TOUCH, Reason.PAYLOAD, Reason.TENDON_FAULT, Reason.UNEXPLAINED
 
-HARDWARE = (  # the recordings, the kind of arm, whether the inputs are commands, and speeds in m/s
-    ("hardware_tension", "A", False, (0.1, 0.6)),
-    ("hardware_motors", "B", False, (0.05, 0.2)),
-    ("hardware_motors", "B", True, (0.05, 0.2)),
+HARDWARE = (  # the recordings, the kind of arm, how the fit differs, and speeds in m/s
+    ("hardware_tension", "A", "", (0.1, 0.6)),
+    ("hardware_motors", "B", "", (0.05, 0.2)),
+    ("hardware_motors", "B", "_commands", (0.05, 0.2)),
+    ("hardware_tension", "A", "_data_alone", (0.1, 0.6)),
+    ("hardware_motors", "B", "_data_alone", (0.05, 0.2)),
 )
 FAULTS = {
     "half the lag": {"lag": 0.5},
@@ -39,6 +41,9 @@ FAULTS = {
     "20 ms more dead time": {"delay": 0.02},
     "markers at 30 Hz": {"every": 10 / 3},
     "a tenth of all messages lost": {"lost": 0.1},
+    "messages up to 10 ms late": {"late": 0.01},
+    "stamps up to 1 ms off": {"jitter": 0.001},
+    "stamps up to 3 ms off": {"jitter": 0.003},
 }
 
 
@@ -101,14 +106,15 @@ def speed():
     paths(peer=False)
 
 
-def hardware_model(name, commands):
-    path, data = FOLDER / f"{name}{'_commands' * commands}.npz", DATA / name / "train.csv"
+def hardware_model(name, fit):
+    path, data = FOLDER / f"{name}{fit}.npz", DATA / name / "train.csv"
     if not path.exists():
-        if commands:
+        if fit == "_commands":
             (run,), data = read_recording(data), path.with_suffix(".csv")
             times, inputs = run.measurements["commands"]
             write_csv([replace(run, times=times, inputs=inputs, measurements={})], data)
-        run_softbot("fit", data, "-o", path, "--arm", DATA / name / "arm.yaml")
+        arm = () if fit == "_data_alone" else ("--arm", DATA / name / "arm.yaml")
+        run_softbot("fit", data, "-o", path, *arm)
     return load_model(path)
 
 
@@ -120,7 +126,7 @@ def on_circle(loop, speed, seconds=4.0):
     while controller.progress.path_time < 1.3 and loop.plant.time < 8 and not outcomes:
         loop.run(0.1)
     record = loop.run(seconds - 1.3)
-    error = rms(record, axes=2 + loop.model.motor_driven)
+    error = rms(record, axes=2 + loop.plant.design.motors)
     share = np.median(record.seconds) / controller.period
     return f"{error:.1f} mm", f"{share:.2f}", next(iter(loop.holds), "none")[:60]
 
@@ -140,7 +146,7 @@ def pi_on_circle(make, speed, seconds=3.0):
         return loop
 
     loop = make()
-    motors, points = loop.model.motor_driven, loop.circle(speed, seconds)[1]
+    motors, points = loop.plant.design.motors, loop.circle(speed, seconds)[1]
     lag = round((loop.plant.design.lag + loop.plant.design.dead_time) / PERIOD)
     score = partial(rms, first=APPROACH + 130, axes=2 + motors)
     best, gains = with_pi(peer, points, score, APPROACH, leads=(lag - 2, lag, lag + 2, lag + 5))
@@ -149,21 +155,22 @@ def pi_on_circle(make, speed, seconds=3.0):
 
 def hardware():
     rows = [("", "m/s", "MPC", "share of the period", "holds", "statics and PI", "")]
-    for name, kind, commands, speeds in HARDWARE:
-        make = partial(HardwareLoop, hardware_model(name, commands), kind, 1, commands)
+    for name, kind, fit, speeds in HARDWARE:
+        make = partial(HardwareLoop, hardware_model(name, fit), kind, 1, fit == "_commands")
         for speed in speeds:
-            peer = pi_on_circle(make, speed) if speed == speeds[-1] else ("", "")
-            rows.append((name + ", commands" * commands, speed, *on_circle(make(), speed), *peer))
+            compared = speed == speeds[-1] and fit != "_data_alone"
+            peer = pi_on_circle(make, speed) if compared else ("", "")
+            rows.append((name + fit, speed, *on_circle(make(), speed), *peer))
             print(rows[-1], file=sys.stderr, flush=True)
     show("The true tip's RMS error on circles, on the arms with the faults of hardware", rows)
 
 
 def margins():
     rows = [("", "", "MPC", "share of the period", "holds")]
-    for name, kind, commands, speeds in HARDWARE:
+    for name, kind, fit, speeds in HARDWARE:
         for fault, changes in FAULTS.items():
-            loop = HardwareLoop(hardware_model(name, commands), kind, 1, commands, **changes)
-            rows.append((name + ", commands" * commands, fault, *on_circle(loop, speeds[-1])))
+            loop = HardwareLoop(hardware_model(name, fit), kind, 1, fit == "_commands", **changes)
+            rows.append((name + fit, fault, *on_circle(loop, speeds[-1])))
             print(rows[-1], file=sys.stderr, flush=True)
     show("The fast circles, with a drive or markers that differ from those of the fit", rows)
 

@@ -1,6 +1,7 @@
 """The test arm with the faults of hardware, in a loop with predictor, monitor and supervisor."""
 
 import time
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,9 @@ class HardwareLoop:
         delay: In s, added to its dead time.
         every: Steps from one message of markers to the next.
         lost: The share of those messages, and of the inputs', that never arrive.
+        jitter: In s, the most by which each of their stamps is early or late.
+        late: In s, the most by which each of them, and each command, is held up on its way. None
+            overtakes another of its kind.
     """
 
     def __init__(
@@ -37,19 +41,33 @@ class HardwareLoop:
         delay=0.0,
         every=1.0,
         lost=0.0,
+        jitter=0.0,
+        late=0.0,
         force_limit=1e6,
         **settings,
     ):
         self.model, self.plant = model, hardware_arm().Plant(seed, kind, age=240)
         self.plant.design = replace(self.plant.design, lag=lag * self.plant.design.lag)
         self.reading, self.command = self.plant.read(), np.zeros(model.input_count)
-        self.queue = [self.command] * round(delay / PERIOD)
+        self.acting, self.delay, self.jitter, self.late = self.command, delay, jitter, late
+        self.markers, self.samples, self.orders = deque(), deque(), deque()  # on their way
         self.commands, self.every, self.lost = commands, every, lost
         self.predictor = Predictor(model)
-        self.monitor = Monitor(model, MonitorSettings(force_limit=force_limit))
+        mass = 0.0 if model.mechanics else sum(each.mass for each in self.plant.design.sections)
+        self.monitor = Monitor(model, MonitorSettings(force_limit=force_limit, arm_mass=mass))
         self.supervisor = Supervisor(model, ControllerSettings(watchdog=3600, **settings))
         self.now, self.rng, self.holds = SECOND, np.random.default_rng(0), []
-        self.decide = lambda state: self.supervisor.on_state(state, state.stamp)
+        self.tips = {}  # the true ones, by their step
+        self.decide = lambda state: self.supervisor.on_state(state, self.now)
+
+    @property
+    def tip(self):
+        """The true end of the backbone, in the base frame.
+
+        A model from data alone knows neither, so its tip is the last marker, in the capture frame.
+        """
+        plant = self.plant
+        return plant.tip @ plant.base if self.model.mechanics else plant.markers[-1]
 
     def enable(self):
         """Wait until the monitor has cleared the arm, as a user would."""
@@ -66,25 +84,32 @@ class HardwareLoop:
         return outcomes
 
     def run(self, seconds):
-        """Return a record of the steps that got a command. Its tips are in the base frame."""
+        """Return a record of the states that got a command. Its tips are those of ``tip``."""
         rows, plant, supervisor = [], self.plant, self.supervisor
         for _ in range(round(seconds / PERIOD)):
             self.now += STEP
-            self.queue.append(self.command)
-            if self.now // STEP % self.every < 1 and self.rng.random() >= self.lost:
-                self.predictor.observe(self.now, self.reading.markers.ravel().tolist())
-            if self.rng.random() >= self.lost:
-                inputs = self.command if self.commands else self.reading.inputs
-                self.state = state = self.predictor.push(self.now, inputs.tolist())
-                supervisor.on_status(self.monitor.judge(self.now, state, self.now)[-1])
-                began = time.thread_time()
-                command, took = self.decide(state), time.thread_time() - began
+            self.tips[self.now // STEP] = self.tip
+            self._post(self.orders, self.command, self.delay)
+            if self.now // STEP % self.every < 1:
+                self._publish(self.markers, self.reading.markers.ravel())
+            self._publish(self.samples, self.command if self.commands else self.reading.inputs)
+            for message in self._arrived(self.markers):
+                self.predictor.observe(*message)
+            states = [self.predictor.push(*message) for message in self._arrived(self.samples)]
+            for state in (states := list(filter(None, states))):
+                supervisor.on_status(self.monitor.judge(state.stamp, state, self.now)[-1])
+            if states:  # as in the node, only the newest gets a command
+                self.state, began = states[-1], time.thread_time()
+                command, took = self.decide(self.state), time.thread_time() - began
                 if hold := supervisor.hold(self.now):
                     self.holds.append(hold.message)
                 if command is not None:
                     self.command, reference = command, supervisor.controller.progress.reference
-                    rows.append((plant.tip @ plant.base, reference, command, took))
-            self.reading = plant.step(self.queue.pop(0))
+                    rows.append(
+                        (self.tips[round(self.state.stamp / STEP)], reference, command, took)
+                    )
+            self.acting = [self.acting, *self._arrived(self.orders)][-1]
+            self.reading = plant.step(self.acting)
         return Record(*map(np.array, zip(*rows, strict=True))) if rows else None
 
     def circle(self, speed, seconds):
@@ -94,7 +119,10 @@ class HardwareLoop:
         turned = speed / radius * np.where(times < 1, times**2 / 2, times - 0.5)
         ring = radius * np.column_stack([np.cos(turned), np.sin(turned)])
         if motors:
-            return times, np.column_stack([ring, 0.39 + 0 * times])
+            points, plant = np.column_stack([ring, 0.39 + 0 * times]), self.plant
+            if not self.model.mechanics:
+                points = points @ plant.base.T + plant.markers[-1] - plant.tip
+            return times, points
         # One section reaches only a surface, whose height the model gives.
         angles = np.radians([0, 120, 240])
         pulls = np.random.default_rng(0).uniform(-9, 9, (40, 2)) @ [np.cos(angles), np.sin(angles)]
@@ -108,3 +136,18 @@ class HardwareLoop:
         ring += tips[0, :2]
         heights = terms(ring) @ np.linalg.lstsq(terms(tips), tips[:, 2], rcond=None)[0]
         return times, np.column_stack([ring, heights])
+
+    def _publish(self, queue, values):
+        if self.rng.random() >= self.lost:
+            self._post(queue, (self.now + self._random(-self.jitter, self.jitter), values.tolist()))
+
+    def _post(self, queue, message, delay=0.0):
+        queue.append((self.now + self._random(delay, delay + self.late), message))
+
+    def _arrived(self, queue):
+        while queue and queue[0][0] < self.now + STEP / 2:
+            yield queue.popleft()[1]
+
+    def _random(self, least, most):
+        """Return a time in ns, between two in s."""
+        return round(SECOND * (self.rng.uniform(least, most) if least < most else least))
