@@ -13,6 +13,7 @@ import numpy as np
 from softbot_models.backbone import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.control import TipController
+from softbot_models.control.progress import DWELL
 from softbot_models.pipeline.controller.settings import ControllerSettings
 from softbot_models.pipeline.frames.base_frame import is_base, misnamed
 from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
@@ -93,6 +94,7 @@ class GoalKeeper:
         self.measured = False  # whether the controller's progress is that of the active goal
         self._waiting: list[Goal] = []  # for a transform
         self._finished_at: int | None = None
+        self._near_since: int | None = None  # from when the tip has kept the goal's tolerance
 
     def add(self, goal: Goal, now: int) -> None:
         """Follow a goal as soon as its frame is known, or refuse it. ``now`` is in ns."""
@@ -134,17 +136,24 @@ class GoalKeeper:
         """End the active goal if the command for the state of this stamp (ns) has finished it."""
         goal = self.active
         self.measured = goal is not None
-        if not (goal and goal.on_end and (progress := self._controller.progress).finished):
+        if not (goal and goal.on_end):
             return
-        tolerance = goal.tolerance or self.settings.tolerance
-        near = bool(progress.distance <= tolerance)
+        progress, tolerance = self._controller.progress, goal.tolerance or self.settings.tolerance
+        near = bool(max(progress.distance, progress.out_of_reach) <= tolerance)
+        since = stamp if self._near_since is None else self._near_since
+        self._near_since = since if near else None
+        if not progress.finished:
+            return
         self._finished_at = stamp if self._finished_at is None else self._finished_at
         finer = tolerance < self.settings.tolerance and not progress.out_of_reach
+        if finer:  # the controller has judged the settling by its own tolerance only
+            near = near and stamp - since >= 1e9 * DWELL
         if not near and finer and 0 <= stamp - self._finished_at < _GRACE:
             return
         text = f"the tip ended {1e3 * progress.distance:.2f} mm from the last pose"
         if not near:
-            text += f", beyond the tolerance of {1e3 * tolerance:g} mm"
+            how = "beyond" if progress.distance > tolerance else "but has not settled within"
+            text += f", {how} the tolerance of {1e3 * tolerance:g} mm"
         if progress.out_of_reach:
             text += f"; {out_of_reach(progress.out_of_reach)}"
         self._end(goal, text, near)
@@ -171,7 +180,8 @@ class GoalKeeper:
         self._waiting.remove(goal)
         if self.active:
             self._tell(self.active, Outcome(False, text, *before))
-        self.active, self.measured, self._finished_at = goal, False, None
+        self.active, self.measured = goal, False
+        self._finished_at = self._near_since = None
 
     def _to_base(self, goal: Goal) -> Array:
         if goal.frame_id and self.base is None:
