@@ -122,7 +122,7 @@ def test_spare_freedom_takes_a_motor_from_its_end_and_leaves_the_tip(controller)
     statics, posture, model = statics_of(controller), Posture(), controller.model
     assert not posture.change(statics, bent(0.003, 0.003), 0.02).any()
     inputs = first = bent(-0.017, 0.02)
-    for _ in range(25):
+    for _ in range(40):
         inputs = inputs + posture.change(statics, inputs, 0.02)
     assert inputs[0] > first[0] + 0.001
     assert np.linalg.norm(tip_of(model, inputs) - tip_of(model, first)) < 0.003
