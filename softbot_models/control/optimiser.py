@@ -10,14 +10,15 @@ from softbot_models.common import Array
 from softbot_models.control.options import ControlOptions, Limits
 from softbot_models.control.plant import Plant
 from softbot_models.control.qp import QuadraticProgramme
+from softbot_models.control.statics import EFFORT, OVERSTEP, sections
 
 _KNOTS = 8
 _MOVE = 0.4  # of the tip's response to an input: the miss that costs as much as changing it
 _DATA_ALONE = 7.5  # times that, for a model that has seen only smooth inputs and no physics
 _MOTORS = 3.0  # times that, for motors: a jolt of theirs goes into the stiff tendons' stretch
 _JOLT = 0.008  # of the arm's size: the miss that costs as much as the greatest step
-_EFFORT = 0.01  # of the arm's size: the miss that costs as much as a tendon's whole range
-_OVERSTEP = 0.5  # the same, for a tension that is its whole range beyond a limit
+_CO_CONTRACTION = 2.5  # times the weight of a tension, for what all of a section's have to spare
+_ANSWERED = 0.5  # of a step of the commands, from which the drive can make up for a slack tendon
 _ROBUST = 0.03  # of the arm's size: a greater mean miss pulls no harder than this one
 
 
@@ -26,7 +27,8 @@ class Optimiser:
 
     y are the tracked outputs, r their reference, du the commands' changes, and T the tensions with
     the pretension T0. The plan changes by a correction that is linear between a few knots. Tensions
-    that are not the inputs have soft limits, since a motor's also depend on the arm's motion.
+    that are not the inputs have soft limits, since a motor's also depend on the arm's motion. Their
+    co-contraction, which is the least T - T0 among the tendons of a section, costs extra.
 
     Args:
         plant: Gives the outputs' layout.
@@ -54,6 +56,7 @@ class Optimiser:
         if plant.model.mechanics:
             self._ranges = plant.model.mechanics.arm.max_tensions
             self._idle = np.full(len(self._ranges), options.pretension)
+        self._sections = sections(plant.model)
         self.gain = 0 * plant.spans  # m of the tip for a unit of each input, over the horizon
 
     def linearize(
@@ -85,13 +88,22 @@ class Optimiser:
         weights *= 1.0 if plant.model.mechanics else _DATA_ALONE
         weights *= _MOTORS if plant.model.motor_driven else 1.0
         move = np.tile(np.maximum(weights, _JOLT * self._size / greatest_step), periods)
-        effort = np.tile(_EFFORT * self._size / self._ranges, periods)
+        effort = np.tile(EFFORT * self._size / self._ranges, periods)
         self._moving = self._changes * move[:, None] ** 2
         self._pulling = tensions.reshape(-1, variables) * effort[:, None] ** 2
         hessian = self._tracking.T.dot(self._tracking) + self._changes.T.dot(self._moving)
         hessian += tensions.reshape(-1, variables).T.dot(self._pulling)
         rows = np.vstack([self._basis, -self._basis, self._changes, -self._changes])
-        if plant.has_tensions:  # each tendon gets a variable by which it may pass its limits
+        if plant.has_tensions:
+            means = self._sections / self._sections.sum(axis=1, keepdims=True)
+            common = (means @ tensions).reshape(-1, variables)
+            dear = (
+                _CO_CONTRACTION * EFFORT * self._size * self._sections.dot(self._ranges**-2) ** 0.5
+            )
+            self._tightening = common * np.tile(dear, periods)[:, None] ** 2
+            hessian += common.T.dot(self._tightening)
+            self._too_soon = drive.sum(axis=1)[self._sampled] < _ANSWERED * drive[-1].sum()
+            # Each tendon gets a variable by which it may pass its limits.
             soft, tendons = tensions[self._sampled].reshape(-1, variables), len(self._ranges)
             slack = np.tile(-np.diag(self._ranges), (2 * len(self._sampled), 1))
             rows = np.block(
@@ -99,7 +111,7 @@ class Optimiser:
             )
             hessian = np.pad(hessian, (0, tendons))
             hessian[variables:, variables:] = (
-                periods * (_OVERSTEP * self._size) ** 2 * np.eye(tendons)
+                periods * (OVERSTEP * self._size) ** 2 * np.eye(tendons)
             )
         self._programme = QuadraticProgramme(hessian, rows)
 
@@ -137,8 +149,13 @@ class Optimiser:
         bounds = np.concatenate([*hard, most - changes, most + changes])
         bounds = np.maximum(bounds, 0.0)
         if plant.has_tensions:
-            sampled = tensions[self._sampled]
-            soft = (self._ranges - sampled).ravel(), (sampled - self._idle).ravel()
+            spare = tensions - self._idle
+            least = np.where(self._sections, spare[:, None], np.inf).min(axis=2)
+            gradient += np.maximum(least, 0.0).ravel().dot(self._tightening)
+            # To tighten a tendon sooner than the drive answers takes a command that overshoots.
+            spare = spare[self._sampled]
+            spare[self._too_soon] = np.maximum(spare[self._too_soon], 0.0)
+            soft = (self._ranges - tensions[self._sampled]).ravel(), spare.ravel()
             bounds, gradient = np.concatenate([bounds, *soft]), np.append(gradient, 0 * self._idle)
         correction = self._programme.solve(gradient, bounds)[: self._basis.shape[1]]
         if calm and not (plant.has_tensions and np.any(tensions > self._ranges)):

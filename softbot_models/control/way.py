@@ -19,6 +19,7 @@ _SHORT = 0.15  # a move that is always direct
 _FAR = 0.02  # a miss that the plan itself copes with, and the distance between goals that are alike
 _ON_LINE = 0.005  # a miss with which a point counts as reached
 _ROOM = 0.05  # of its range, that a way keeps each input from its limits
+_ROOM_IN_MOTION = 0.15  # the same for a motor on the direct line, whose command leads the arm
 _CHECKED = 4  # points of the direct line
 _POINTS = 21  # of a way round
 _STEPS, _STEPS_ON_LINE = 20, 4  # of a search
@@ -29,8 +30,10 @@ class WayFinder:
     """Checks the direct line of a long move while the tip sets out, and leads it round if need be.
 
     The way round is the tip's path at rest along the line from the present inputs to the goal's.
-    Both ends keep the inputs' limits, and so does that line. If the tip stays far from its
-    reference all the same, it searches again, and aims short of a goal that is out of reach.
+    Both ends keep the inputs' limits, and so does that line. It is taken if the direct line comes
+    near a limit, or needs more tension in all than the model's recordings show. If the tip stays
+    far from its reference all the same, it searches again, and aims short of a goal that is out of
+    reach.
 
     Args:
         workspace: Gives a second start for the search of a goal's inputs.
@@ -92,9 +95,12 @@ class WayFinder:
     def _check_line(self, statics: Statics, reference: Reference) -> Iterator[None]:
         """Follow the line from point to point, as the plan would, with no leap to other shapes."""
         goal, near, inputs = reference.heading, _ON_LINE * self._size, self._inputs
+        model = statics.plant.model
+        room = _ROOM_IN_MOTION if model.motor_driven else _ROOM
+        recorded = (model.thresholds and model.thresholds.tension) or math.inf
         for point in reference.direct(reference.now, goal, np.arange(1, _CHECKED + 1) / _CHECKED):
-            rest, miss = yield from statics.nearest(point, inputs, _ROOM, near, _STEPS_ON_LINE)
-            if miss > near:
+            rest, miss = yield from statics.nearest(point, inputs, room, near, _STEPS_ON_LINE)
+            if miss > near or rest.outputs[statics.plant.tracked :].sum() > recorded:
                 end = yield from self._rest_at(statics, goal, _ROOM)
                 reference.go_round((yield from self._along(statics, end.inputs)))
                 return

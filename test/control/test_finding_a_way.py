@@ -6,7 +6,7 @@ from rod_support import capture_of
 from support import ROOT
 
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.control import TipController
+from softbot_models.control import ControlOptions, TipController
 from softbot_models.control.options import limits_of
 from softbot_models.control.plant import Plant
 from softbot_models.control.posture import Posture
@@ -126,3 +126,45 @@ def test_spare_freedom_takes_a_motor_from_its_end_and_leaves_the_tip(controller)
         inputs = inputs + posture.change(statics, inputs, 0.02)
     assert inputs[0] > first[0] + 0.001
     assert np.linalg.norm(tip_of(model, inputs) - tip_of(model, first)) < 0.003
+
+
+def tensions_of(model, inputs):
+    return model.readout.tensions(model.system.rest(np.array([inputs])))[0]
+
+
+def test_a_search_from_tight_tendons_ends_with_loose_ones(controller):
+    model, pose = controller.model, bent(0.004, 0.004)
+    search = statics_of(controller).nearest(tip_of(model, pose), pose + 0.003, 0.05, 0.002, 20)
+    with pytest.raises(StopIteration) as end:
+        while True:
+            next(search)
+    rest, miss = end.value.value
+    assert miss < 0.002 and tensions_of(model, pose + 0.003).min() > 6
+    assert np.all(tensions_of(model, rest.inputs).reshape(2, 3).min(axis=1) < 2)
+
+
+def test_a_tight_guide_does_not_tighten_the_arm(controller):
+    statics, posture, model = statics_of(controller), Posture(), controller.model
+    inputs = first = bent(0.004, 0.004)
+    for _ in range(25):
+        inputs = inputs + posture.change(statics, inputs, 0.02, first + 0.003)
+    assert tensions_of(model, inputs).sum() < tensions_of(model, first).sum() + 1
+
+
+def sums_behind_a_slow_drive(model, inputs):
+    """Return the summed tension in each period of a second's move, with a lag of 0.2 s."""
+    controller = TipController(model, ControlOptions(drive_lag=0.2, drive_delay=0.03))
+    state, sent, sums = model.system.rest(inputs[None])[0], [inputs] * 2, []
+    controller.go_to(tip_of(model, bent(0.004, 0.004)))
+    for period in range(50):
+        sent.append(controller.command(20_000_000 * period, state, inputs))
+        state = model.system.rollout(state, np.array([inputs, inputs]))[0][-1]
+        inputs = inputs + 0.095 * (sent.pop(0) - inputs)
+        sums.append(model.readout.tensions(state).sum())
+    return np.array(sums)
+
+
+@pytest.mark.parametrize("pull", [-0.0005, 0.003])
+def test_slack_and_tight_tendons_become_just_taut_behind_a_slow_drive(controller, pull):
+    sums = sums_behind_a_slow_drive(controller.model, np.full(6, pull))
+    assert sums.max() < max(sums[0] + 1, 22) and sums[25:].max() < 20
