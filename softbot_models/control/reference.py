@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from softbot_models.common import Array
@@ -32,6 +30,7 @@ class Reference:
     def __init__(self, here: Array, period: float, ramp: int, size: float, curved: bool) -> None:
         self._period, self._ramp = period, ramp
         self._pivot = np.array([0.0, 0.0, _PIVOT * size]) if curved else None
+        self._straight = (1 - _PIVOT) * size  # from the pivot to a straight arm's tip
         self.now, self._velocity = here, 0 * here
         self.path = TimedPath(np.zeros(1), here[None])
         self.clock = self._anchor = 0.0
@@ -141,10 +140,15 @@ class Reference:
         way = end - start
         points = start + shares[:, None] * way
         if self._pivot is not None and shares[0] < 1:
-            radii = [math.dist(each[:3], self._pivot) for each in (start, end)]
-            arms = points[:, :3] - self._pivot
-            stretch = np.interp(shares, (0, 1), radii) / np.sqrt((arms * arms).sum(axis=1) + 1e-18)
-            points[:, :3] = self._pivot + arms * np.minimum(stretch, 1.5)[:, None]
+            arms = np.vstack([start, end, points])[:, :3] - self._pivot
+            lengths = np.sqrt((arms * arms).sum(axis=1) + 1e-18)
+            # A tip gets farther from the pivot than a straight arm's only as far as it leans.
+            leans, beyond = 1 - arms[:, 2] / lengths, np.maximum(lengths - self._straight, 0.0)
+            radii, lean, extra = (
+                np.interp(shares, (0, 1), e[:2]) for e in (lengths, leans, beyond)
+            )
+            radii -= extra * np.maximum(lean - leans[2:], 0.0) / (lean + 1e-12)
+            points[:, :3] = self._pivot + arms[2:] * np.minimum(radii / lengths[2:], 1.5)[:, None]
         return points
 
     def _coast(self, here: Array, velocity: Array) -> None:

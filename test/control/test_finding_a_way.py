@@ -168,3 +168,9 @@ def sums_behind_a_slow_drive(model, inputs):
 def test_slack_and_tight_tendons_become_just_taut_behind_a_slow_drive(controller, pull):
     sums = sums_behind_a_slow_drive(controller.model, np.full(6, pull))
     assert sums.max() < max(sums[0] + 1, 22) and sums[25:].max() < 20
+
+
+def test_the_direct_line_across_the_axis_asks_for_no_more_than_the_arms_length():
+    start, end = np.array([-0.209, 0, 0.318]), np.array([0.099, 0, 0.381])
+    line = Reference(start, 0.02, 15, 0.4, True).direct(start, end, np.linspace(0, 1, 101))
+    assert line[[0, -1]] == pytest.approx(np.array([start, end])) and line[:, 2].max() < 0.4
