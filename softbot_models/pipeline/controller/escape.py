@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from softbot_models.backbone.estimation.load import Cause
 from softbot_models.common import Array
 from softbot_models.control import ControlError, TipController
 from softbot_models.control.easing import force_across
@@ -20,6 +21,7 @@ _GROWTH = (
     0.15  # of the least force so far, by which the force may rise, unless its noise is greater
 )
 _SMOOTHING = 0.03  # s, the time constant of the force that is held against that
+_REWEIGHED = 0.05  # of a payload's mass, which is a long mean: a greater jump is a new weighing
 
 _OLD = "a new goal that lowers the force would be followed"
 _GROWN = "the force has grown, so only another goal that lowers it would be followed"
@@ -41,7 +43,7 @@ class Escape:
         self._barred: Array | None = None  # the last pose of that goal
         self._why_barred = self._doing = _OLD
         self._force, self._least = math.nan, math.inf  # N
-        self._stamp = 0
+        self._stamp, self._mass = 0, math.nan  # kg, of a load that passes for a payload
         self._goal: Goal | None = None  # the one that is admitted
         self._aim = np.zeros(3)
 
@@ -49,7 +51,8 @@ class Escape:
         """Take each valid state, after the interlock has."""
         seconds, self._stamp = max(state.stamp - self._stamp, 0) / 1e9, state.stamp
         goal, model = self._goals.active, self._controller.model
-        if not state.load.touched:
+        carried = state.load.cause == Cause.PAYLOAD and not self._interlock.restrained
+        if carried or not state.load.touched:
             self._began, self._force = math.inf, math.nan
         elif self._began == math.inf:
             self._began, self._barred, self._why_barred = time.monotonic(), None, _OLD
@@ -63,6 +66,9 @@ class Escape:
             self._goal, self._aim = goal, goal.positions[away.argmax() if away.any() else -1]
         if not (touch := self._interlock.known_touch(now)):
             return
+        factor, self._mass = touch.payload / self._mass, touch.payload
+        if abs(factor - 1) > _REWEIGHED:  # the estimate has a new scale, and the force is the same
+            self._force, self._least = factor * self._force, factor * self._least
         across = force_across(model, state.state, touch)
         force = math.hypot(*across)
         noise = math.sqrt(abs(across.dot(touch.force_covariance).dot(across))) / (force + 1e-12)

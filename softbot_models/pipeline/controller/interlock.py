@@ -69,7 +69,7 @@ class Interlock:
         self._last_seen: deque[State] = deque(maxlen=1000)  # from about the last markers on
         self._strayed = False  # whether the tip has gone too far since then
         self._payload = 0.0  # kg, as the present load was first weighed
-        self._restrained = False
+        self.restrained = False  # whether a payload's force has grown as the arm pulled
         self._range_changed = -math.inf  # the stamp at which ``in_range`` last did
 
     @property
@@ -131,17 +131,22 @@ class Interlock:
 
     def hold(self, now: int) -> Hold | None:
         """Return why the inputs must be held, or None if the arm may be moved."""
-        return self._hold(now, _HARMLESS)
+        return self._hold(now, _HARMLESS, self.restrained)
 
     def known_touch(self, now: int) -> Load | None:
-        """Return the touch if nothing else is wrong, and fresh markers show its force and place."""
+        """Return the touch if nothing else is wrong, and fresh markers show its force and place.
+
+        A payload that is ``restrained`` counts as one: an obstacle above the tip looks like that.
+        """
         state, status = self.state, self.status
-        if not (state and status and status.reason == Reason.TOUCH):
+        reasons = (Reason.TOUCH, *[Reason.PAYLOAD] * self.restrained)
+        if not (state and status and status.reason in reasons):
             return None
         load = state.load
         seen = state.mode == Mode.CORRECTED and load.watched and state.in_range
         fresh = self._sight is Sight.USUAL and Sight.of(load.message) is Sight.USUAL
-        if not (seen and fresh and load.touched and load.cause == Cause.TOUCH):
+        causes = (Cause.TOUCH, *[Cause.PAYLOAD] * self.restrained)
+        if not (seen and fresh and load.touched and load.cause in causes):
             return None
         values = (
             *load.force,
@@ -151,9 +156,9 @@ class Interlock:
         )
         known = np.isfinite(values).all() and self._model.mechanics is not None
         on_arm = 0 < load.arc_length <= (self._model.readout.length or 0.0) * (1 + _ROUNDING)
-        return load if known and on_arm and not self._hold(now, (Reason.TOUCH,)) else None
+        return load if known and on_arm and not self._hold(now, reasons, False) else None
 
-    def _hold(self, now: int, harmless: tuple[Reason, ...]) -> Hold | None:
+    def _hold(self, now: int, harmless: tuple[Reason, ...], restrained: bool) -> Hold | None:
         status = self.status
         if problem := self.state_problem(now):
             return problem
@@ -164,7 +169,7 @@ class Interlock:
         if status.level > Level.WARN or status.reason not in harmless:
             text = f"the monitor says {status.level.name}: {status.message or status.reason.name}"
             return Hold(max(status.level, Level.WARN), status.reason.name, text)
-        if self._restrained:
+        if restrained:
             text = "the load has grown as the arm pulled; let go of it, or set the right `payload`"
             return Hold(Level.WARN, "restrained", text)
         if status.stamp < self._judged_by:
@@ -195,12 +200,12 @@ class Interlock:
     def _follow_payload(self, load: Load) -> None:
         """A hand that holds the tip down passes for a payload, but its force grows."""
         if load.all_clear or self._sight is Sight.OFF:
-            self._payload, self._restrained = 0.0, False
+            self._payload, self.restrained = 0.0, False
         elif load.cause == Cause.PAYLOAD and self._model.mechanics:
             arm = self._model.mechanics.arm
             self._payload = self._payload or load.payload
             excess = load.force - _HEAVIER * self._payload * np.array(arm.gravity)
-            self._restrained |= bool(excess.dot(arm.gravity) > 0)
+            self.restrained |= bool(excess.dot(arm.gravity) > 0)
 
     def _unheard(self, topic: str) -> bool:
         return time.monotonic() - self._heard_at[topic] > self._pace.patience(

@@ -157,3 +157,24 @@ def test_anything_but_a_known_touch_under_fresh_markers_holds(pushed):
     last, state = rig.run(4)[-1], rig.supervisor.interlock.state
     late = state._replace(stamp=state.stamp + STEP)
     assert (rig.supervisor.on_state(late, late.stamp + 9 * STEP) == last).all()
+
+
+def test_a_new_goal_leads_away_from_an_obstacle_above_that_passes_for_a_payload(model):
+    rig, up = Rig(model, {"marker_noise": 1e-4}), np.array([1.0, 0, 0])
+    rig.run(60)
+    rig.supervisor.enable(True)
+    heights, forces = [rig.tip[0]] * 2, []
+
+    def run(steps):
+        for _ in range(steps):
+            forces.append(wall(heights[-1] - heights[0], 100 * (heights[-1] - heights[-2])))
+            rig.arm.push(forces[-1] * up, model.arm.length, 0.01)
+            rig.run(1)
+            heights.append(rig.tip[0])
+
+    rig.send([0.03, 0, 0.499])
+    run(250)
+    assert "the load has grown" in rig.health.message and rig.health.values["holding"]
+    before, outcomes = forces[-1], rig.send([-0.06, 0, 0.4953])
+    run(400)
+    assert outcomes[0].success and min(forces[-400:]) > 1.15 * before
