@@ -22,6 +22,10 @@ class Innovation(NamedTuple):
     cross: Array  # (m, n), H P
     variance: float  # R = variance I
 
+    def blurred(self, shift: Array) -> Innovation:
+        """Return it with the noise of one error that all rows share, by ``shift`` (m,) RMS."""
+        return Innovation(self[0], self.covariance + shift[:, None] * shift, *self[2:])
+
 
 class WeightedInnovation(NamedTuple):
     """A residual weighted by the inverse of its covariance. Rows that are not used hold zeros."""

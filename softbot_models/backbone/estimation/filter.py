@@ -78,7 +78,8 @@ class Jacobians(NamedTuple):
     step: int  # at which they were taken
     lifetime: int  # the steps for which they hold, at the present speed
     transition: Array  # A in e[k+1] = A e[k]
-    sensors: Mapping[str, tuple[Array, Array]]  # H over the noise, and how it changes in the step
+    #: H over the noise, how it changes in the step, and the same by the coordinates alone.
+    sensors: Mapping[str, tuple[Array, Array, Array]]
     tip: Array
 
 
@@ -136,6 +137,7 @@ class Filter:
         adaptive: Adapts the noise.
         sudden: Tells a sudden force from outliers.
         underweighting: The share of H P H' that linearising a sensor gets wrong.
+        stamp_noise: In s, of a measurement's stamp. It counts as noise along the arm's motion.
         left_over: The share of the squared residual after a large correction, that a second
             iteration cannot mend.
         most_bend: In rad. After so much motion the Jacobians may push the wrong way.
@@ -151,6 +153,7 @@ class Filter:
     adaptive: AdaptiveNoise = field(default_factory=AdaptiveNoise)
     sudden: SuddenForceTest = field(default_factory=SuddenForceTest)
     underweighting: float = 0.003
+    stamp_noise: float = 0.0015
     left_over: float = 0.1
     most_bend: float = 0.3
     lifetimes: tuple[int, int] = (4, 12)
@@ -243,7 +246,9 @@ class Filter:
         residual = sensor.residual(values, predicted) / sensor.noise_std
         jacobian = _jacobian(linear, measurement)
         share = 0.0 if self.model.readout.linear else self.underweighting
-        innovation = ekf.innovation(residual, jacobian, noise.scale, share)
+        moved = (move.after - move.before)[self.model.readout.layout.coordinates]
+        blur = linear.sensors[name][2].dot(moved) * (self.stamp_noise / self.model.time_step)
+        innovation = ekf.innovation(residual, jacobian, noise.scale, share).blurred(blur)
         allowed = innovation.covariance
         if channel.jumps:
             allowed = allowed + self.errors.jump_covariance / sensor.noise_std**2
@@ -260,7 +265,7 @@ class Filter:
             ekf = Ekf(ekf.mean, ekf.covariance + force * sudden.covariance)
             innovation = ekf.innovation(
                 residual, jacobian, innovation.variance + force * added.variance
-            )
+            ).blurred(blur)
         if pushed and onset.pending is not None and (gated is None or gated.outliers):
             noise = self.adaptive.after_misfit(noise)  # a great load deforms the arm in other ways
         if gated is None:
@@ -361,8 +366,9 @@ class Filter:
         layout, mechanics, sensors = readout.layout, model.mechanics, {}
         for name, channel in self.channels.items():
             jacobian = (channel.sensor.jacobian(readout, state).T / channel.sensor.noise_std).T
-            rates = jacobian[:, layout.coordinates].dot(inject[layout.rates])
-            sensors[name] = jacobian.dot(inject), model.time_step * rates
+            of_shape = jacobian[:, layout.coordinates].copy()
+            change = model.time_step * of_shape.dot(inject[layout.rates])
+            sensors[name] = jacobian.dot(inject), change, of_shape
         tip = differences.jacobian(readout.tip, state[: readout.size]).dot(inject[: readout.size])
         transition = mechanics.error_transition(state, move.inputs) if mechanics else None
         transition = self.errors.transition if transition is None else transition
@@ -385,7 +391,7 @@ class Filter:
 
 
 def _jacobian(linear: Jacobians, measurement: Measurement) -> Array:
-    at_end, change = linear.sensors[measurement.name]
+    at_end, change, _ = linear.sensors[measurement.name]
     return at_end if measurement.fraction == 1 else at_end - (1 - measurement.fraction) * change
 
 

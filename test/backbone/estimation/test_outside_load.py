@@ -91,6 +91,16 @@ def test_a_steady_whirl_is_no_touch(five, arm, swing, pace):
     assert not any(load.cause for load in loads)
 
 
+def test_jitter_of_the_markers_stamps_is_no_touch_and_does_not_shake_the_tip(five):
+    waves = np.cos(7.5 * TIMES[:, None] - np.radians([0, 120, 240]))
+    tensions = 1 + 4.5 * (1 + np.minimum(TIMES, 1)[:, None] * waves)
+    markers = five.predict(TIMES, tensions)
+    stamps = TIMES + np.random.default_rng(1).uniform(-0.003, 0.003, len(TIMES))
+    loads, states = loads_seen(five, replace(seen(markers, tensions), marker_times=stamps))
+    error = np.sqrt(np.square(five.readout.tip(states) - markers[:, -1]).sum(axis=1).mean())
+    assert not any(load.cause for load in loads) and error < 1.2e-3
+
+
 def test_glitches_of_most_markers_at_once_are_no_touch(five, run):
     markers = np.random.default_rng(0).normal(run.markers[:, 1::2], 2e-4)
     markers[195:210, [1, 3]] = np.nan
