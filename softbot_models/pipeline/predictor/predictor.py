@@ -223,6 +223,8 @@ class Predictor:
         load = latest.load
         drift = in_words(self.model, latest.state[self.model.system.layout["drift"]])
         values.update({f"drift {number}": text for number, text in enumerate(drift, start=1)})
+        if self._stream and (lag := self._stream.check.lag.in_words()):
+            values["drive"] = lag
         values.update(
             {
                 "touched": load.touched,
