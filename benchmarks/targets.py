@@ -98,7 +98,7 @@ def summary(done):
 def main(count=100):
     columns = []
     for name, kind in (("hardware_tension", "A"), ("hardware_motors", "B")):
-        model = hardware_model(name, False)
+        model = hardware_model(name, "")
         targets = true_targets(model.arm, kind, 1, count)
         columns.append(summary(list(moves(model, kind, 1, targets))))
     rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
