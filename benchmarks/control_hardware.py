@@ -69,7 +69,7 @@ class Drive:
 
 def measure(folder, arm):
     """Return the table's rows for one run."""
-    (kind, speed), model = ARMS[arm], hardware_model(f"hardware_{arm}", False)
+    (kind, speed), model = ARMS[arm], hardware_model(f"hardware_{arm}", "")
     offline = HardwareLoop(model, kind, 1)
     times, path = offline.circle(speed, SECONDS)
     own = {

@@ -54,7 +54,7 @@ def trial(model, normal, stiffness, damping):
 
 
 if __name__ == "__main__":
-    fitted = hardware_model("hardware_tension", False)
+    fitted = hardware_model("hardware_tension", "")
     rows = [("The wall is", "held at", "then at most", "touching for", "rang", "")]
     rows += [(name, *trial(fitted, np.array(way, float), *law)) for name, way, *law in WALLS]
     show("A goal in a wall, and then one away from it", rows)
