@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -264,19 +264,26 @@ class Calibration:
             self._free = self._free & ~limit
         self._share_delay()
 
-    def learn(self, episodes: Sequence[Episode]) -> None:
-        """Add a learnt force, if cross-validation finds one worth having."""
+    def learn(self, episodes: Sequence[Episode], held_out_error: Callable[[], float]) -> None:
+        """Add a learnt force, if cross-validation finds one worth having, and a free run agrees.
+
+        Args:
+            episodes: Prepared recordings.
+            held_out_error: Gives that of the present values, in m. Poses at rest have none.
+        """
         if self._one_motion or self.error < _EXPLAINED * self._noise:  # nothing fades a force
             return
         before, self._free = (self._values, self._free, self._fit), self._free | self._weights
         self.refine(episodes, 0, effort=1.5)
         starts = len(self._fit.values) - len(self._values)
         spread, share = cross_validate(self._fit, np.pad(self._weights, (0, starts)))
-        if share > _GAIN:
-            self._values, self._free, self._fit = before
-        else:
+        if share <= _GAIN:
+            without = math.inf if self._settled else held_out_error()
             self.force_spread = spread
             self.refine(episodes, 5, effort=1.5)
+            if self._settled or held_out_error() < _GAIN * without:
+                return
+        (self._values, self._free, self._fit), self.force_spread = before, None
 
     def left_out(self) -> Array:
         """Return the tip's errors (samples, 3) in m, in linearised fits that leave out a fold."""

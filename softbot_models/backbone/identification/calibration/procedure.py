@@ -153,10 +153,14 @@ def calibrate(
     except InputError as error:
         hypothesis.refuse(str(error))
     _check(hypothesis, calibration, episodes)
+
+    def so_far() -> Calibrated:
+        return _result(calibration, episodes, settled, ages(episodes)[0] - ages(training)[0])
+
     if learn:
         progress("trying a learnt force", 0.7)
-        calibration.learn(training)
-    before = _result(calibration, episodes, settled, ages(episodes)[0] - ages(training)[0])
+        calibration.learn(training, lambda: rms(held_out_errors(*so_far()[:2])))
+    before = so_far()
     errors = calibration.left_out() if settled else held_out_errors(before.model, before.episodes)
     if not settled:
         progress("calibrating on all the data", 0.8)
