@@ -36,9 +36,13 @@ class Stations:
             q = rows("q", q, self._mesh.size)
         return self._observe(q, width=3)[0]
 
+    def orientations(self, q: Array) -> Array:
+        """Return the cross-sections' rotations as x, y, z, w (..., stations, 4)."""
+        return self._observe(q)[0][..., 3:]
+
     def frames(self, q: Array) -> Array:
         """Return the cross-sections' rotation matrices (..., stations, 3, 3)."""
-        quaternions = self._observe(q)[0][..., 3:]
+        quaternions = self.orientations(q)
         known = np.nan_to_num(quaternions.reshape(-1, 4), nan=1.0)
         return Rotation.from_quat(known).as_matrix().reshape(*quaternions.shape[:-1], 3, 3)
 

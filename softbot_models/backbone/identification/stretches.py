@@ -155,7 +155,8 @@ def sensor_errors(
                 f"the sensor '{sensor.name}' gives {predicted.shape[-1]} values, and its"
                 f" measurements have {measured.shape[-1]}"
             )
-        residuals = sensor.residual(measured, predicted) / sensor.noise_std
+        each = np.split(sensor.residual(measured, predicted), np.cumsum([*map(len, times)])[:-1])
+        residuals = np.vstack([sensor.centred(run) for run in each]) / sensor.noise_std
         return residuals.reshape(len(states), -1, sensor.group_size)
 
     return [errors(index, sensor) for index, sensor in enumerate(sensors)]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.common import Array, InputError
@@ -57,6 +58,17 @@ class Readout(ABC):
     def frames(self, states: Array, arc_lengths: Array) -> Array:
         """Return the rotations (..., points, 3, 3) in the base frame at these arc lengths (m)."""
         raise InputError("a model fitted from data alone knows no orientations; fit one with --arm")
+
+    def orientations(self, states: Array, arc_lengths: Array) -> Array:
+        """Return the same rotations as x, y, z, w (..., points, 4)."""
+        frames = self.frames(states, arc_lengths)
+        return (
+            Rotation.from_matrix(frames.reshape(-1, 3, 3)).as_quat().reshape(*frames.shape[:-2], 4)
+        )
+
+    def base_tensions(self, states: Array) -> Array:
+        """Return each tendon's tension at the base (..., tendons) in N; 0 if it is slack."""
+        return np.maximum(self.tensions(states), 0.0)
 
     def tensions(self, states: Array) -> Array:
         """Return each tendon's mean tension (..., tendons) in N; negative if it is slack."""

@@ -52,6 +52,15 @@ class StrainReadout(ArmReadout):
     def frames(self, states: Array, arc_lengths: Array) -> Array:
         return self._at(arc_lengths).frames(states[..., self.layout.coordinates])
 
+    def orientations(self, states: Array, arc_lengths: Array) -> Array:
+        return self._at(arc_lengths).orientations(states[..., self.layout.coordinates])
+
+    def base_tensions(self, states: Array) -> Array:
+        if not (spans := states[..., self.layout.tensions]).shape[-1]:
+            return super().base_tensions(states)
+        first = np.searchsorted(self.rod.routing.owners, range(self.rod.tendon_count))
+        return np.maximum(spans[..., first], 0.0)
+
     def tensions(self, states: Array) -> Array:
         q, inputs = states[..., self.layout.coordinates], states[..., self.layout.inputs]
         return self.rod.tensions(q, inputs)

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from softbot_models import differences
+from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Readout
 from softbot_models.common import Array
 from softbot_models.parameters import Parameter
+from softbot_models.rod import Arm
+
+MOUNTING = 0.05  # rad, by which a sensor may sit askew of its first guess
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,3 +57,21 @@ class Sensor(ABC):
     def parameters(self) -> tuple[Parameter, ...]:
         """Return what a fit may change, by paths from the sensor."""
         return ()
+
+    def placed(self, arm: Arm, capture: Capture) -> Sensor:
+        """Return it with what it shares with an arm and the cameras, such as gravity."""
+        return self
+
+    def aligned(self, readout: Readout, states: Array, measured: Array) -> Sensor:
+        """Return it with a first calibration, in closed form.
+
+        Args:
+            readout: Of the states.
+            states: (samples, state), which are about right.
+            measured: (samples, values), at those states.
+        """
+        return self
+
+    def centred(self, residuals: Array) -> Array:
+        """Return a short run's residuals (samples, rows) less what is unknown anew in each run."""
+        return residuals

@@ -122,6 +122,11 @@ class Predictor:
             self._intake.add(self._stream, stamp, values, settings.marker_scale)
         return values
 
+    def measure(self, name: str, stamp: int, values: Sequence[float]) -> None:
+        """Take what one of the model's sensors read, for the next state to use."""
+        if self._stream is not None:
+            self._stream.measure(name, stamp, np.array(values, float))
+
     def read_out(self, states: Sequence[State]) -> list[State]:
         """Fill in the shapes of many results of ``push`` at once, with their unseen error."""
         if not states:

@@ -228,7 +228,9 @@ class Unknowns:
 
     def sensors(self, setup: Setup) -> list[Sensor]:
         """Return a setup's markers as a sensor, and then its others."""
-        return [replace(self._markers, capture=self.capture(setup)), *setup.sensors]
+        capture = self.capture(setup)
+        others = (sensor.placed(setup.arm, capture) for sensor in setup.sensors)
+        return [replace(self._markers, capture=capture), *others]
 
     def moved(self, values: Array, setup: Setup, other: Setup) -> Array:
         """Return the values (size,) of another setup, given those of one that it was made from."""

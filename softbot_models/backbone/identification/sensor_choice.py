@@ -1,0 +1,36 @@
+"""The sensors whose measurements recordings hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.sensors import Imu, LoadCells, Orientations, Sensor
+from softbot_models.recordings import Episode
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, imu_name, imu_number
+from softbot_models.rod import Arm
+
+
+def described_sensors(episodes: Sequence[Episode], arm: Arm, capture: Capture) -> list[Sensor]:
+    """Return the recordings' sensors as the arm file places them, not yet calibrated.
+
+    Args:
+        episodes: Their ``measurements`` name the sensors.
+        arm: Gives the tendons, gravity and the IMUs' places; without those they are evenly spaced.
+        capture: Gives the markers' places.
+    """
+    names = {name for episode in episodes for name in episode.measurements}
+    sensors: list[Sensor] = []
+    if LOAD_CELLS in names and arm.motor_driven:
+        count = len(arm.tendons)
+        sensors.append(LoadCells(gains=np.ones(count), zeros=np.zeros(count)))
+    if ORIENTATIONS in names:
+        sensors.append(Orientations(arc_lengths=capture.arc_lengths, mountings=0 * capture.offsets))
+    last = max(map(imu_number, names), default=0)
+    places = [imu.arc_length for imu in arm.imus] or arm.even_arc_lengths(last).tolist()
+    for number, place in enumerate(places, start=1):
+        if imu_name(number) in names:
+            sensors.append(Imu(name=imu_name(number), arc_length=place))
+    return [sensor.placed(arm, capture) for sensor in sensors]
