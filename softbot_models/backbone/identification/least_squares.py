@@ -204,7 +204,7 @@ class Fit:
         Args:
             priors: Spreads (size,). There is one result for each.
         """
-        samples = len(self.errors[0])
+        samples = next(len(errors) for errors in self.errors if len(errors))
         count = samples if samples < 3 * _FOLDS else _FOLDS
         folds = [np.array_split(np.arange(len(errors)), count) for errors in self.errors]
         gram, gradient = self._normal()

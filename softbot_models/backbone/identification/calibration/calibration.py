@@ -38,7 +38,7 @@ from softbot_models.backbone.identification.held_out import is_varied
 from softbot_models.backbone.identification.learnt_force import LearntForce, cross_validate
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.preparation import marker_noise, rms
-from softbot_models.backbone.sensors import Markers, Sensor
+from softbot_models.backbone.sensors import LoadCells, Markers, Sensor
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod, plain_arm
@@ -52,6 +52,7 @@ _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at re
 _LEAST_LAG = 0.05  # steps
 _CAUCHY = (4.0, 10.0)  # median errors at which a weight is halved; poses have fewer glitches
 _LEAST_NOISE = 2e-4  # of the length
+_USUAL_NOISE = 1e-3  # of the length, which stands for that of other sensors if there are no markers
 _EXPLAINED = 2.2  # times the noise on each axis: an error that is little more than that noise
 _COARSE = 1e-3  # of the length, by which the fit's few shapes and long steps may be off
 _FAULTS_EFFORT = 2.5  # times the effort, where the faults of hardware are fitted too
@@ -74,7 +75,8 @@ class Calibration:
     Args:
         drawing: The arm as it was described.
         guess: Where to start.
-        episodes: Prepared recordings, which give the range of inputs and the markers' noise.
+        episodes: Prepared recordings, which give the range of inputs and the markers' noise. If
+            they have no markers, the capture stays the guess's.
         settled: Whether their rows are poses at rest.
         adjust: Whether the arm and its actuator may change, and not only how they are seen.
         actuator: As it was described.
@@ -101,19 +103,25 @@ class Calibration:
         # One slow motion shows only the sum of all that makes the arm trail. A negative lag would
         # let damping, creep and servos grow beyond that sum, and spoil every quicker motion.
         self._one_motion = not (settled or is_varied(episodes))
+        self._has_markers = any(np.isfinite(episode.markers).any() for episode in episodes)
         if self._one_motion:
             guess = guess._replace(capture=replace(guess.capture, lag=0.0))
         if scope.faults:
             drawing = with_room_for_faults(drawing)
-            guess = with_usual_faults(guess, episodes, scope.servo)
+            faulty = with_usual_faults(guess, episodes, scope.servo)
+            guess = faulty if self._has_markers else faulty._replace(capture=guess.capture)
         self._force = LearntForce(self._rod, not settled)
-        self._noise = max(_LEAST_NOISE * drawing.length, 0.0 if settled else marker_noise(episodes))
+        self._noise = (_LEAST_NOISE if self._has_markers else _USUAL_NOISE) * drawing.length
+        if self._has_markers and not settled:
+            self._noise = max(self._noise, marker_noise(episodes))
         markers = Markers(capture=guess.capture, noise_std=self._noise)
         unknowns = Unknowns(drawing, guess.arm, markers, actuator, sensors, self._force.size, scope)
         self._unknowns, self._weights = unknowns, unknowns.parts == "learnt"
         held = unknowns.among("damping", "sections[].damping", "drag", "capture.lag") & settled
         held |= self._weights | (unknowns.physical & (not adjust))
+        held |= unknowns.among("capture", "markers") & (not self._has_markers)
         self._shared_delay = unknowns.among("motors[].delay") & ~unknowns.departures
+        self._shared_delay &= not _show_dead_time(sensors)
         held |= unknowns.pinned | unknowns.departures | self._shared_delay
         self._values, self._free = np.where(held, unknowns.nominal, 0.0), ~held
         self._least = unknowns.lower_bounds.copy()
@@ -153,8 +161,15 @@ class Calibration:
 
     @property
     def error(self) -> float:
-        """The markers' RMS error (m) in the last stage."""
-        return self._noise * rms(self._fit.errors[0])
+        """The markers' RMS error (m) in the last stage.
+
+        Without markers, it is that of usual ones which are as far beyond their noise as the worst
+        of the other sensors.
+        """
+        if self._has_markers:
+            return self._noise * rms(self._fit.errors[0])
+        squares = [np.nanmean(each**2) for each in self._fit.errors if np.isfinite(each).any()]
+        return self._noise * math.sqrt(3 * max(squares))
 
     @property
     def excess(self) -> float:
@@ -232,7 +247,8 @@ class Calibration:
         shared_limit = unknowns.among("motors[].max_rate") & ~unknowns.departures
         # No built arm is mounted squarely. If its tilt were dropped, a bent backbone and the
         # markers' offsets would stand in for it, and the backbone would lie beside the true one.
-        tilt = unknowns.among("capture.turn", "gravity") & self.scope.faults
+        tilt = unknowns.among("capture.turn", "gravity")
+        tilt &= self.scope.faults or not self._has_markers
         tested = ~(shared_limit | tilt)
         groups = [np.pad(group & tested, starts) for group in unknowns.optional_groups()]
         nominal = np.pad(unknowns.nominal, starts)
@@ -297,24 +313,36 @@ class Calibration:
         rows = self._unknowns.summary(self._values, covariance[own, own])
         return without_absent_faults(rows, self._drawing)
 
+    def draws(self, count: int, rng: np.random.Generator) -> list[Setup]:
+        """Return setups that are drawn from the last stage's posterior, taken as normal."""
+        fit, own = self._fit, slice(self._unknowns.size)
+        moves = np.zeros((count, len(fit.values)))
+        root = np.linalg.cholesky(fit.covariance())
+        moves[:, fit.free] = rng.normal(size=(count, len(root))) @ root.T
+        drawn = np.maximum(self._values + moves[:, own], np.minimum(self._least, self._values))
+        return [self._unknowns.setup(values) for values in drawn]
+
     def _share_delay(self) -> None:
         """Split the markers' lag T between the cameras and the dead time of servos that state none.
 
         A dead time of all motors looks exactly like the cameras' latency. Where the inputs are
         commands there are both. The servos get max(T / 2, T - 25 ms, 0): equal shares halve the
-        greatest possible error, but cameras are seldom later than that.
+        greatest possible error, but cameras are seldom later than that. Each other sensor's latency
+        loses as much. Without markers, T is the least of those.
         """
         unknowns, setup = self._unknowns, self.setup
         stated = any(motor.delay for motor in unknowns.drawing.motors)
         pinned = unknowns.pinned[unknowns.among("motors[].delay")].any()
-        if self._shared_delay.any() and not (stated or pinned):
-            delay, lag = self._shared_delay.argmax(), unknowns.among("capture.lag").argmax()
+        late = unknowns.among("sensors[].latency", *["capture.lag"] * self._has_markers)
+        if self._shared_delay.any() and late.any() and not (stated or pinned):
+            delay, rows = self._shared_delay.argmax(), np.flatnonzero(late)
+            lags = [setup.value(unknowns.parameters[row].path) for row in rows]
             before = self._values[delay] * unknowns.parameters[delay].spread
-            whole = before + setup.capture.lag
+            whole = before + (setup.capture.lag if self._has_markers else min(lags))
             servo = max(motor.lag for motor in setup.arm.motors) > _QUICKEST
             change = servo * max(whole / 2, whole - _LATEST, 0.0) - before
             self._values[delay] += change / unknowns.parameters[delay].spread
-            self._values[lag] -= change / unknowns.parameters[lag].spread
+            self._values[rows] -= [change / unknowns.parameters[row].spread for row in rows]
 
     def _shows_limit(self, limit: Array) -> bool:
         """Return whether the last stage is clearly worse with the drawing's values of ``limit``.
@@ -327,7 +355,10 @@ class Calibration:
         values[: len(limit)][limit] = self._unknowns.nominal[limit]
         both = fit.problem.errors(values), fit.errors
         loss, least_loss = (np.square(fit.weighed(errors)).sum() for errors in both)
-        squares, least_squares = (np.nansum(np.square(errors[0])) for errors in both)
+        squares, least_squares = (
+            sum(np.nansum(each**2) for each in (errors[:1] if self._has_markers else errors))
+            for errors in both
+        )
         return bool(loss > least_loss + _FAULTS_EVIDENCE and squares > _LIMITED * least_squares)
 
     def _turns_freely(self) -> bool:
@@ -344,9 +375,9 @@ class Calibration:
             unknowns, self._force, chosen, self.resolution, self._settled, self._drawing
         )
         problem, extra = Problem(shooting.errors, shooting.jacobians), shooting.size - unknowns.size
-        if level := self.scope.faults and is_level(self.setup):
+        if level := self.scope.faults and self._has_markers and is_level(self.setup):
             problem = with_slope(problem, unknowns)
-        keys = [stretch.measured[0].values[:1].tobytes() for stretch in chosen]
+        keys = [_key(stretch) for stretch in chosen]
         blank = np.zeros(extra // len(keys))
         values = np.concatenate([self._values, *(self._starts.get(key, blank) for key in keys)])
         starts = np.arange(shooting.size) >= unknowns.size
@@ -378,3 +409,13 @@ class Calibration:
                 break
         self._values = values[: unknowns.size].copy()
         self._starts.update(zip(keys, values[starts].reshape(len(keys), -1), strict=True))
+
+
+def _show_dead_time(sensors: Sequence[Sensor]) -> bool:
+    """Load cells are read with the inputs, so they tell a servo's dead time from a latency."""
+    return any(isinstance(sensor, LoadCells) for sensor in sensors)
+
+
+def _key(stretch: stretches.Stretch) -> bytes:
+    """Return what tells a stretch from others: the first sample of the first sensor with any."""
+    return next(values[:1].tobytes() for _, values in stretch.measured if len(values))
