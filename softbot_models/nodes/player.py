@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, TwistStamped
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Imu
 from tf2_msgs.msg import TFMessage
 
 from softbot_models.msg import TendonTensions
@@ -20,9 +21,11 @@ from softbot_models.nodes.support.follower import QUEUE_DEPTH
 from softbot_models.nodes.support.tf import LATCHED
 from softbot_models.pipeline.frames.own_frames import is_own_frame
 from softbot_models.recordings.samples import MARKERS, PLATE, TENSIONS, TF, TF_STATIC, TWIST, Sample
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, imu_number
 
 _TYPES = {
     TENSIONS: TendonTensions,
+    LOAD_CELLS: TendonTensions,
     MARKERS: PoseArray,
     TWIST: TwistStamped,
     PLATE: PoseStamped,
@@ -48,11 +51,11 @@ class Player(Node):
 
     def play(self, read: Callable[[], Iterator[Sample]]) -> None:
         """Publish the samples with their own stamps, and the recording's time on /clock."""
-        samples = read()
+        samples = _by_message(read())
         first = list(islice(samples, _LOOK_AHEAD))
         clock = self.create_publisher(Clock, "/clock", 10)
-        for sample in first:
-            self._outlet(sample.topic, _TYPES[sample.topic])
+        for sample, _ in first:
+            self._outlet(sample.topic)
         self._wait_for_readers(clock)
         samples, now, due = chain(first, samples), None, time.monotonic()
 
@@ -62,7 +65,7 @@ class Player(Node):
             clock.publish(message)
 
         while not self._stop:
-            for sample in samples:
+            for sample, orientations in samples:
                 if now is not None:
                     due += max(sample.clock - now, 0) / 1e9 / self._rate
                 while (left := due - time.monotonic()) > 1.5 * _TICK and not self._stop:
@@ -72,16 +75,16 @@ class Player(Node):
                     break
                 if sample.clock != now:
                     show(now := sample.clock)
-                self._send(sample)
+                self._send(sample, orientations)
             if not self._loop:
                 break
-            samples, due = read(), due + _TICK
+            samples, due = _by_message(read()), due + _TICK
         self._flush()
 
-    def _send(self, sample: Sample) -> None:
-        outlet = self._outlet(sample.topic, _TYPES[sample.topic])
+    def _send(self, sample: Sample, orientations: Sequence[float]) -> None:
+        outlet = self._outlet(sample.topic)
         if sample.topic not in (TF, TF_STATIC):
-            outlet.publish(_message(sample))
+            outlet.publish(_message(sample, orientations))
         elif not is_own_frame(child := sample.child_frame_id):  # the predictor sends those anew
             parts = sample.stamp, sample.frame_id, child, sample.values
             transforms = [conversions.fill_transform(TransformStamped(), *parts)]
@@ -90,8 +93,9 @@ class Player(Node):
                 transforms = list(self._static.values())
             outlet.publish(TFMessage(transforms=transforms))
 
-    def _outlet(self, topic: str, message_type: type) -> Any:
+    def _outlet(self, topic: str) -> Any:
         if topic not in self._outlets:
+            message_type = Imu if imu_number(topic) else _TYPES[topic]
             profile = LATCHED if topic == TF_STATIC else QUEUE_DEPTH
             self._outlets[topic] = self.create_publisher(message_type, topic, profile)
         return self._outlets[topic]
@@ -135,11 +139,26 @@ class Player(Node):
             outlet.wait_for_all_acked(Duration(seconds=0.5))
 
 
-def _message(sample: Sample) -> Any:
-    if sample.topic == TENSIONS:
+def _by_message(samples: Iterator[Sample]) -> Iterator[tuple[Sample, Sequence[float]]]:
+    """Pair each sample with the orientations that follow it, and that share its message."""
+    for sample, following in pairwise(chain(samples, [Sample("", 0, 0, ())])):
+        if sample.topic != ORIENTATIONS:
+            yield sample, following.values if following.topic == ORIENTATIONS else ()
+
+
+def _message(sample: Sample, orientations: Sequence[float]) -> Any:
+    if sample.topic in (TENSIONS, LOAD_CELLS):
         message = conversions.tensions_message(sample.stamp, sample.values)
     elif sample.topic == MARKERS:
         message = conversions.markers_message(sample.stamp, sample.frame_id, sample.values)
+        for index, pose in enumerate(message.poses[: len(orientations) // 4]):
+            turn = pose.orientation
+            turn.x, turn.y, turn.z, turn.w = orientations[4 * index : 4 * index + 4]
+    elif imu_number(sample.topic):
+        message = Imu()
+        turn = message.orientation
+        turn.x, turn.y, turn.z, turn.w = sample.values
+        message.angular_velocity_covariance[0] = message.linear_acceleration_covariance[0] = -1.0
     elif sample.topic == PLATE:
         message = PoseStamped(pose=conversions.pose(sample.values))
     else:

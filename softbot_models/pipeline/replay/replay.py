@@ -100,6 +100,8 @@ class Replay:
             if sample.topic in _TREES:
                 yield sample
                 continue
+            if sample.topic not in (TENSIONS, MARKERS, TWIST, PLATE):
+                continue
             which = int(sample.topic in (TWIST, PLATE) and not with_arm)
             mergers[which].add(sample.topic, sample.stamp, sample)
             yield from mergers[which].release(awaited[which])
