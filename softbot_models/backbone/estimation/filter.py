@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,54 +14,14 @@ from softbot_models import differences
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.error_model import ErrorModel, jump_share
 from softbot_models.backbone.estimation.adaptive_noise import AdaptiveNoise, SensorNoise
+from softbot_models.backbone.estimation.channels import SensorChannel
 from softbot_models.backbone.estimation.ekf import Ekf, Innovation, weigh
-from softbot_models.backbone.estimation.gate import OutlierGate
 from softbot_models.backbone.estimation.sudden_force import Onset, SuddenForceTest
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Markers, Sensor
 from softbot_models.common import Array
 
 _MOTION = 100  # a count of jumps, after which ``jump_share`` takes large innovations for motion
-
-
-class FaultCheck(Protocol):
-    """Knows the ways in which one kind of sensor goes wrong as a whole."""
-
-    def screen(
-        self, memory: Any, step: int, predicted: Array, measured: Array, pushed: bool
-    ) -> tuple[Any, Array | None, str]:
-        """Return the next memory, the values to use or None, and what is wrong with them, or "".
-
-        The memory starts as None. ``pushed`` says that sudden forces have acted lately.
-        """
-
-    def is_possible(self, predicted: Array, measured: Array) -> bool:
-        """Return whether any force could make the sensor read this."""
-
-
-@dataclass(frozen=True, eq=False)
-class SensorChannel:
-    """A sensor, and how the filter treats it.
-
-    Args:
-        sensor: Gives the measurement's model.
-        least_miss: In the residual's unit. A value that misses by less is never an outlier.
-        faults: Screens each measurement.
-        jumps: Whether the error model's jumps are those of this sensor's recordings.
-        advice: The message for a measurement that fits no state of the model.
-    """
-
-    sensor: Sensor
-    least_miss: float = 0.0
-    faults: FaultCheck | None = None
-    jumps: bool = False
-    advice: str = "the sensor fits no state of the arm; check its mounting, unit and clock"
-
-    @cached_property
-    def gate(self) -> OutlierGate:
-        """For residuals that were divided by the noise."""
-        least = self.least_miss / float(np.max(self.sensor.noise_std))
-        return OutlierGate(self.sensor.group_size, least)
 
 
 class Measurement(NamedTuple):
@@ -103,6 +63,7 @@ class Track(NamedTuple):
     onset: Onset = Onset()
     faults: Any = None  # the memory of its fault check
     jumps: int = 0  # large innovations in a row
+    faulty: int | None = None  # the step since which each measurement had a fault or an outlier
 
 
 class Belief(NamedTuple):
@@ -177,12 +138,13 @@ class Filter:
         if tracks and self._is_long(move.step - last_used):
             ekf = self.fade_forces(belief, move.after, 1).ekf
         lifetime = (linear.lifetime if linear and calm else 1) + self._spared_steps
-        if linear is None or move.step - linear.step >= lifetime:
-            linear = self._linearize(move, move.after)
+        new = [each.name for each in measurements if not (linear and each.name in linear.sensors)]
+        if linear is None or new or move.step - linear.step >= lifetime:
+            linear = self._linearize(move, move.after, {*tracks, *new})
         ekf = ekf.predict(self._no_error, linear.transition, self.errors.process_noise, process)
         belief = Belief(ekf, process, linear, tracks)
         for measurement in measurements:
-            belief = self._update(belief, move, measurement)
+            belief = _with_fault_noted(self._update(belief, move, measurement), belief, measurement)
         return self._corrected(move, belief.ekf.mean), belief
 
     def recovered(
@@ -231,7 +193,7 @@ class Filter:
         assert linear is not None
         channel, step, pushed = self.channels[name], move.step, self.expects_forces(belief)
         track = tracks.get(name) or Track(UpdateResult(step), step)
-        _, started, accepted, noise, onset, memory, jumps = track
+        _, started, accepted, noise, onset, memory, jumps, _ = track
         sensor, check = channel.sensor, channel.faults
         predicted = sensor.predict(self.model.readout, self._state_at(move, fraction, ekf.mean))
         values: Array | None = measured
@@ -273,7 +235,7 @@ class Filter:
             if np.isfinite(residual).any():
                 onset = onset._replace(pending=residual)
                 outcome = UpdateResult(
-                    step, None, (), channel.advice, _miss(sensor, measured, predicted)
+                    step, None, (), channel.refusal, _miss(sensor, measured, predicted)
                 )
             track = Track(outcome, started, accepted, noise, onset, memory, jumps)
             return belief._replace(tracks={**tracks, name: track})
@@ -290,7 +252,8 @@ class Filter:
         if force:
             miss, jumps = _miss(sensor, values, predicted, used), _MOTION
             measurement = Measurement(fraction, name, values)
-            updated, linear = self._iterate(ekf, updated.mean, move, measurement, used, noise.scale)
+            linear = self._linearize(move, self._corrected(move, updated.mean), linear.sensors)
+            updated = self._iterate(ekf, updated.mean, linear, move, measurement, used, noise.scale)
         elif channel.jumps:
             updated, jumps = self._with_jump(ekf, updated, sensor, innovation, used, jumps)
         if self._is_long(step - (accepted or started)):
@@ -306,20 +269,20 @@ class Filter:
         self,
         prior: Ekf,
         mean: Array,
+        linear: Jacobians,
         move: Transition,
         measurement: Measurement,
         used: Array,
         variance: float,
-    ) -> tuple[Ekf, Jacobians]:
+    ) -> Ekf:
         """Redo a large update, linearised at the mean that it gave: a step of the iterated EKF."""
-        linear = self._linearize(move, self._corrected(move, mean))
         sensor, jacobian = self.channels[measurement.name].sensor, _jacobian(linear, measurement)
         state = self._state_at(move, measurement.fraction, mean)
         predicted = sensor.predict(self.model.readout, state)
         left = sensor.residual(measurement.values, predicted) / sensor.noise_std
         variance += self.left_over * float(np.mean(left[used] ** 2))
         residual = np.where(used, left + jacobian.dot(mean - prior.mean), np.nan)
-        return prior.update(prior.innovation(residual, jacobian, variance)), linear
+        return prior.update(prior.innovation(residual, jacobian, variance))
 
     def _with_jump(
         self,
@@ -361,11 +324,12 @@ class Filter:
         change, mechanics = self.errors.inject.dot(error), self.model.mechanics
         return mechanics.displaced(move.after, change) if mechanics else move.after + change
 
-    def _linearize(self, move: Transition, state: Array) -> Jacobians:
+    def _linearize(self, move: Transition, state: Array, names: Iterable[str]) -> Jacobians:
         model, readout, inject = self.model, self.model.readout, self.errors.inject
         layout, mechanics, sensors = readout.layout, model.mechanics, {}
-        for name, channel in self.channels.items():
-            jacobian = (channel.sensor.jacobian(readout, state).T / channel.sensor.noise_std).T
+        for name in names:
+            sensor = self.channels[name].sensor
+            jacobian = (sensor.jacobian(readout, state).T / sensor.noise_std).T
             of_shape = jacobian[:, layout.coordinates].copy()
             change = model.time_step * of_shape.dot(inject[layout.rates])
             sensors[name] = jacobian.dot(inject), change, of_shape
@@ -388,6 +352,17 @@ class Filter:
     def _spared_steps(self) -> int:
         """Costly dynamics keep their Jacobians a little longer, to stay in real time."""
         return self.model.system.relative_cost // 5
+
+
+def _with_fault_noted(belief: Belief, before: Belief, measurement: Measurement) -> Belief:
+    """Return the belief after an update, with the step since which that sensor has been wrong."""
+    track, earlier = belief.tracks[measurement.name], before.tracks.get(measurement.name)
+    wrong = track.outcome.fault or track.outcome.outliers
+    faulty = ((earlier and earlier.faulty) or track.outcome.step) if wrong else None
+    if faulty == track.faulty:
+        return belief
+    tracks = {**belief.tracks, measurement.name: track._replace(faulty=faulty)}
+    return belief._replace(tracks=tracks)
 
 
 def _jacobian(linear: Jacobians, measurement: Measurement) -> Array:

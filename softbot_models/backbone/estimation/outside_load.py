@@ -13,7 +13,13 @@ from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.causes import CauseFinder, Evidence
 from softbot_models.backbone.estimation.drive_timing import DriveTiming, Timing, drive_lag
-from softbot_models.backbone.estimation.filter import Belief, Filter, Track, UpdateResult
+from softbot_models.backbone.estimation.filter import (
+    Belief,
+    Filter,
+    Measurement,
+    Transition,
+    UpdateResult,
+)
 from softbot_models.backbone.estimation.leniency import Agitation, Leniency
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.moves import MoveGauge, Sensitivity, Sizes, norm, onset
@@ -118,8 +124,17 @@ class LoadWatcher:
             return belief
         return self.filter.fade_forces(belief, state, step - watch.step)
 
-    def update(self, watch: Watch, belief: Belief, track: Track, state: Array) -> Watch:
-        """Return the verdict on a corrected state, after a step with the markers of ``track``."""
+    def update(
+        self,
+        watch: Watch,
+        belief: Belief,
+        move: Transition,
+        measurements: Sequence[Measurement],
+        state: Array,
+    ) -> Watch:
+        """Return the verdict on a corrected state, after a step with these measurements."""
+        tracks = [belief.tracks[each.name] for each in measurements]
+        track = next((each for each in tracks if each.outcome.used is not None), tracks[0])
         outcome, sensitivity, untouched = track.outcome, watch.sensitivity, watch.untouched
         step, pushed, touch = outcome.step, self.filter.expects_forces(belief), watch.touch
         elapsed = min(max(step - watch.step, 1) * self._step, 0.1)

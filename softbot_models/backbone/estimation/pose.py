@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models import differences
+from softbot_models.backbone.estimation.channels import SensorChannel
 from softbot_models.backbone.estimation.ekf import Ekf
-from softbot_models.backbone.estimation.filter import SensorChannel
 from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array
 
 
@@ -79,8 +80,7 @@ def corrected_pose(
 
     def residuals(poses: Array) -> list[Array]:
         return [
-            each.sensor.residual(values, each.sensor.predict(readout, poses))
-            / each.sensor.noise_std
+            _residuals(each.sensor, values, each.sensor.predict(readout, poses))
             for each, values in measurements
         ]
 
@@ -114,3 +114,10 @@ def corrected_pose(
         used &= misses[groups] < misses.max()
         outliers += 1
     return None
+
+
+def _residuals(sensor: Sensor, measured: Array, predicted: Array) -> Array:
+    """Return residuals (..., rows) over the noise, less what one pose cannot show: a heading."""
+    residuals = sensor.residual(measured, predicted)
+    each = [sensor.centred(row[None]) for row in np.atleast_2d(residuals)]
+    return np.reshape(each, residuals.shape) / sensor.noise_std

@@ -10,20 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.estimation.filter import (
-    Belief,
-    Filter,
-    Measurement,
-    SensorChannel,
-    Track,
-    Transition,
-)
+from softbot_models.backbone.estimation.channels import channels_of
+from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Track, Transition
 from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
-from softbot_models.backbone.estimation.marker_faults import MarkerFaults, marker_places
 from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.payload_runs import PayloadRuns
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
+from softbot_models.backbone.estimation.sensor_status import SensorStatus, Use, status_of
 from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.sensors import Markers
@@ -37,7 +31,6 @@ _ADAPTING = 3.0  # s, in which the zeros follow their estimate, so that they nev
 _MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
 _DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
 _AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
-_NO_SHAPE = "the markers fit no shape of the arm; check their frame, unit, order and clock"
 
 
 class Estimate(NamedTuple):
@@ -46,7 +39,7 @@ class Estimate(NamedTuple):
     belief: Belief
     watch: Watch
     anchor: Array | None = None  # the state near which an arm with friction has stayed since
-    outer: int | None = None  # the last step that used a marker on the arm's outer half
+    outer: int | None = None  # the last step that used a sensor which can show a touch at the tip
 
 
 @dataclass(slots=True)
@@ -156,24 +149,47 @@ class CorrectedStream(Stream):
 
     @property
     def load(self) -> Load:
-        """What acts on the arm from outside, as the last markers showed it."""
-        estimate, track = self.estimate, self._markers
-        if not (estimate and track) or self._since(track.outcome.step) > self._filter.blind_time:
+        """What acts on the arm from outside, as the last measurements showed it."""
+        estimate = self.estimate
+        if not estimate or self._since(_last_heard(estimate.belief)) > self._filter.blind_time:
             return _AT_POSE if self.at_pose else NO_MARKERS
         return self._payload_runs.amended(estimate.watch.load, self.state)
+
+    def age(self, name: str) -> float:
+        """Return the seconds since a sensor was last used; infinite if it never was."""
+        if self.estimate and (track := self.estimate.belief.tracks.get(name)):
+            return self._since(track.accepted)
+        return 0.0 if self.at_pose and name in self._posed else math.inf
 
     @property
     def marker_age(self) -> float:
         """Seconds since the last markers that were used; infinite if there were none."""
-        if track := self._markers:
-            return self._since(track.accepted)
-        return 0.0 if self.at_pose else math.inf
+        return self.age(Markers.name)
+
+    @property
+    def correction_age(self) -> float:
+        """Seconds since any sensor was last used; infinite if none was."""
+        names = self.estimate.belief.tracks if self.estimate else self._posed
+        return min(map(self.age, names), default=math.inf)
+
+    @property
+    def sensors(self) -> dict[str, SensorStatus]:
+        """Whether the markers and each of the model's sensors are in use, and if not, why."""
+        names = Markers.name, *(sensor.name for sensor in self.model.sensors)
+        found = dict.fromkeys(names, SensorStatus())
+        for name in self._posed if self.at_pose else ():
+            found[name] = SensorStatus(Use.IN_USE, 0.0)
+        tracks = {**self._last_tracks, **(self.estimate.belief.tracks if self.estimate else {})}
+        for name, track in tracks.items():
+            silence = self._filter.blind_time
+            found[name] = status_of(name, track, self._index, self.model.time_step, silence)
+        return found
 
     @property
     def watched_at(self) -> int | None:
-        """The time (ns) of the last markers that were used and could show a touch at the tip.
+        """The time (ns) of the last measurement that was used and could show a touch at the tip.
 
-        Those on the arm's inner half hardly move under one, so they do not count.
+        Markers and IMUs on the arm's inner half hardly move under one, so they do not count.
         """
         if self.estimate is None or self.estimate.outer is None:
             return self._origin if self.at_pose else None
@@ -215,15 +231,7 @@ class CorrectedStream(Stream):
         model, errors = self.model, self.model.errors
         if errors is None:
             raise InputError("this model has no error model to correct it with")
-        markers = SensorChannel(
-            Markers(capture=model.capture, noise_std=self._noise),
-            errors.glitch,
-            MarkerFaults(model, math.sqrt(3 * self._noise**2 + model.held_out_error**2)),
-            errors.jump_size > 0,
-            _NO_SHAPE,
-        )
-        channels = markers, *map(SensorChannel, model.sensors)
-        return Filter(model, errors, {each.sensor.name: each for each in channels})
+        return Filter(model, errors, channels_of(model, self._noise))
 
     @cached_property
     def _watcher(self) -> LoadWatcher:
@@ -246,22 +254,18 @@ class CorrectedStream(Stream):
         readout, channels = self.model.readout, self._filter.channels
         return {name: c.sensor.predict(readout, self.state).shape for name, c in channels.items()}
 
-    @cached_property
-    def _outer_half(self) -> int:
-        """The first row of a marker that is at least half as far along the arm as the last."""
-        places = marker_places(self.model)
-        return 3 * int(np.argmax(2 * places >= places[-1]))
-
     def _replace_model(self, model: BackboneModel) -> None:
         self.model = model
         self.check.restart(model)
-        for name in ("_filter", "_watcher", "_payload_runs", "_stiction", "_shapes", "_outer_half"):
+        for name in ("_filter", "_watcher", "_payload_runs", "_stiction", "_shapes"):
             vars(self).pop(name, None)
 
     def _forget(self) -> None:
         """Start the count of steps and the filter anew."""
         self.estimate = self._redo_from = None
         self._pose: CorrectedPose | None = None  # until the next step
+        self._posed: tuple[str, ...] = ()  # the sensors that corrected it
+        self._last_tracks: dict[str, Track] = {}  # of sensors that the filter has forgotten
         self._index = self._counted = 0  # the last step, and the last whose glitches were counted
         self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 2)
         self._measurements: dict[int, list[Measurement]] = {}  # by the step that they fall in
@@ -309,6 +313,7 @@ class CorrectedStream(Stream):
             self._pose = corrected_pose(self.model, self.state, inputs, measurements)
         if self._pose:
             self._on_grid = self._pose.state
+            self._posed = tuple(channel.sensor.name for channel, _ in measurements)
             self.glitches += self._pose.outliers
 
     def _step(self, mean: Array) -> None:
@@ -352,11 +357,11 @@ class CorrectedStream(Stream):
             return
         belief, watch, _, outer = estimate or Estimate(self._filter.start(), Watch())
         if not measurements:
-            heard = max(track.outcome.step for track in belief.tracks.values())
-            if (index - heard) * self.model.time_step > _FORGET:
+            if (index - _last_heard(belief)) * self.model.time_step > _FORGET:
+                self._last_tracks.update(belief.tracks)
                 self.estimate = None
                 return
-        elif watch.touch.peak and any(each.name == Markers.name for each in measurements):
+        elif watch.touch.peak:
             belief = self._watcher.prepare(watch, belief, self._on_grid, index)
         move = Transition(index, step.inputs, step.state, self._on_grid)
         self._on_grid, belief = self._filter.step(belief, move, measurements)
@@ -368,16 +373,20 @@ class CorrectedStream(Stream):
                 continue
             if (outcome.outliers or outcome.fault) and index > self._counted:
                 self.glitches += len(outcome.outliers) + (outcome.used is None)
-            if name == Markers.name:
-                if outcome.used is not None and True in outcome.used.tolist()[self._outer_half :]:
-                    outer = index
-                watch = self._watcher.update(watch, belief, track, self._on_grid)
-        if measurements and index > self._counted:
-            self._counted = index
+            first = self._filter.channels[name].outer
+            if outcome.used is not None and True in outcome.used.tolist()[first:]:
+                outer = index
+        if measurements:
+            watch = self._watcher.update(watch, belief, move, measurements, self._on_grid)
+            self._counted = max(index, self._counted)
         if step.zeros is not None and watch.load.all_clear:
             zeros = self._on_grid[self._drift]
             zeros += min(self.model.time_step / _ADAPTING, 1.0) * (step.zeros - zeros)
         self.estimate = Estimate(belief, watch, anchor, outer)
+
+
+def _last_heard(belief: Belief) -> int:
+    return max([track.outcome.step for track in belief.tracks.values()])
 
 
 def _hide_absurd(values: Array, group_size: int) -> None:

@@ -40,8 +40,13 @@ class Imu(Sensor):
 
     group_size = 3
 
+    @cached_property
+    def arc_lengths(self) -> Array:
+        """(1,) in m, where it sits."""
+        return np.array([self.arc_length])
+
     def predict(self, readout: Readout, states: Array) -> Array:
-        section = readout.orientations(states, np.array([self.arc_length]))[..., 0, :]
+        section = readout.orientations(states, self.arc_lengths)[..., 0, :]
         return product(self._upright, product(section, self._mounting))
 
     def residual(self, measured: Array, predicted: Array) -> Array:

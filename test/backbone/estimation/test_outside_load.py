@@ -18,7 +18,7 @@ from support import (
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.filter import Filter
+from softbot_models.backbone.estimation.filter import Filter, Measurement, Transition
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.outside_load import LoadWatcher
 from softbot_models.backbone.estimation.weighing import Weighing
@@ -174,7 +174,11 @@ def test_a_weighed_payload_outlasts_a_jolt_and_ends_when_it_is_taken_off(five):
         now = track._replace(outcome=track.outcome._replace(step=step))
         state = stream.state if step < 400 else rest
         jolted = watch._replace(agitation=watch.agitation._replace(jolt=1e3))
-        watch = watcher.update(jolted, belief, now, state)
+        move, seen = (
+            Transition(step, HELD, state, state),
+            [Measurement(1, "markers", markers.ravel())],
+        )
+        watch = watcher.update(jolted, belief._replace(tracks={"markers": now}), move, seen, state)
         causes.append(watch.load.cause)
     assert set(causes[:100]) == {Cause.PAYLOAD} and causes[-1] == Cause.NONE
 
