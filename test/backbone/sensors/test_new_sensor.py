@@ -99,7 +99,7 @@ def test_the_delay_of_each_sensor_makes_no_difference_once_its_measurements_have
     prompt = run_with_delays(sensed, measurements, middle=0.0, tip=-0.03)
     late = run_with_delays(sensed, measurements, middle=0.02, tip=0.1)
     assert np.array_equal(prompt.state, late.state)
-    assert np.trace(late.tip_covariance) < 1e-6 and not late.load.watched
+    assert np.trace(late.tip_covariance) < 1e-6 and late.load.watched
 
 
 def test_every_measurement_of_a_step_counts_but_only_the_last_observed_markers(sensed):
