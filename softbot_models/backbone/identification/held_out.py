@@ -21,10 +21,17 @@ _VARIED = 0.08  # the least ratio of the spreads in ``is_varied``
 
 
 def held_out(episodes: Sequence[Episode]) -> list[Array]:
-    """Return, for each episode, which marker samples are kept back: the last fifth of the tips."""
-    counts = np.cumsum(np.concatenate([np.isfinite(e.markers[:, -1, 0]) for e in episodes]))
+    """Return, for each episode, which marker samples are kept back: the last fifth of the tips.
+
+    Where there are no markers, each of the ``marker_times`` counts.
+    """
+    counts = np.cumsum(np.concatenate([_tip_is_seen(episode) for episode in episodes]))
     cuts = np.cumsum([len(episode.marker_times) for episode in episodes])[:-1]
     return np.split(counts > (1 - HELD_OUT) * counts[-1], cuts)
+
+
+def _tip_is_seen(episode: Episode) -> Array:
+    return np.isfinite(episode.markers[:, -1:, 0]).all(axis=1)
 
 
 def before_held_out(episodes: Sequence[Episode]) -> list[Episode]:
@@ -69,17 +76,20 @@ def is_varied(episodes: Sequence[Episode]) -> bool:
 
     The tip's places on its two main axes, now and a moment earlier, must spread in all four
     directions. On a circle, or in any slow motion, the earlier place follows from the present one.
+    Without markers, the inputs stand for the tip.
     """
     pairs = []
     for episode in episodes:
-        seen = np.isfinite(episode.markers[:, -1, 0])
-        times, tips = episode.marker_times[seen], episode.markers[seen, -1]
+        times, tips = episode.times, np.pad(episode.inputs, ((0, 0), (0, 1)))
+        if episode.markers.size:
+            seen = _tip_is_seen(episode)
+            times, tips = episode.marker_times[seen], episode.markers[seen, -1]
         earlier = np.searchsorted(times, times - _EARLIER, "right") - 1
         pairs.append(np.stack([tips, tips[earlier]], axis=1)[earlier >= 0])
     both = np.concatenate(pairs)
     if len(both) < 5:
         return False
-    axes = np.linalg.eigh(np.cov(both[:, 0].T))[1][:, 1:]
+    axes = np.linalg.eigh(np.cov(both[:, 0].T))[1][:, -2:]
     variances = np.linalg.eigvalsh(np.cov((both @ axes).reshape(-1, 4).T))
     return bool(variances[0] > _VARIED**2 * variances[-1])
 

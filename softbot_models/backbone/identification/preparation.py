@@ -181,14 +181,16 @@ def _check_motion(episodes: Sequence[Episode], noise: float, advice: str) -> Non
 
 
 def spread_over_motion(episodes: Sequence[Episode], count: int) -> list[Array]:
-    """Return rows of each episode's inputs, ``count`` in all, most where markers see a change."""
+    """Return rows of each episode's inputs, ``count`` in all, most where a change is seen."""
     weights = []
     for episode in episodes:
         change = np.abs(np.diff(episode.inputs, axis=0, prepend=episode.inputs[:1])).sum(axis=1)
         second = max(1, min(len(change), round(len(change) / max(episode.duration, 1e-9))))
         change = np.maximum(uniform_filter1d(change, second), 0.0)
-        seen = np.isfinite(episode.markers[..., 0]).mean(axis=1)
-        visible = np.interp(episode.times, episode.marker_times, seen, left=0, right=0)
+        visible = np.ones(len(change))
+        if episode.markers.size:
+            seen = np.isfinite(episode.markers[..., 0]).mean(axis=1)
+            visible = np.interp(episode.times, episode.marker_times, seen, left=0, right=0)
         weights.append((change + 0.3 * change.mean()) * visible + 1e-12)
     total = np.cumsum(np.concatenate(weights))
     rows = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])

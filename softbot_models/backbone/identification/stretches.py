@@ -55,7 +55,8 @@ def of_motion(
     """
     steps = max(3, min(steps, int(np.ceil(max(e.duration for e in episodes) / step))))
     length, stretches = steps * step, []
-    interval = step * -(-steps * count * episodes[0].markers.shape[1] // _MAX_MARKERS)
+    groups = episodes[0].markers.shape[1] or len(sensors)
+    interval = step * -(-steps * count * groups // _MAX_MARKERS)
     everything = sum(np.ceil(e.duration / length - 0.05) for e in episodes) <= count
     moments = spread_over_motion(episodes, count)
     for episode, rows, age in zip(episodes, moments, ages(episodes), strict=True):
@@ -77,12 +78,15 @@ def of_motion(
                 inside = inside[np.unique(slots, return_index=True)[1]]
                 origin = episode.times[0] + start * step
                 measured.append(Series(stamps[inside] - origin, values[inside]))
-            if len(measured[0].times) >= 3:
+            if any(len(series.times) >= 3 for series in measured):
                 end = int(np.ceil(covered / step - 1e-6)) + 1
                 own = slice(start, end)
                 stretches.append(Stretch(history, own, measured, payload_of(episode), age))
     if not stretches:
-        raise InputError("the markers are too sparse to follow the arm's swing; record them faster")
+        which = "markers" if episodes[0].markers.size else "sensors' samples"
+        raise InputError(
+            f"the {which} are too sparse to follow the arm's swing; record them faster"
+        )
     return stretches
 
 
@@ -108,7 +112,7 @@ def of_poses(
             rows = pose_rows(episode.times, stamps)
             inside = (rows >= first) & (rows < end) & np.isfinite(values).any(axis=1)
             measured.append(Series(rows[inside] - start, values[inside]))
-        if len(measured[0].times):
+        if any(len(series.times) for series in measured):
             stretches.append(
                 Stretch(episode.inputs, slice(start, end), measured, payload_of(episode))
             )
@@ -164,5 +168,6 @@ def sensor_errors(
 
 def _series(episode: Episode, sensor: Sensor) -> Series:
     if isinstance(sensor, Markers):
-        return Series(episode.marker_times, episode.markers.reshape(len(episode.markers), -1))
+        samples, markers, _ = episode.markers.shape
+        return Series(episode.marker_times, episode.markers.reshape(samples, 3 * markers))
     return episode.measurements.get(sensor.name, Series(np.empty(0), np.empty((0, 0))))

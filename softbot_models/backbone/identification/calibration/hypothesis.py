@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -135,29 +135,6 @@ class Hypothesis:
             advice = f". {_MOTOR_ZERO if self.drawing.motor_driven else _CELL_ZERO}" * slip.zero
             raise InputError(f"{slip.cause}. As it is, {symptom}{advice}")
 
-    def check_preload(self, model: BackboneModel, episodes: Sequence[Episode]) -> None:
-        """Ask for the motors' zeros if a calibrated rod has every tendon under a high tension.
-
-        A zero that all motors share moves no marker, and a planner would let that tension out.
-
-        Args:
-            model: Of the rod alone.
-            episodes: With the tendons' inputs.
-        """
-        if not (model.motor_driven and model.arm):
-            return
-        inputs = np.vstack([episode.inputs for episode in episodes])
-        rests = model.system.rest(inputs[:: len(inputs) // 40 + 1])
-        share = np.median((model.readout.tensions(rests) / model.arm.max_tensions).min(axis=1))
-        symptom = (
-            f"with these inputs even the slackest tendon usually has {100 * share:.0f} % of its"
-            f" max_tension. {_MOTOR_ZERO.replace('the range', 'max_tension')}"
-        )
-        if share > _PRELOAD[1]:
-            raise InputError(symptom)
-        if share > _PRELOAD[0]:
-            warnings.warn(symptom, stacklevel=2)
-
     def _rival(self, drawing: Arm, reading: Reading = AS_GIVEN) -> Rival:
         episodes = [reading.of(episode) for episode in self._episodes]
         guess = plain_guess(drawing, episodes, self._capture, self.settled)
@@ -199,62 +176,107 @@ class Hypothesis:
         )
 
     def _note_reversal(self) -> None:
-        """Tell of reversed motors, and keep their limits from pulling further than the file's."""
-        inputs = np.vstack([episode.inputs for episode in self._episodes])
-        (low, high), (least, most) = self._stated.input_range, np.percentile(inputs, (0, 100), 0)
-        excess = np.maximum(most - high, low - least), np.maximum(most + low, -high - least)
-        if np.any(excess[0] > np.maximum(excess[1], 0.0) + _MARGIN * (high - low)):
-            raise InputError(
-                "the inputs have the wrong sign (pulling a tendon in must be positive), and so"
-                " leave the arm file's range: multiply them by -1"
-            )
-        ranges = np.clip([np.minimum(-high, least), np.maximum(-low, most)], low, high).T
-        key = "tendons[{}].pull_range" if self.drawing.plain else "motors[{}].range"
-        limits = {key.format(i): tuple(ends) for i, ends in enumerate(ranges) if ends[0] < ends[1]}
-        opposite = self.drawing.tendons[0].angle_deg != self._stated.tendons[0].angle_deg
-        words = (", and each lies opposite its angle_deg", " and the opposite angles")
-        note = _REVERSED.format(*(part * opposite for part in words))
+        limits, note = reversed_limits(self._stated, self.drawing, self._episodes)
         self.drawing, guessed = (with_values(arm, limits) for arm in (self.drawing, self.guess.arm))
         self.guess = self.guess._replace(arm=guessed, notes=(note, *self.guess.notes))
 
     def _check_inputs(self) -> None:
-        """Refuse inputs whose zero or unit the arm file rules out. Its limits stay as they are."""
-        arm, inputs = self.drawing, np.vstack([episode.inputs for episode in self._episodes])
-        if inputs.shape[1] != arm.input_count:
-            raise InputError(
-                f"the recordings have {inputs.shape[1]} inputs, "
-                f"and the arm {arm.input_count} {'tendons' if arm.plain else 'motors'}"
-            )
-        least, most = np.percentile(inputs, _EXTREMES, axis=0)
-        low, high = arm.input_range
-        span = high - low
-
-        def listed(which: Array) -> str:
-            return "; ".join(
-                f"input {i + 1} runs from {least[i]:.3g} to {most[i]:.3g}, and the arm file allows"
-                f" {low[i]:.3g} to {high[i]:.3g} {arm.input_unit}"
-                for i in np.flatnonzero(which)
-            )
-
-        beyond = np.maximum(most - high, (low - least) * arm.motor_driven) / span
-        travel, displaced = (most - least) / span, _displaced(arm, least, most)
-        if np.any(wide := (np.maximum(beyond, (low - least) / span) > _FAR) & (travel > _FAR)):
-            self.refuse(f"{listed(wide)}. Convert them with --tension-scale, or fit without --arm")
-        if displaced.any():
-            symptom = f"{listed(displaced)}. {_MOTOR_ZERO if arm.motor_driven else _CELL_ZERO}"
+        if fault := input_fault(self.drawing, self._episodes):
+            if not fault.zero:
+                self.refuse(fault.cause)
             # Whatever the stated reading could fit, the arm file rules it out.
             slip = self._best_slip(np.inf)
             raise InputError(
-                f"{slip.cause}. As it is, {symptom}" if slip and not slip.zero else symptom
+                f"{slip.cause}. As it is, {fault.cause}" if slip and not slip.zero else fault.cause
             )
-        if not arm.motor_driven and np.any(negative := least < low - _NOISE * span):
-            warnings.warn(f"{listed(negative)}. {_CELL_ZERO}", stacklevel=2)
-        if np.any(beyond > _MARGIN):
-            warnings.warn(
-                f"{listed(beyond > _MARGIN)}. The model keeps the arm file's limits: if the inputs'"
-                " zeros are right and the arm may go that far, widen them there",
-                stacklevel=2,
-            )
+
+
+def input_fault(arm: Arm, episodes: Sequence[Episode]) -> Slip | None:
+    """Return a zero or a unit of the inputs that the arm file rules out. Warn of lesser ones."""
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    if inputs.shape[1] != arm.input_count:
+        raise InputError(
+            f"the recordings have {inputs.shape[1]} inputs, "
+            f"and the arm {arm.input_count} {'tendons' if arm.plain else 'motors'}"
+        )
+    least, most = np.percentile(inputs, _EXTREMES, axis=0)
+    low, high = arm.input_range
+    span = high - low
+
+    def listed(which: Array) -> str:
+        return "; ".join(
+            f"input {i + 1} runs from {least[i]:.3g} to {most[i]:.3g}, and the arm file allows"
+            f" {low[i]:.3g} to {high[i]:.3g} {arm.input_unit}"
+            for i in np.flatnonzero(which)
+        )
+
+    beyond = np.maximum(most - high, (low - least) * arm.motor_driven) / span
+    travel, displaced = (most - least) / span, _displaced(arm, least, most)
+    if np.any(wide := (np.maximum(beyond, (low - least) / span) > _FAR) & (travel > _FAR)):
+        advice = "Convert them with --tension-scale, or fit without --arm"
+        return Slip(f"{listed(wide)}. {advice}", False)
+    if displaced.any():
+        advice = _MOTOR_ZERO if arm.motor_driven else _CELL_ZERO
+        return Slip(f"{listed(displaced)}. {advice}", True)
+    if not arm.motor_driven and np.any(negative := least < low - _NOISE * span):
+        warnings.warn(f"{listed(negative)}. {_CELL_ZERO}", stacklevel=2)
+    if np.any(beyond > _MARGIN):
+        warnings.warn(
+            f"{listed(beyond > _MARGIN)}. The model keeps the arm file's limits: if the inputs'"
+            " zeros are right and the arm may go that far, widen them there",
+            stacklevel=2,
+        )
+    return None
+
+
+def reversed_limits(
+    stated: Arm, turned: Arm, episodes: Sequence[Episode]
+) -> tuple[dict[str, Any], str]:
+    """Return limits by path that keep reversed motors from pulling further, and a note of it.
+
+    Args:
+        stated: The arm as it was described.
+        turned: The same, with its motors reversed.
+        episodes: Their inputs stay within the limits.
+    """
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    (low, high), (least, most) = stated.input_range, np.percentile(inputs, (0, 100), 0)
+    excess = np.maximum(most - high, low - least), np.maximum(most + low, -high - least)
+    if np.any(excess[0] > np.maximum(excess[1], 0.0) + _MARGIN * (high - low)):
+        raise InputError(
+            "the inputs have the wrong sign (pulling a tendon in must be positive), and so"
+            " leave the arm file's range: multiply them by -1"
+        )
+    ranges = np.clip([np.minimum(-high, least), np.maximum(-low, most)], low, high).T
+    key = "tendons[{}].pull_range" if turned.plain else "motors[{}].range"
+    limits = {key.format(i): tuple(ends) for i, ends in enumerate(ranges) if ends[0] < ends[1]}
+    opposite = turned.tendons[0].angle_deg != stated.tendons[0].angle_deg
+    words = (", and each lies opposite its angle_deg", " and the opposite angles")
+    return limits, _REVERSED.format(*(part * opposite for part in words))
+
+
+def check_preload(model: BackboneModel, episodes: Sequence[Episode]) -> None:
+    """Ask for the motors' zeros if a calibrated rod has every tendon under a high tension.
+
+    A zero that all motors share moves no marker, and a planner would let that tension out.
+
+    Args:
+        model: Of the rod alone.
+        episodes: With the tendons' inputs.
+    """
+    if not (model.motor_driven and model.arm):
+        return
+    inputs = np.vstack([episode.inputs for episode in episodes])
+    rests = model.system.rest(inputs[:: len(inputs) // 40 + 1])
+    share = np.median((model.readout.tensions(rests) / model.arm.max_tensions).min(axis=1))
+    symptom = (
+        f"with these inputs even the slackest tendon usually has {100 * share:.0f} % of its"
+        f" max_tension. {_MOTOR_ZERO.replace('the range', 'max_tension')}"
+    )
+    if share > _PRELOAD[1]:
+        raise InputError(symptom)
+    if share > _PRELOAD[0]:
+        warnings.warn(symptom, stacklevel=2)
 
 
 def _gravity_wins(rival: Rival, stated: Rival) -> bool:

@@ -15,7 +15,7 @@ from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.identification.calibration.arm_parameters import Scope
 from softbot_models.backbone.identification.calibration.calibration import Calibration
-from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
+from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis, check_preload
 from softbot_models.backbone.identification.calibration.rivals import misfit
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
 from softbot_models.backbone.identification.calibration.unknowns import whole_drive
@@ -121,7 +121,7 @@ def calibrate(
     measured = not settled and inputs_are_measured(episodes)
     episodes = sorted(episodes, key=payload_of, reverse=True)  # the lightest are held out
     lightest = with_least_payload(episodes)
-    driven = _driven(lightest, actuator, None if settled else _GUESS_STEP)
+    driven = driven_by(lightest, actuator, None if settled else _GUESS_STEP)
     loaded = replace(drawing, payload=drawing.payload + payload_of(lightest[0]))
     hypothesis = Hypothesis(loaded, driven, capture, settled, adjust)
     progress("calibrating the description", 0.1)
@@ -155,7 +155,7 @@ def calibrate(
     _check(hypothesis, calibration, episodes)
 
     def so_far() -> Calibrated:
-        return _result(calibration, episodes, settled, ages(episodes)[0] - ages(training)[0])
+        return result_of(calibration, episodes, settled, ages(episodes)[0] - ages(training)[0])
 
     if learn:
         progress("trying a learnt force", 0.7)
@@ -179,7 +179,7 @@ def calibrate(
         each._replace(
             model=replace(each.model, tip_covariance=second_moment(errors), report=report)
         )
-        for each in (_result(calibration, episodes, settled), before)
+        for each in (result_of(calibration, episodes, settled), before)
     )
     return final, before
 
@@ -188,16 +188,16 @@ def _check(hypothesis: Hypothesis, calibration: Calibration, episodes: Sequence[
     markers = np.concatenate([episode.markers for episode in episodes])
     markers = markers[:, np.isfinite(markers[..., 0]).any(axis=0)]
     error, spread = calibration.error, rms(markers - np.nanmean(markers, axis=0))
-    fitted = _result(calibration, episodes, hypothesis.settled)
+    fitted = result_of(calibration, episodes, hypothesis.settled)
     if error > _POOR * spread or calibration.departure > _UNLIKELY or hypothesis.departs:
         symptom = f"the calibrated arm misses the markers by {1e3 * error:.3g} mm RMS"
         if calibration.departure > _UNLIKELY:
             symptom += ", and is far from its description"
         hypothesis.check_slips(symptom, misfit(fitted.model, fitted.episodes))
-    hypothesis.check_preload(fitted.model, fitted.episodes)
+    check_preload(fitted.model, fitted.episodes)
 
 
-def _result(
+def result_of(
     calibration: Calibration, episodes: Sequence[Episode], settled: bool, later: float = 0.0
 ) -> Calibrated:
     """Return the arm as it was ``later`` s before the episodes end, where the fitted data ends."""
@@ -216,14 +216,15 @@ def _result(
     ]
     drive = whole_drive(setup.actuator, described)
     driven, drifting = (
-        _driven(with_least_payload(each), drive, None if settled else step)
+        driven_by(with_least_payload(each), drive, None if settled else step)
         for each in (steady, episodes)
     )
     recorded = np.percentile(np.vstack([episode.inputs for episode in episodes]), (0, 100), axis=0)
-    return Calibrated(model, driven, drive, setup.sensors, recorded, described, drifting, payload)
+    sensors = tuple(sensor.placed(arm, model.capture) for sensor in setup.sensors)
+    return Calibrated(model, driven, drive, sensors, recorded, described, drifting, payload)
 
 
-def _driven(
+def driven_by(
     episodes: Sequence[Episode], actuator: Actuator | None, step: float | None
 ) -> Sequence[Episode]:
     """Return the episodes with the tendons' inputs, in steps (s); None for settled poses."""
