@@ -13,10 +13,17 @@ from softbot_models.backbone.model import MAX_STEPS
 from softbot_models.cli import arguments
 from softbot_models.cli.output import ProgressBar
 from softbot_models.common import InputError
+from softbot_models.pipeline.simulator.simulated_sensors import (
+    KINDS,
+    ideal_sensors,
+    measured_run,
+    sensor_kinds,
+)
 from softbot_models.recordings import read_recording, write_bag, write_csv
 from softbot_models.recordings.csv.header import MAX_MARKERS
 from softbot_models.recordings.input_check import checked_inputs
-from softbot_models.rod import Arm, Rod, load_arm, simulate
+from softbot_models.recordings.samples import MARKERS
+from softbot_models.rod import Arm, Rod, load_arm
 from softbot_models.rod.integrator import Integrator
 from softbot_models.values import integer, number
 
@@ -46,13 +53,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--arc-lengths", nargs="+", type=float, metavar="S", help="points on the backbone, in m"
     )
     parser.set_defaults(even=False)
+    parser.add_argument(
+        "--sensors",
+        nargs="+",
+        default=(),
+        choices=KINDS,
+        metavar="KIND",
+        help=f"what to write, of {', '.join(KINDS)} (default: markers and the arm file's IMUs)",
+    )
     parser.add_argument("--bag", action="store_true", help="write OUT as a bag")
     arguments.add_recording(parser)
 
 
 def run(options: Namespace) -> None:
     arm = load_arm(options.arm, strict=True)
-    capture = _capture(arm, options)
+    kinds = sensor_kinds(arm, options.sensors)
+    capture = _capture(arm, options) if MARKERS in kinds else Capture.ideal(np.empty(0))
+    sensors = ideal_sensors(arm, kinds, capture)
     reading = arguments.read_options(options, markers=False, motor_driven=arm.motor_driven)
     episodes = checked_inputs(read_recording(options.recording, reading))
     if (found := episodes[0].inputs.shape[1]) != arm.input_count:
@@ -66,20 +83,15 @@ def run(options: Namespace) -> None:
     total, done = sum(len(episode.times) for episode in episodes), count(1)
     with ProgressBar() as progress:
         results = [
-            episode.with_markers(
-                simulate(
-                    arm,
-                    episode.times,
-                    episode.inputs,
-                    capture.arc_lengths,
-                    progress=lambda: progress("simulating", next(done) / total),
-                    offsets=capture.offsets,
-                )
+            measured_run(
+                arm, episode, capture, sensors, lambda: progress("simulating", next(done) / total)
             )
             for episode in episodes
         ]
     (write_bag if options.bag else write_csv)(results, options.output)
-    print(f"wrote {total} rows of {len(capture.offsets)} markers to {options.output}")
+    written = [f"{len(capture.offsets)} markers"] * (MARKERS in kinds)
+    written += [sensor.name for sensor in sensors]
+    print(f"wrote {total} rows of {', '.join(written)} to {options.output}")
 
 
 def _capture(arm: Arm, options: Namespace) -> Capture:

@@ -1,4 +1,4 @@
-"""The decisions of arm_simulator: a rod that stands in for an arm and its capture system."""
+"""The decisions of arm_simulator: a rod that stands in for an arm and its sensors."""
 
 from __future__ import annotations
 
@@ -11,13 +11,22 @@ import numpy as np
 
 from softbot_models import differences
 from softbot_models.actuators import Actuator, Chain, DeadTime, Lag
+from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.readout.strain import StrainReadout
-from softbot_models.backbone.sensors import Sensor
+from softbot_models.backbone.sensors import Imu, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.health import Health, Tally
 from softbot_models.pipeline.parameters import settings as declare
+from softbot_models.pipeline.simulator.simulated_sensors import (
+    ImuReading,
+    SimulatedImu,
+    ideal_sensors,
+    sensor_kinds,
+)
 from softbot_models.recordings.episode import Episode, Series
+from softbot_models.recordings.samples import MARKERS
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS
 from softbot_models.rod import Arm, Rod, Simulator, Wrench, arm_actuator, plain_arm
 from softbot_models.rod.dynamics import stages_for
 from softbot_models.values import array, number
@@ -25,6 +34,7 @@ from softbot_models.values import array, number
 MAX_DELAY = 1.0  # s
 _MAX_BACKLOG = 300_000_000  # ns; further behind the clock than this, time is skipped
 _MAX_PUSH, _MAX_PUSH_TIME = 1000.0, 60.0  # N, s
+_HEADING_STEP = 2.0  # rad from one IMU's heading to the next
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class SimulatorSettings(declare.Settings):
     arm: str = declare.text("", "Arm file; empty for the reference arm.", fixed=True)
     reliability: str = declare.reliability()
     frame_id: str = declare.text("base_link", "Name of the base frame.")
-    rate: float = declare.real(100.0, "Hz of tensions and markers.", True, least=1, most=1000)
+    rate: float = declare.real(100.0, "Hz of the steps and the tensions.", True, least=1, most=1000)
     marker_count: int = declare.count(5, "Markers, evenly spaced, the last at the tip.", 1, 200)
     use_arm_markers: bool = declare.flag(
         True, "Publish the arm file's markers instead, if it lists any.", fixed=True
@@ -42,6 +52,39 @@ class SimulatorSettings(declare.Settings):
     marker_noise: float = declare.real(0.0, "m of noise added to each marker's axes.", most=1)
     drive_lag: float = declare.real(0.0, "Seconds: the drive's first-order time constant.", most=10)
     drive_delay: float = declare.real(0.0, "Seconds until a command starts to act.", most=MAX_DELAY)
+    sensors: tuple[str, ...] = declare.listed(
+        "Any of `markers`, `orientations`, `load_cells`, `imus`; empty for markers and the arm"
+        " file's IMUs.",
+        numeric=False,
+        fixed=True,
+    )
+    marker_rate: float = declare.real(0.0, "Hz of the markers' poses; 0 for `rate`.")
+    orientation_noise: float = declare.real(0.0, "rad of noise about each body's axes.", most=0.1)
+    load_cell_rate: float = declare.real(0.0, "Hz of the load cells; 0 for `rate`.")
+    load_cell_noise: float = declare.real(0.0, "N of noise added to each load cell.", most=100)
+    imu_rate: float = declare.real(0.0, "Hz of the IMUs; 0 for `rate`.")
+    imu_noise: float = declare.real(0.0, "rad of noise about each IMU's axes.", most=0.1)
+    imu_drift: float = declare.real(
+        0.0, "rad/s by which the IMUs' headings drift.", least=-1, most=1
+    )
+    imu_orientation: bool = declare.flag(True, "If false, IMUs give only acceleration and rates.")
+    gyroscope_noise: float = declare.real(0.0, "rad/s of noise added to each rate.", most=1)
+    accelerometer_noise: float = declare.real(0.0, "m/s² of noise added to each axis.", most=10)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("marker_rate", "load_cell_rate", "imu_rate"):
+            if getattr(self, name) > self.rate:
+                raise InputError(f"{name} cannot be above rate, which is {self.rate:g} Hz")
+
+    def rate_and_noise(self, name: str) -> tuple[float, float]:
+        """Return the rate (Hz) and the noise (m, rad or N) of the stream with this name."""
+        rate, noise = {
+            MARKERS: (self.marker_rate, self.marker_noise),
+            ORIENTATIONS: (self.marker_rate, self.orientation_noise),
+            LOAD_CELLS: (self.load_cell_rate, self.load_cell_noise),
+        }.get(name, (self.imu_rate, self.imu_noise))
+        return rate or self.rate, noise
 
 
 class SimulatedArm:
@@ -55,7 +98,7 @@ class SimulatedArm:
         arm: Its description.
         settings: Those that are not fixed may be replaced while it runs.
         actuator: With one output for each tendon; by default that of the arm's ``motors``.
-        sensors: What measures the arm beside its markers.
+        sensors: What measures the arm at every step, beside the sensors of the settings.
     """
 
     def __init__(
@@ -76,7 +119,7 @@ class SimulatedArm:
             )
         what = "inputs" if actuator else "tendons" if arm.plain else "motors"
         self._takes = f"the arm has {self._actuator.input_size} {what}"
-        self._sensors = tuple(sensors)
+        self._further = tuple(sensors)
         self._readout = StrainReadout(rod, rod.layout)
         self._period = round(1e9 / settings.rate)
         self._limits = actuator.input_range(*rod.arm.input_range) if actuator else arm.input_range
@@ -91,6 +134,14 @@ class SimulatedArm:
         self._stations = rod.stations(places)
         self._offsets = arm.marker_offsets if own else np.zeros((len(places), 3))
         self._marker_note = f"{len(places)}, {'as in the arm file' if own else 'evenly spaced'}"
+        self.kinds = sensor_kinds(arm, settings.sensors)
+        self.sensors = ideal_sensors(arm, self.kinds, Capture(places, self._offsets))
+        imus = [each for each in self.sensors if isinstance(each, Imu)]
+        self._imus = {
+            imu.name: SimulatedImu(rod, imu.arc_length, _HEADING_STEP * number)
+            for number, imu in enumerate(imus, start=1)
+        }
+        self._steps = -1  # the number of the last one that was yielded
         self._stamp: int | None = None
         self._skips = 0
         self._clipped = False
@@ -163,22 +214,44 @@ class SimulatedArm:
             markers = rod.points(self._stations, q, self._acting, self._offsets)
             self._failure = ""
             self._actuate()
+            self._steps += 1
             noise = self._rng.normal(0, self.settings.marker_noise, markers.shape)
             yield self._stamp, self._held, markers + noise
 
+    @property
+    def markers_due(self) -> bool:
+        """Whether the cameras are on, and take a picture in this step."""
+        return MARKERS in self.kinds and self._due(MARKERS)
+
     def measure(self) -> dict[str, Array]:
-        """Return what each sensor measures now (values,), by its name, with its noise.
+        """Return the values of each sensor that is due in this step, by its name, with its noise.
 
         The noise v is that of the residual, so the values change by the least d with
         residual(h + d, h) = v.
         """
-        state, measured = self._simulator.state, {}
-        for sensor in self._sensors:
-            true = sensor.predict(self._readout, state)
-            gain = differences.jacobian(partial(sensor.residual, predicted=true), true)
-            noise = self._rng.normal(0, sensor.noise_std, len(gain))
-            measured[sensor.name] = true + np.linalg.pinv(gain, 1e-4) @ noise
+        due = [(each, each.noise_std) for each in self._further]
+        due += [
+            (each, self.settings.rate_and_noise(each.name)[1])
+            for each in self.sensors
+            if self._due(each.name)
+        ]
+        measured = {}
+        for sensor, deviation in due:
+            true = measured[sensor.name] = sensor.predict(self._readout, self._simulator.state)
+            if np.any(deviation):
+                gain = differences.jacobian(partial(sensor.residual, predicted=true), true)
+                noise = self._rng.normal(0, deviation, len(gain))
+                measured[sensor.name] = true + np.linalg.pinv(gain, 1e-4) @ noise
         return measured
+
+    def read_imu(self, name: str, measured: Array) -> ImuReading:
+        """Return all that an IMU reports in this step, given what ``measure`` has for it (4,)."""
+        settings, time = self.settings, self._steps * self._period / 1e9
+        true = self._imus[name].read(time, self._simulator, measured, settings.imu_drift)
+        return true._replace(
+            angular_velocity=self._rng.normal(true.angular_velocity, settings.gyroscope_noise),
+            acceleration=self._rng.normal(true.acceleration, settings.accelerometer_noise),
+        )
 
     def record(self, commands: Array) -> Episode:
         """Give one row of commands (rows, inputs) a step, and return what a lab would record.
@@ -187,26 +260,32 @@ class SimulatedArm:
         """
         commands = array("commands", commands, (None, len(self._held)))
         rows: list[tuple[int, Array, Array]] = []
-        measured = []
+        seen, measured = [], []
         for command in commands:
             self.command(command)
             rows += self.advance(0 if self._stamp is None else self._stamp + self._period)
             if self._failure:
                 raise InputError(self._failure)
-            measured.append(self.measure())
+            seen.append(self._due(MARKERS))
+            measured.append(now := self.measure())
+            for name in filter(now.__contains__, self._imus):
+                now[name] = self.read_imu(name, now[name]).orientation
         times = np.arange(len(rows)) * self._period / 1e9
         inputs, markers = (np.array([row[part] for row in rows]) for part in (1, 2))
-        series = {
-            each.name: Series(times + each.latency, np.array([row[each.name] for row in measured]))
-            for each in self._sensors
-        }
-        return Episode(times, inputs, times, markers, measurements=series)
+        series = {}
+        for each in (*self._further, *self.sensors):
+            if steps := [step for step, row in enumerate(measured) if each.name in row]:
+                values = np.array([measured[step][each.name] for step in steps])
+                series[each.name] = Series(times[steps] + each.latency, values)
+        markers = markers if MARKERS in self.kinds else markers[:, :0]
+        return Episode(times, inputs, times[seen], markers[seen], measurements=series)
 
     def health(self, why_silent: str) -> Health:
         """Return the diagnostics."""
         values = {**self.commands.values(), **self.pushes.values(), "pushed": self._push_steps > 0}
         values["times that it fell behind"] = self._skips
-        values["markers"] = self._marker_note
+        values["markers"] = self._marker_note if MARKERS in self.kinds else "none"
+        values["other sensors"] = ", ".join(each.name for each in self.sensors) or "none"
         if self._failure or self._stamp is None:
             return Health(Level.ERROR, "stopped", self._failure or "waiting for the clock", values)
         if complaint := self.commands.complaint() or self.pushes.complaint():
@@ -217,6 +296,11 @@ class SimulatedArm:
             )
         idle = "" if self.commands.accepted else f", {self._idle}: {why_silent}"
         return Health(Level.OK, idle, "simulating" + idle, values)
+
+    def _due(self, name: str) -> bool:
+        """Return whether this step is the first at or after one of a stream's even instants."""
+        rate, steps = self.settings.rate_and_noise(name)[0], self._steps
+        return steps * rate // self.settings.rate > (steps - 1) * rate // self.settings.rate
 
     def _actuate(self) -> None:
         """Find the inputs of the next step, and what the tendons get in it."""
