@@ -68,8 +68,9 @@ def move(loop, target):
     return Move(success, message, ended - began, estimated, true, tension, room, loop.holds[:1])
 
 
-def moves(model, kind, seed, targets):
-    loop = HardwareLoop(model, kind, seed, force_limit=MonitorSettings().force_limit)
+def moves(model, kind, seed, targets, sensors=("markers",)):
+    limit = MonitorSettings().force_limit
+    loop = HardwareLoop(model, kind, seed, force_limit=limit, sensors=sensors)
     loop.enable()
     for number, target in enumerate(targets, 1):
         each = move(loop, target)

@@ -1,12 +1,12 @@
 """The test arm with the faults of hardware, in a loop with predictor, monitor and supervisor."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import replace
 
 import numpy as np
 from control_support import PERIOD, Record
-from plant_support import hardware_arm
+from plant_support import hand_over, hardware_arm, streams_of
 from support import SECOND, STEP
 
 from softbot_models.pipeline.controller.goal_keeper import Goal
@@ -24,7 +24,8 @@ class HardwareLoop:
         commands: Whether the model's inputs are the commands, and not the drive's readings.
         lag: Factor of the drive's lag.
         delay: In s, added to its dead time.
-        every: Steps from one message of markers to the next.
+        sensors: Which of markers, orientations, load_cells and imus the predictor gets.
+        every: Steps from one message of each sensor to the next.
         lost: The share of those messages, and of the inputs', that never arrive.
         jitter: In s, the most by which each of their stamps is early or late.
         late: In s, the most by which each of them, and each command, is held up on its way. None
@@ -44,14 +45,15 @@ class HardwareLoop:
         jitter=0.0,
         late=0.0,
         force_limit=1e6,
+        sensors=("markers",),
         **settings,
     ):
         self.model, self.plant = model, hardware_arm().Plant(seed, kind, age=240)
         self.plant.design = replace(self.plant.design, lag=lag * self.plant.design.lag)
         self.reading, self.command = self.plant.read(), np.zeros(model.input_count)
         self.acting, self.delay, self.jitter, self.late = self.command, delay, jitter, late
-        self.markers, self.samples, self.orders = deque(), deque(), deque()  # on their way
-        self.commands, self.every, self.lost = commands, every, lost
+        self.seen, self.samples, self.orders = defaultdict(deque), deque(), deque()  # on their way
+        self.commands, self.every, self.lost, self.sensors = commands, every, lost, sensors
         self.predictor = Predictor(model)
         mass = 0.0 if model.mechanics else sum(each.mass for each in self.plant.design.sections)
         self.monitor = Monitor(model, MonitorSettings(force_limit=force_limit, arm_mass=mass))
@@ -91,10 +93,12 @@ class HardwareLoop:
             self.tips[self.now // STEP] = self.tip
             self._post(self.orders, self.command, self.delay)
             if self.now // STEP % self.every < 1:
-                self._publish(self.markers, self.reading.markers.ravel())
+                for name, values in streams_of(self.reading, self.sensors).items():
+                    self._publish(self.seen[name], values)
             self._publish(self.samples, self.command if self.commands else self.reading.inputs)
-            for message in self._arrived(self.markers):
-                self.predictor.observe(*message)
+            for name, queue in self.seen.items():
+                for message in self._arrived(queue):
+                    hand_over(self.predictor, name, *message)
             states = [self.predictor.push(*message) for message in self._arrived(self.samples)]
             for state in (states := list(filter(None, states))):
                 supervisor.on_status(self.monitor.judge(state.stamp, state, self.now)[-1])

@@ -10,6 +10,7 @@ from support import SECOND, SHARED, STEP
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.control import CommandGate, DriveLimits
 from softbot_models.control.gate.script import ScriptRun
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, imu_name
 from softbot_models.rod import load_arm
 
 PLANT = SHARED.parent / "plant" / "hardware_arm.py"
@@ -30,6 +31,25 @@ def hardware_arm():
 def drawing_of(plant, folder):
     (path := folder / "drawing.yaml").write_text(plant.drawing())
     return load_arm(path)
+
+
+def streams_of(reading, sensors):
+    """Return a reading's values by stream, for some of markers, orientations, load_cells, imus."""
+    kinds = {
+        "markers": {"markers": reading.markers.ravel()},
+        "orientations": {ORIENTATIONS: reading.orientations.ravel()},
+        "load_cells": {LOAD_CELLS: reading.tensions},
+        "imus": {imu_name(number): turn for number, turn in enumerate(reading.imus, start=1)},
+    }
+    return {name: values for kind in sensors for name, values in kinds[kind].items()}
+
+
+def hand_over(predictor, name, stamp, values):
+    """Give a predictor one sample of any stream."""
+    if name == "markers":
+        predictor.observe(stamp, values)
+    else:
+        predictor.measure(name, stamp, values)
 
 
 def play_on(plant, arm, script):
