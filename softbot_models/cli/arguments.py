@@ -13,6 +13,7 @@ from softbot_models.common import InputError
 from softbot_models.files import PathLike, check_writable, same_file, shipped
 from softbot_models.recordings import Episode, ReadOptions, TensionMap, read_recording
 from softbot_models.recordings.bags.files import is_bag
+from softbot_models.recordings.messages.fields import load_cell_map
 from softbot_models.recordings.options import METRES, NANOSECONDS
 
 # The options of all commands that name files, and the shipped files that stand in for two of them.
@@ -62,6 +63,13 @@ def add_recording(parser: ArgumentParser, several: bool = False) -> None:
     add("--marker-field", default="", metavar="PATH", help="in a lab's own type")
     add("--marker-file", default="", metavar="FILE", help="a second recording, with the markers")
     add("--marker-delay", type=float, metavar="S", help="from the first tensions to its start")
+    add("--no-orientations", action="store_true", help="take only the bodies' positions")
+    add("--load-cell-topic", action="append", metavar="TOPIC", help="or none; may be repeated")
+    add("--load-cell-field", default="", metavar="PATH", help="in a lab's own type")
+    add("--load-cell-order", nargs="+", default=[], metavar="I", help="as --tendon-order")
+    add("--load-cell-scale", nargs="+", type=float, default=[], metavar="X", help="to N")
+    add("--load-cell-offset", nargs="+", type=float, default=[], metavar="N", help="added after it")
+    add("--imu-topic", action="append", metavar="TOPIC", help="or none; repeated from base to tip")
     for name in ("twist", "plate"):
         add(f"--{name}-topic", default="", metavar="TOPIC", help="or none")
     add(
@@ -87,6 +95,7 @@ def read_options(
     tensions = TensionMap(
         options.tension_field, options.tendon_order, options.tension_scale, options.tension_offset
     )
+    cells = (getattr(options, f"load_cell_{entry.name}") for entry in fields(TensionMap))
     plain = {entry.name for entry in fields(ReadOptions)} & vars(options).keys() - {
         "columns",
         "markers",
@@ -94,6 +103,7 @@ def read_options(
     return ReadOptions(
         columns,
         tensions=tensions,
+        load_cells=load_cell_map(*cells),
         markers=markers,
         motor_driven=motor_driven,
         **{name: getattr(options, name) for name in plain},

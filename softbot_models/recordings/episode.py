@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.common import Array, InputError
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, sensor_streams
 from softbot_models.values import array, instance, integer
 
 MAX_GAP = 0.5  # s without inputs, after which the arm's state is no longer known
@@ -21,6 +22,27 @@ class Series(NamedTuple):
 
     times: Array  # (samples,) in s
     values: Array  # (samples, size) in the sensor's unit; NaN where it saw nothing
+
+
+def last_seen(rows: Array, values: Array, count: int) -> tuple[Array, int]:
+    """Put samples into the rows of a table, where each part keeps the last value that was seen.
+
+    Args:
+        rows: (samples,), rising: the row of each sample; -1 for none.
+        values: (samples, parts, size), such as markers; NaN where a part was not seen.
+        count: Of the rows.
+
+    Returns:
+        The table (count, parts, size), and of how many samples a later one replaced a part.
+    """
+    table = np.full((count, *values.shape[1:]), np.nan)
+    replaced = np.zeros(len(values), dtype=bool)
+    for index, path in enumerate(values.swapaxes(0, 1)):
+        seen = np.flatnonzero(np.isfinite(path[:, 0]) & (rows >= 0))
+        latest = np.diff(rows[seen], append=count) > 0
+        table[rows[seen[latest]], index] = path[seen[latest]]
+        replaced[seen[~latest]] = True
+    return table, int(replaced.sum())
 
 
 @dataclass(frozen=True)
@@ -90,21 +112,24 @@ class Episode:
         """Return the episode as settled poses: one sample of markers for each row of inputs.
 
         Equal numbers of rows and samples pair up in their order. Otherwise a row gets each marker
-        as it was last seen while that row acted, or NaN.
+        as it was last seen while that row acted, or NaN. The same holds for load cells,
+        orientations and IMUs.
         """
-        if len(self.marker_times) == len(self.times):
-            return self.with_markers(self.markers)
-        poses = np.full((len(self.times), *self.markers.shape[1:]), np.nan)
+        measured = dict(self.measurements)
+        for name in sensor_streams(measured):
+            times, values = measured[name]
+            measured[name] = Series(self.times, self._at_poses(times, values[..., None])[..., 0])
+        markers = self._at_poses(self.marker_times, self.markers)
+        return replace(self, marker_times=self.times, markers=markers, measurements=measured)
+
+    def _at_poses(self, times: Array, values: Array) -> Array:
+        if len(times) == len(self.times):
+            return values
         starts = self.times
-        if len(self.marker_times) < len(starts) and np.all(self.marker_times < starts[-1]):
+        if len(times) < len(starts) and np.all(times < starts[-1]):
             # None follows the last row, so each pose's markers were stamped just before its inputs.
             starts = starts - 0.1 * np.diff(starts, prepend=starts[0])
-        rows = np.searchsorted(starts, self.marker_times, side="right") - 1
-        for index, path in enumerate(self.markers.swapaxes(0, 1)):
-            seen = np.flatnonzero(np.isfinite(path[:, 0]) & (rows >= 0))
-            last = seen[np.diff(rows[seen], append=len(self.times)) > 0]
-            poses[rows[last], index] = path[last]
-        return self.with_markers(poses)
+        return last_seen(np.searchsorted(starts, times, side="right") - 1, values, len(starts))[0]
 
     def markers_at(self, times: Array, within: float = 0.1) -> Array:
         """Return the markers interpolated to any times; NaN if none was seen ``within`` seconds."""
@@ -143,3 +168,16 @@ class Episode:
         arrays = (*cut(self.times, self.inputs), *cut(self.marker_times, self.markers))
         measured = {name: cut(*series) for name, series in self.measurements.items()}
         return Episode(*arrays, self.name, self.origin, self.unrelated_clocks, measured)
+
+
+def stream_sizes(episodes: Sequence[Episode]) -> dict[str, int]:
+    """Return how many values each of the episodes' sensor streams has, if a file can hold them."""
+    sizes: dict[str, int] = {}
+    for episode in episodes:
+        for name in sensor_streams(episode.measurements):
+            size = episode.measurements[name].values.shape[1]
+            bodies = episode.markers.shape[1] or max(size // 4, 1)
+            wanted = {LOAD_CELLS: episode.inputs.shape[1], ORIENTATIONS: 4 * bodies}.get(name, 4)
+            if size != wanted or size != sizes.setdefault(name, size):
+                raise InputError(f"{name} has {size} values, and needs {sizes.get(name, wanted)}")
+    return {name: sizes[name] for name in sensor_streams(sizes)}

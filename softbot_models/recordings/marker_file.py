@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from softbot_models.common import InputError
+from softbot_models.common import Array, InputError
 from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.recordings.bags.mended_samples import mended_samples
 from softbot_models.recordings.csv.text import EARLIEST_DATE
-from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.episode import Episode, Series
 from softbot_models.recordings.exports import export_markers, reader_for
 from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import ReadOptions
@@ -30,22 +30,33 @@ from softbot_models.recordings.samples import (
     last_stamp,
     marker_samples,
 )
+from softbot_models.recordings.streams import ORIENTATIONS
 
 _ZONE_STEP = 900 * 10**9  # ns; time zones differ by quarters of an hour
 _MAX_ZONES = 26 * 3600 * 10**9
 _TOGETHER = "they are assumed to start together"
 
 
-def without_markers(options: ReadOptions, carrier: bool = False) -> ReadOptions:
-    """Return how to read the inputs' file; with ``carrier``, a bag's twist and plate too."""
-    columns = {ours: name for ours, name in options.columns.items() if ours[:1] not in "xyz"}
+def without_markers(options: ReadOptions) -> ReadOptions:
+    """Return how to read the inputs' file, which gives all but the markers and orientations."""
+    columns = {ours: name for ours, name in options.columns.items() if ours[:1] not in "xyzq"}
+    return replace(options, columns=columns, marker_topic="none", marker_names=(), marker_field="")
+
+
+def markers_alone(options: ReadOptions) -> ReadOptions:
+    """Return how to read the markers' file, which gives their orientations too."""
+    others = ("u", "command", "tension", "imu")
     return replace(
         options,
-        columns=columns,
-        markers=carrier,
-        marker_topic="none",
-        marker_names=(),
-        marker_field="",
+        columns={ours: n for ours, n in options.columns.items() if not ours.startswith(others)},
+        tensions=TensionMap(),
+        need_tensions=False,
+        tension_topic="",
+        twist_topic="none",
+        plate_topic="none",
+        load_cell_topic="none",
+        imu_topic="none",
+        transforms=False,
     )
 
 
@@ -99,8 +110,7 @@ def among(
 
 
 def _read(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
-    columns = {ours: name for ours, name in options.columns.items() if ours[:1] != "u"}
-    options, frame_id = replace(options, columns=columns, tensions=TensionMap()), BASE_FRAME
+    options, frame_id = markers_alone(options), BASE_FRAME
     if is_bag(path):
         runs, frame_id = _of_bag(path, options)
     else:
@@ -118,14 +128,6 @@ def _read(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
 
 
 def _of_bag(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
-    options = replace(
-        options,
-        need_tensions=False,
-        tension_topic="",
-        twist_topic="none",
-        plate_topic="none",
-        transforms=False,
-    )
     runs, last, frame_id = Runs(path), None, ""
     for sample in mended_samples(path, options):
         if sample.topic == MARKERS and sample.values:
@@ -133,6 +135,8 @@ def _of_bag(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
                 runs.start(sample.stamp, "")
             last, frame_id = sample.stamp, sample.frame_id
             runs.add(MARKERS, last, sample.values)
+        elif sample.topic == ORIENTATIONS:
+            runs.add(ORIENTATIONS, sample.stamp, sample.values)
     return list(runs.finished()), frame_id
 
 
@@ -162,9 +166,17 @@ def _start(first: int, last: int, run: Run, options: ReadOptions) -> tuple[int, 
 
 def _shared_out(episodes: Sequence[Episode], run: Run, start: int) -> Iterator[Episode]:
     """Give each episode the markers up to the next one, and the first also those before it."""
-    elapsed = run.marker_times - run.marker_times[0]
-    cuts = np.searchsorted(elapsed, [(first_stamp(e) - start) / 1e9 - 1e-9 for e in episodes[1:]])
-    parts = zip(episodes, np.split(elapsed, cuts), np.split(run.markers, cuts), strict=True)
-    for episode, times, markers in parts:
-        own = np.round(times + (start - episode.origin) / 1e9, 9)
-        yield replace(episode, marker_times=own, markers=markers)
+    starts = [(first_stamp(episode) - start) / 1e9 - 1e-9 for episode in episodes[1:]]
+
+    def parts(times: Array, values: Array) -> list[Series]:
+        elapsed = times - run.marker_times[0]
+        cuts = np.searchsorted(elapsed, starts)
+        shares = zip(episodes, np.split(elapsed, cuts), np.split(values, cuts), strict=True)
+        return [Series(np.round(t + (start - e.origin) / 1e9, 9), v) for e, t, v in shares]
+
+    turns = parts(*run.measurements[ORIENTATIONS]) if ORIENTATIONS in run.measurements else []
+    for index, (times, markers) in enumerate(parts(run.marker_times, run.markers)):
+        measured = dict(episodes[index].measurements)
+        if turns and len(turns[index].times):
+            measured[ORIENTATIONS] = turns[index]
+        yield replace(episodes[index], marker_times=times, markers=markers, measurements=measured)

@@ -41,6 +41,11 @@ class ReadOptions:
     transforms: bool = False  # whether a bag's /tf and /tf_static come as samples too
     recorded_commands: str = ""  # a bag's topic of the drive's commands, or "none"
     motor_driven: bool = False  # true if a JointState's positions are the inputs, not its efforts
+    load_cells: TensionMap = field(default_factory=TensionMap)  # without an order, as the inputs
+    # Of a bag, as the markers' topics. "none" leaves a file's columns out too.
+    load_cell_topic: str | Sequence[str] = ""
+    imu_topic: str | Sequence[str] = ""
+    no_orientations: bool = False  # true to take only the positions of tracked bodies
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -57,12 +62,13 @@ class ReadOptions:
         if self.marker_delay is not None:
             delay = number("marker_delay", self.marker_delay, least=-4e9, most=4e9)
             object.__setattr__(self, "marker_delay", delay)
-        for name in ("tension_topic", "marker_topic"):
+        for name in ("tension_topic", "marker_topic", "load_cell_topic", "imu_topic"):
             if not isinstance(given := getattr(self, name) or "", str):
                 topics = tuple(listed(name, given, str))
                 given = topics if len(topics) > 1 else topics[0]
             object.__setattr__(self, name, given)
         instance("tensions", self.tensions, TensionMap)
+        instance("load_cells", self.load_cells, TensionMap)
         for entry in fields(self):
             if entry.type == "str" and getattr(self, entry.name) is not None:
                 instance(entry.name, getattr(self, entry.name), str)
@@ -80,6 +86,21 @@ class ReadOptions:
     def marker_topics(self) -> tuple[str, ...]:
         """The topics that were named for the markers, base to tip."""
         return _each(self.marker_topic)
+
+    @property
+    def load_cell_topics(self) -> tuple[str, ...]:
+        """The topics that were named for the load cells, in order."""
+        return _each(self.load_cell_topic)
+
+    @property
+    def imu_topics(self) -> tuple[str, ...]:
+        """The topics that were named for the IMUs, base to tip."""
+        return _each(self.imu_topic)
+
+    @property
+    def with_markers(self) -> bool:
+        """Whether markers and their orientations are read."""
+        return self.markers and self.marker_topic != "none"
 
 
 def _each(topics: str | Sequence[str]) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ def read_samples(path: PathLike, options: ReadOptions | None = None) -> Iterator
     A bag or a plain CSV file takes constant memory. Other formats, and two files, are read whole.
     """
     path, options = as_path(path), options or ReadOptions()
-    if options.marker_file and options.markers:
+    if options.marker_file and options.with_markers:
         return _samples_of_two(path, options)
     if options.marker_file:
         options = marker_file.without_markers(options)
@@ -44,7 +44,9 @@ def read_recording(path: PathLike, options: ReadOptions | None = None) -> list[E
     if not options.marker_file:
         return _episodes(path, options)
     episodes = _episodes(path, marker_file.without_markers(options))
-    return marker_file.with_markers(path, episodes, options)[0] if options.markers else episodes
+    return (
+        marker_file.with_markers(path, episodes, options)[0] if options.with_markers else episodes
+    )
 
 
 def _episodes(path: Path, options: ReadOptions) -> list[Episode]:
@@ -65,5 +67,5 @@ def _samples_of_two(path: Path, options: ReadOptions) -> Iterator[Sample]:
     episodes, frame_id = marker_file.with_markers(path, episodes, options)
     if not is_bag(path):
         return episode_samples(episodes, frame_id)
-    samples = bag_samples(path, marker_file.without_markers(options, carrier=True))
+    samples = bag_samples(path, marker_file.without_markers(options))
     return marker_file.among(samples, episodes, frame_id)

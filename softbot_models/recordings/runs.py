@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,9 @@ from softbot_models.recordings.csv.reader import read_rows
 from softbot_models.recordings.episode import COMMANDS, Episode, Series
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
+from softbot_models.recordings.quaternions import recorded_turns
 from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
+from softbot_models.recordings.streams import LOAD_CELLS, sensor_streams
 
 MAX_FILE_BYTES = 2_000_000_000
 _MAX_SKEW = 2 * 10**9  # ns between the two streams' delays
@@ -41,6 +43,8 @@ def csv_runs(path: Path, options: ReadOptions, inputs: bool = True) -> Runs:
         runs.add(MARKERS, row.stamp, row.markers)
         if math.isfinite(sum(row.commands)) and row.commands:
             runs.add(COMMANDS, row.stamp, row.commands)
+        for name, values in row.sensors.items():
+            runs.add(name, row.stamp, values)
     return runs
 
 
@@ -106,9 +110,9 @@ class Runs:
     def __init__(self, path: Path) -> None:
         self.left_out: Counter[str] = Counter()
         self._path, self._values = path, 0
-        self._lengths: dict[str, Counter[int]] = {
-            topic: Counter() for topic in (TENSIONS, MARKERS, COMMANDS)
-        }
+        self._lengths: dict[str, Counter[int]] = defaultdict(
+            Counter, {topic: Counter() for topic in (TENSIONS, MARKERS, COMMANDS)}
+        )
         self._runs: list[tuple[int, str, dict[tuple[str, int], array[float]]]] = []
 
     def start(self, origin: int, name: str) -> None:
@@ -143,10 +147,16 @@ class Runs:
         for what, count in (+self.left_out).items():
             warnings.warn(f"{self._path}: left out {count} {what}", stacklevel=4)
         for origin, name, tables in self._runs:
-            inputs, markers, told = (_rows(tables.get(key), 1 + key[1]) for key in usual.items())
+            rows = {key[0]: _rows(tables.get(key), 1 + key[1]) for key in usual.items()}
+            inputs, markers, told = rows[TENSIONS], rows[MARKERS], rows[COMMANDS]
             points = hide_unseen(markers[:, 1:].reshape(len(markers), usual[MARKERS] // 3, 3))
             times, marker_times = inputs[:, 0].copy(), markers[:, 0].copy()
             measured = {COMMANDS: Series(told[:, 0], told[:, 1:])} if len(told) else {}
+            for stream in sensor_streams(rows):
+                values = rows[stream][:, 1:]
+                values = values if stream == LOAD_CELLS else recorded_turns(values)
+                if (known := np.isfinite(values).any(axis=1)).any():
+                    measured[stream] = Series(rows[stream][known, 0], values[known])
             yield Run(times, inputs[:, 1:].copy(), marker_times, points, name, origin, measured)
 
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from softbot_models.common import Array
 from softbot_models.recordings.csv.reader import read_rows
 from softbot_models.recordings.episode import Episode
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.quaternions import unit_turns
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, sensor_streams
 
 TENSIONS, MARKERS, TWIST, PLATE = "tendon_tensions", "markers", "carrier_twist", "plate_pose"
 TF, TF_STATIC = "/tf", "/tf_static"  # a sample is one transform: x, y, z, qx, qy, qz, qw
@@ -31,7 +35,7 @@ class Sample(NamedTuple):
 
 
 def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
-    """Yield each row's markers and tensions.
+    """Yield each row's markers, other sensors and tensions.
 
     A zero stamp means "unstamped" in ROS, so a file that starts at or before 0 is moved to start
     at 1 s. Every later episode starts at the same stamp as the first, like a pass of a loop.
@@ -44,12 +48,14 @@ def csv_samples(path: Path, options: ReadOptions) -> Iterator[Sample]:
         stamp = row.stamp + shift
         if row.markers:
             yield Sample(MARKERS, stamp, stamp, row.markers, BASE_FRAME)
+        for name in _in_order(row.sensors) if row.sensors else ():
+            yield from _sensor_sample(name, stamp, row.sensors[name], BASE_FRAME)
         if row.inputs:
             yield Sample(TENSIONS, stamp, stamp, row.inputs)
 
 
 def episode_samples(episodes: Sequence[Episode], frame_id: str = BASE_FRAME) -> Iterator[Sample]:
-    """Yield the markers and tensions of episodes, with the stamps that a CSV file of them gets."""
+    """Yield the sensors and tensions of episodes, with the stamps that a CSV file of them gets."""
     start = first_stamp(episodes[0])
     start = start if start > 0 else _FIRST_STAMP
     for episode in episodes:
@@ -59,16 +65,52 @@ def episode_samples(episodes: Sequence[Episode], frame_id: str = BASE_FRAME) -> 
             Sample(TENSIONS, stamp, stamp, inputs.tolist())
             for stamp, inputs in zip(stamps, episode.inputs, strict=True)
         )
+        others = [
+            _stream_samples(episode, name, origin, "")
+            for name in sensor_streams(episode.measurements)
+            if name != ORIENTATIONS
+        ]
         markers = marker_samples(episode, origin, frame_id)
-        yield from merge(markers, tensions, key=attrgetter("stamp"))
+        yield from merge(markers, *others, tensions, key=attrgetter("stamp"))
 
 
 def marker_samples(episode: Episode, origin: int, frame_id: str) -> Iterator[Sample]:
-    """Yield the markers from an episode's first inputs to its last, ``origin`` being its time 0."""
+    """Yield an episode's markers and their orientations, ``origin`` being its time 0 in ns."""
+    positions = (
+        Sample(MARKERS, stamp, stamp, values, frame_id)
+        for stamp, values in _during(episode, origin, episode.marker_times, episode.markers)
+    )
+    if ORIENTATIONS not in episode.measurements:
+        return positions
+    turns = _stream_samples(episode, ORIENTATIONS, origin, frame_id)
+    return iter(merge(positions, turns, key=attrgetter("stamp")))
+
+
+def _stream_samples(episode: Episode, name: str, origin: int, frame_id: str) -> Iterator[Sample]:
+    for stamp, values in _during(episode, origin, *episode.measurements[name]):
+        yield from _sensor_sample(name, stamp, values, frame_id)
+
+
+def _during(
+    episode: Episode, origin: int, times: Array, rows: Array
+) -> Iterator[tuple[int, list[float]]]:
+    """Yield the stamps and values from an episode's first inputs to its last."""
     first, last = (round(float(time) * 1e9) for time in episode.times[[0, -1]])
-    for time, markers in zip(episode.marker_times, episode.markers, strict=True):
-        if markers.size and first <= (at := round(float(time) * 1e9)) <= last:
-            yield Sample(MARKERS, origin + at, origin + at, markers.ravel().tolist(), frame_id)
+    for time, row in zip(times, rows, strict=True):
+        if row.size and first <= (at := round(float(time) * 1e9)) <= last:
+            yield origin + at, row.ravel().tolist()
+
+
+def _in_order(streams: Iterable[str]) -> list[str]:
+    """The orientations follow their markers at once, as they do in a message."""
+    return sorted(streams, key=ORIENTATIONS.__ne__)
+
+
+def _sensor_sample(name: str, stamp: int, values: Sequence[float], frame_id: str) -> list[Sample]:
+    values = values if name == LOAD_CELLS else unit_turns(values)
+    if all(map(math.isnan, values)):
+        return []
+    return [Sample(name, stamp, stamp, values, frame_id if name == ORIENTATIONS else "")]
 
 
 def first_stamp(episode: Episode) -> int:

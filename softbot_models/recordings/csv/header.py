@@ -21,10 +21,12 @@ from softbot_models.recordings.csv.column_names import (
     plain,
     unit_name,
 )
+from softbot_models.recordings.csv.sensor_columns import Places, sensor_columns
 from softbot_models.recordings.csv.text import MAX_TITLE_ROWS, Lines, is_number, split
 from softbot_models.recordings.options import METRES, NANOSECONDS, ReadOptions
 from softbot_models.recordings.selection import point_names
 from softbot_models.recordings.selection.point_names import Kind
+from softbot_models.recordings.streams import LOAD_CELLS
 
 MARKERS_ALONE = (
     "it has markers but no inputs. Give the tensions' file as RECORDING, and this one with"
@@ -50,6 +52,7 @@ class Header:
     marker_scales: list[float]  # to metres
     episode: int | None
     commands: list[int]  # one for each input, or none
+    sensors: dict[str, Places]  # of each stream of load cells, orientations or an IMU
     next_line: str = ""  # was read in search of units, and holds none
 
 
@@ -59,7 +62,7 @@ def find_header(path: Path, lines: Lines, options: ReadOptions, inputs: bool = T
     The header is the first row that names time and an input, or without ``inputs``, a marker.
     """
     for ours in options.columns:
-        if not (OURS.fullmatch(ours) or _COMMAND.fullmatch(ours)):
+        if not (OURS.fullmatch(ours) or OPTIONAL.fullmatch(ours)):
             raise InputError(f"--columns names '{ours}', which is none of t, episode, u1, x1, ...")
     widest: list[str] = []
     markers_alone = has_words = False
@@ -107,7 +110,7 @@ def _identify(names: list[str], options: ReadOptions) -> tuple[_Columns, ReadOpt
         kept = {
             ours: name
             for ours, name in options.columns.items()
-            if ours[0] not in "te" or plain(name) in (*whole, *bases)
+            if ours not in ("t", "episode") or plain(name) in (*whole, *bases)
         }
         options = replace(options, columns=kept)
     theirs = {plain(name): ours for ours, name in options.columns.items()}
@@ -115,7 +118,7 @@ def _identify(names: list[str], options: ReadOptions) -> tuple[_Columns, ReadOpt
     for name, base, match in zip(whole, bases, stated, strict=True):
         ours = theirs.get(name) or theirs.get(base)
         if ours is None:
-            ours = re.sub(r"^([uxyz]|command)[ _](?=\d+$)", r"\1", base)
+            ours = re.sub(r"^([uxyz]|command|tension|q[xyzw])[ _](?=\d+$)", r"\1", base)
             if ours in options.columns:
                 ours = ""  # the flag gave this role to another column
         columns.append((ours, unit_name(match[2] or match[3] or "") if match else ""))
@@ -159,7 +162,7 @@ def _layout(
         if name:
             (place if ours else others)[name] = index
     for role, name in options.columns.items():
-        if role not in place and not (_COMMAND.fullmatch(role) and role in others):
+        if role not in place and not (OPTIONAL.fullmatch(role) and role in others):
             raise InputError(f"there is no column '{name}' to take as {role}")
     time_unit = options.time_unit or columns[place[time_name]][1]
     if time_unit and time_unit not in NANOSECONDS:
@@ -168,10 +171,22 @@ def _layout(
     column_names.check_input_units(path, (columns[index][1] for index in inputs), options)
     commands = _commands(path, [name for name, _ in columns], len(inputs))
     others = {name: index for name, index in others.items() if not OPTIONAL.fullmatch(name)}
-    markers = _markers(path, columns, place, others, options) if options.markers else []
+    markers = _markers(path, columns, place, others, options) if options.with_markers else []
     scales = [column_names.metres(names[index], columns[index][1], options) for index in markers]
     time, episode = place[time_name], place.get("episode")
-    return Header(delimiter, names, time, time_unit, inputs, markers, scales, episode, commands)
+    own = [_without_unit(plain(names[index])) for index in markers[::3]]
+    sensors = sensor_columns(path, [name for name, _ in columns], len(inputs), own, options)
+    units = {columns[at][1] for at in sensors.get(LOAD_CELLS, ()) if at is not None} - {"", "n"}
+    if units and not options.load_cells.scale:
+        text = f"the load cells are in {listing(sorted(units))}; --load-cell-scale makes them N"
+        warnings.warn(f"{path}: {text}", stacklevel=2)
+    return Header(
+        delimiter, names, time, time_unit, inputs, markers, scales, episode, commands, sensors
+    )
+
+
+def _without_unit(name: str) -> str:
+    return match[1] if (match := _WITH_UNIT.fullmatch(name[:300])) else name
 
 
 def _commands(path: Path, names: list[str], inputs: int) -> list[int]:

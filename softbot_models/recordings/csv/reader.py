@@ -6,7 +6,8 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
 from operator import itemgetter, mul
@@ -27,8 +28,9 @@ from softbot_models.recordings.csv.text import (
     tick_of,
     warn_cut_off,
 )
-from softbot_models.recordings.messages.fields import TensionMap
+from softbot_models.recordings.messages.fields import TensionMap, of_load_cells
 from softbot_models.recordings.options import NANOSECONDS, ReadOptions
+from softbot_models.recordings.streams import LOAD_CELLS
 
 MAX_INTERVAL = 3600  # s between two rows of one episode
 _MAX_HOLD = 250_000_000  # ns for which the inputs before stand in for missing ones
@@ -44,6 +46,7 @@ class Row(NamedTuple):
     episode: str
     first: bool
     commands: Sequence[float] = ()  # in the inputs' order and unit; NaN for an empty cell
+    sensors: Mapping[str, Sequence[float]] = {}  # the streams that have a value in this row
 
 
 def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator[Row]:
@@ -53,7 +56,23 @@ def read_rows(path: Path, options: ReadOptions, inputs: bool = True) -> Iterator
         rows = _Parser(header, lines, path, options.settled).rows()
         if inputs and options.tensions != TensionMap(options.tensions.field):
             rows = (_mapped(row, options.tensions) for row in rows)
+        cells = replace(options.load_cells, field="")
+        cells = replace(cells, order=cells.order or options.tensions.order)
+        if LOAD_CELLS in header.sensors and cells != TensionMap():
+            rows = (_with_mapped_cells(row, cells) for row in rows)
         yield from rows
+
+
+def _with_mapped_cells(row: Row, cells: TensionMap) -> Row:
+    if LOAD_CELLS not in row.sensors:
+        return row
+    try:
+        values = cells.apply(row.sensors[LOAD_CELLS])
+    except InputError as error:
+        raise InputError(of_load_cells(str(error))) from None
+    if row.inputs and len(values) != len(row.inputs):
+        raise InputError(f"--load-cell-order picks {len(values)} for {len(row.inputs)} inputs")
+    return row._replace(sensors={**row.sensors, LOAD_CELLS: values})
 
 
 def _mapped(row: Row, tensions: TensionMap) -> Row:
@@ -86,8 +105,10 @@ class _Parser:
                 known, found = row.stamp, True
                 continue
             lacking = self._header.inputs[list(map(math.isnan, row.inputs)).index(True)]
-            self._leave_out(f"samples in which {self._header.names[lacking]} is empty or NaN")
-            if known is not None and row.stamp - known <= _MAX_HOLD and not self._settled:
+            held = known is not None and row.stamp - known <= _MAX_HOLD and not self._settled
+            if not (held and row.sensors and all(map(math.isnan, row.inputs))):  # a faster sensor
+                self._leave_out(f"samples in which {self._header.names[lacking]} is empty or NaN")
+            if held:
                 yield row._replace(inputs=[])
         notes = [
             f"left out {count} {what}, the first in row {self._first_left_out[what]}"
@@ -106,7 +127,7 @@ class _Parser:
     def _every_row(self) -> Iterator[Row]:
         last: Row | None = None
         ending, below_header = LastCells(self._path, self._lines), False
-        used = {*self._columns, self._header.episode}
+        used = {*self._columns, self._header.episode, *chain(*self._header.sensors.values())}
         for cells in split(chain([self._header.next_line], self._lines), self._header.delimiter):
             if not "".join(cells).strip() or ("#" in cells[0] and self._is_comment(cells)):
                 continue
@@ -180,7 +201,34 @@ class _Parser:
             episode,
             first,
             values[count + 1 + len(markers) :],
+            self._sensors(cells) if header.sensors else {},
         )
+
+    def _sensors(self, cells: list[str]) -> dict[str, list[float]]:
+        streams = {}
+        for name, places in self._header.sensors.items():
+            texts = ["" if at is None else cells[at] for at in places]
+            joined = "".join(texts)
+            if not joined:
+                continue
+            try:
+                values = list(map(float, texts))
+                if "_" in joined or not math.isfinite(sum(values)):
+                    raise ValueError
+            except ValueError:
+                values = [self._reading(name, text) for text in texts]
+                if all(map(math.isnan, values)):
+                    continue
+            streams[name] = values
+        return streams
+
+    def _reading(self, stream: str, text: str) -> float:
+        """A sensor's fault, such as a logger's ERR, does not cost the recording."""
+        try:
+            return float(Numbers().clean(stream, text))
+        except InputError:
+            self._leave_out(f"values of {stream} that are no finite numbers")
+            return math.nan
 
     def _clean(self, place: int, text: str) -> str:
         """Return a cell as Python spells a number."""

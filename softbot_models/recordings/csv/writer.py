@@ -1,9 +1,11 @@
-"""Writing a CSV recording, with inputs and markers of different times in one table."""
+"""Writing a CSV recording, with inputs and sensors of different times in one table."""
 
 from __future__ import annotations
 
 import csv
+import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +14,10 @@ import numpy as np
 
 from softbot_models.common import Array, InputError
 from softbot_models.files import PathLike, atomic_write
-from softbot_models.recordings.episode import COMMANDS, Episode
+from softbot_models.recordings.csv.sensor_columns import column_names
+from softbot_models.recordings.episode import COMMANDS, Episode, Series, last_seen, stream_sizes
+from softbot_models.recordings.samples import MARKERS
+from softbot_models.recordings.streams import sensor_streams
 from softbot_models.values import listed
 
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?$)[=+\-@\t\r]")
@@ -22,7 +27,8 @@ SAME_TIME = 0.999e-3  # s; just under 1 ms, so that samples at 1 kHz stay apart
 def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     """Write episodes whose markers, if they have any, share the inputs' times.
 
-    A row gets the commands that held at its time, if the episode has any.
+    A row gets the commands that held at its time, if the episode has any. Load cells,
+    orientations and IMUs may have times of their own, and get rows as by ``on_common_rows``.
     """
     episodes = listed("episodes", episodes, Episode)
     if not episodes:
@@ -32,11 +38,14 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
     inputs, markers = episodes[0].inputs.shape[1], episodes[0].markers.shape[1]
     if markers and not all(np.array_equal(e.times, e.marker_times) for e in episodes):
         raise InputError("a CSV file needs markers at the inputs' times")
+    sizes = stream_sizes(episodes)
+    episodes = [e if _has_rows_for_sensors(e) else _with_more_rows(e) for e in episodes]
     named = len(episodes) > 1 or bool(episodes[0].name)
     header = ["t", *(f"u{i + 1}" for i in range(inputs))]
     header += [f"{axis}{i + 1}" for i in range(markers) for axis in "xyz"]
     commanded = any(COMMANDS in episode.measurements for episode in episodes)
     header += [f"command{i + 1}" for i in range(inputs)] * commanded
+    header += [column for name, size in sizes.items() for column in column_names(name, size)]
     told = [_held_commands(e) if commanded else e.inputs[:, :0] for e in episodes]
     with atomic_write(path) as scratch, open(scratch, "w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
@@ -48,12 +57,39 @@ def write_csv(episodes: Sequence[Episode], path: PathLike) -> None:
                 name = f"{name} ({number})"
             # A spreadsheet would run a name that looks like a formula.
             label = ["'" + name if _FORMULA.match(name) else name] * named
+            sensed = _sensor_table(episode, sizes)
             for row, time in enumerate(episode.times):
                 seen = episode.markers[row].ravel().tolist() if markers else []
                 cells = ["" if np.isnan(value) else f"{value:.9g}" for value in seen]
                 cells += ["" if np.isnan(v) else repr(v) for v in told[number - 1][row].tolist()]
+                cells += ["" if math.isnan(v) else f"{v:.9g}" for v in sensed[row].tolist()]
                 stamp = _seconds(episode.origin + round(time * 1e9))
                 writer.writerow([stamp, *episode.inputs[row].tolist(), *cells, *label])
+
+
+def _has_rows_for_sensors(episode: Episode) -> bool:
+    streams = sensor_streams(episode.measurements)
+    return all(np.isin(episode.measurements[name].times, episode.times).all() for name in streams)
+
+
+def _with_more_rows(episode: Episode) -> Episode:
+    episode, left_out = on_common_rows(episode)
+    for what, count in left_out.items():
+        warnings.warn(f"left out {count} {what}", stacklevel=4)
+    return episode
+
+
+def _sensor_table(episode: Episode, sizes: dict[str, int]) -> Array:
+    """Return the streams side by side, for each row of the inputs; NaN where one has no sample."""
+    count = len(episode.times)
+    parts = [np.empty((count, 0))]
+    for name, size in sizes.items():
+        times, values = episode.measurements.get(name, (np.empty(0), np.empty((0, size))))
+        if not np.array_equal(times, episode.times):
+            rows = np.searchsorted(episode.times, times, side="right") - 1
+            values = last_seen(rows, values[..., None], count)[0][..., 0]
+        parts.append(values)
+    return np.hstack(parts)
 
 
 def _held_commands(episode: Episode) -> Array:
@@ -74,54 +110,62 @@ def on_common_rows(episode: Episode) -> tuple[Episode, Counter[str]]:
     """Return the episode with a row for each time that was sampled, and what that left out.
 
     Times within 1 ms of a row's first are one row, which takes its first input's time and the
-    latest values. Inputs are held, and a marker that was not seen at a row's time is NaN.
-    Markers are left out where no input is known: before the first, and from one usual interval
+    latest values. Inputs are held, and a sensor that has no value at a row's time is NaN.
+    Sensors are left out where no input is known: before the first, and from one usual interval
     after the last, or after the start of a gap. So a gap in the inputs stays a gap.
 
     Args:
-        episode: Inputs and markers, each with their own times.
+        episode: Inputs, markers and other sensors, each with their own times.
 
     Returns:
         The episode, and the number of samples that were left out for each reason.
     """
-    known, left_out = _with_known_inputs(episode)
-    marker_times, markers = episode.marker_times[known], episode.markers[known]
-    times = _row_starts(np.union1d(episode.times, marker_times))
-    input_rows, marker_rows = (
-        np.searchsorted(times, each, side="right") - 1 for each in (episode.times, marker_times)
-    )
+    streams = {MARKERS: Series(episode.marker_times, episode.markers)}
+    for name in sensor_streams(episode.measurements):
+        stamps, values = episode.measurements[name]
+        streams[name] = Series(stamps, values[..., None])
+    left_out = Counter[str]()
+    streams = {n: _with_known_inputs(episode, n, each, left_out) for n, each in streams.items()}
+    sampled = np.concatenate([episode.times, *(each.times for each in streams.values())])
+    starts = _row_starts(np.unique(sampled))
+    input_rows, times = np.searchsorted(starts, episode.times, side="right") - 1, starts.copy()
     rows, first = np.unique(input_rows, return_index=True)
     times[rows] = episode.times[first]
     held = np.maximum(np.searchsorted(input_rows, np.arange(len(times)), side="right") - 1, 0)
-    points = np.full((len(times), *markers.shape[1:]), np.nan)
-    replaced = np.zeros(len(markers), dtype=bool)
-    for index, path in enumerate(markers.swapaxes(0, 1)):
-        seen = np.flatnonzero(np.isfinite(path[:, 0]))
-        latest = np.diff(marker_rows[seen], append=len(times)) > 0
-        points[marker_rows[seen[latest]], index] = path[seen[latest]]
-        replaced[seen[~latest]] = True
     left_out["samples of inputs that another followed within 1 ms"] = len(input_rows) - len(rows)
-    left_out["samples of markers that another followed within 1 ms"] = int(replaced.sum())
-    inputs = episode.inputs[held]
-    merged = replace(episode, times=times, inputs=inputs, marker_times=times, markers=points)
+    tables = {}
+    for name, (stamps, values) in streams.items():
+        rows = np.searchsorted(starts, stamps, side="right") - 1
+        tables[name], replaced = last_seen(rows, values, len(times))
+        left_out[f"samples of {name} that another followed within 1 ms"] = replaced
+    merged = replace(
+        episode,
+        times=times,
+        inputs=episode.inputs[held],
+        marker_times=times,
+        markers=tables.pop(MARKERS),
+        measurements={
+            **episode.measurements,
+            **{name: Series(times, table[..., 0]) for name, table in tables.items()},
+        },
+    )
     return merged, +left_out
 
 
-def _with_known_inputs(episode: Episode) -> tuple[Array, Counter[str]]:
-    """Return which samples of markers have an input to hold, and why the others have none."""
+def _with_known_inputs(
+    episode: Episode, name: str, series: Series, left_out: Counter[str]
+) -> Series:
+    """Return the samples of a sensor that have an input to hold, and count the others."""
     spans = np.array([part.times[[0, -1]] for part in episode.split_at_gaps()])
     usual = np.median(np.diff(episode.times)) if len(episode.times) > 1 else 0.0
-    part = np.searchsorted(spans[:, 0] - SAME_TIME, episode.marker_times, side="left") - 1
-    known = (part >= 0) & (episode.marker_times < spans[part, 1] + usual + SAME_TIME)
-    lost = part[~known & np.isfinite(episode.markers).any(axis=(1, 2))]
+    part = np.searchsorted(spans[:, 0] - SAME_TIME, series.times, side="left") - 1
+    known = (part >= 0) & (series.times < spans[part, 1] + usual + SAME_TIME)
+    lost = part[~known & np.isfinite(series.values).any(axis=(1, 2))]
     early, late = int((lost < 0).sum()), int((lost == len(spans) - 1).sum())
-    return known, Counter(
-        {
-            "samples of markers before the first input": early,
-            "samples of markers in a gap of the inputs": len(lost) - early - late,
-            "samples of markers after the last input": late,
-        }
-    )
+    left_out[f"samples of {name} before the first input"] = early
+    left_out[f"samples of {name} in a gap of the inputs"] = len(lost) - early - late
+    left_out[f"samples of {name} after the last input"] = late
+    return Series(series.times[known], series.values[known])
 
 
 def _row_starts(times: Array) -> Array:

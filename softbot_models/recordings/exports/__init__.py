@@ -71,7 +71,7 @@ def export_episode(path: Path, read: Reader, options: ReadOptions) -> Episode:
         capture = _capture(path, read, options)
         times, inputs = inputs_of(path, capture, options)
         seen_at, markers = np.empty(0), np.empty((0, 0, 3))
-        if options.markers and options.marker_topic != "none":
+        if options.with_markers:
             seen_at, markers = markers_of(path, capture, options)
         origin = capture.origin + round(float(times[0]) * 1e9)
         times, seen_at = (np.round(each - times[0], 9) for each in (times, seen_at))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -74,6 +75,24 @@ class TensionMap:
             offset = _each("tension_offset", self.offset or (0.0,), len(values))
             values = [a * value + b for value, a, b in zip(values, scale, offset, strict=True)]
         return values
+
+
+_OF_TENSIONS = re.compile(r"(--)?(?:tension|tendon)([-_](?:field|order|scale|offset|topic))")
+
+
+def of_load_cells(text: str) -> str:
+    """Return a message about the tensions' flags or parameters, with the load cells' in place."""
+    return _OF_TENSIONS.sub(lambda m: ("--load-cell" if m[1] else "load_cell") + m[2], text)
+
+
+def load_cell_map(
+    field: str, order: Sequence[int | str], scale: Sequence[float], offset: Sequence[float]
+) -> TensionMap:
+    """Return a ``TensionMap`` of load cells, or an error in the words of their parameters."""
+    try:
+        return TensionMap(field, order, scale, offset)
+    except InputError as error:
+        raise InputError(of_load_cells(str(error))) from None
 
 
 def header_stamp(message: Any) -> int:

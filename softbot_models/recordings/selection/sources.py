@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from softbot_models.recordings.csv.header import find_header
 from softbot_models.recordings.csv.text import open_lines
 from softbot_models.recordings.exports import Reader, reader_for
 from softbot_models.recordings.exports.capture import arm_points, likely_inputs
-from softbot_models.recordings.marker_file import without_markers
+from softbot_models.recordings.marker_file import markers_alone, without_markers
 from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import METRES, ReadOptions
 from softbot_models.recordings.samples import MARKERS, TENSIONS
@@ -37,17 +36,8 @@ def find_sources(path: Path, options: ReadOptions) -> list[Source]:
     """
     if not options.marker_file:
         return _sources(path, options, inputs=True)
-    of_markers = replace(
-        options,
-        columns={ours: name for ours, name in options.columns.items() if ours[:1] != "u"},
-        tensions=TensionMap(),
-        need_tensions=False,
-        tension_topic="",
-        twist_topic="none",
-        plate_topic="none",
-    )
     first = _sources(path, without_markers(options), inputs=True)
-    return first + _sources(Path(options.marker_file), of_markers, inputs=False)
+    return first + _sources(Path(options.marker_file), markers_alone(options), inputs=False)
 
 
 def _sources(path: Path, options: ReadOptions, inputs: bool) -> list[Source]:
@@ -77,7 +67,7 @@ def _of_export(path: Path, read: Reader, options: ReadOptions, inputs: bool) -> 
         channels = capture.named(options, "u", MAX_INPUTS)
         channels = channels or capture.inputs or likely_inputs(path, capture, options)
         yield from _inputs([(each.name, each.unit) for each in channels], options.tensions)
-    if options.markers and options.marker_topic != "none":
+    if options.with_markers:
         yield from _markers(
             (point.label.name, {options.length_unit or axis.unit or "m" for axis in point.axes})
             for point in arm_points(path, capture, options)

@@ -81,7 +81,7 @@ def arm_topics(bag: Bag, options: ReadOptions) -> ArmTopics:
         if options.markers and present and given != "none":
             topic = choose(bag, role, FLAGS[role], given, _TYPES[role].__eq__, namespace)
             roles[role] = [topic] if topic and (given or namespace_of(topic) not in others) else []
-    if options.markers and options.marker_topic != "none":
+    if options.with_markers:
         taken = [topic for topics in roles.values() for topic in topics]
         usable = [
             t for t in bag.topics if t.messages and t not in taken and namespace_of(t) not in others
