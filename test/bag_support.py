@@ -139,3 +139,29 @@ def as_humble(path):
     database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3;")
     database.close()
     return path
+
+
+def drive(stamp, names, positions, efforts):
+    positions, efforts = (np.array(each, dtype=float) for each in (positions, efforts))
+    return make("sensor_msgs/JointState", header(stamp), names, positions, np.zeros(0), efforts)
+
+
+def imu(stamp, turn=(0, 0, 0, 1), rates=(0, 0, 0), force=(0, 0, 0), absent=()):
+    """Return an Imu. ``absent`` has the indices of the three fields that are marked so."""
+    kinds = ("Quaternion", "Vector3", "Vector3")
+    fields = []
+    for index, (kind, values) in enumerate(zip(kinds, (turn, rates, force), strict=True)):
+        fields += make(f"geometry_msgs/{kind}", *values), np.r_[-float(index in absent), [0] * 8]
+    return make("sensor_msgs/Imu", header(stamp), *fields)
+
+
+def turned(message, *turns):
+    """Return a message of poses or transforms, with these orientations."""
+    turns = [make("geometry_msgs/Quaternion", *turn) for turn in turns]
+    lists = (getattr(message, name, None) for name in ("poses", "transforms", "rigidbodies"))
+    for each, turn in zip(next(filter(None, lists), [message]), turns, strict=True):
+        if hasattr(each, "transform"):
+            each.transform.rotation = turn
+        else:
+            getattr(each, "pose", each).orientation = turn
+    return message

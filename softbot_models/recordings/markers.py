@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.common import Array, InputError
+from softbot_models.recordings.quaternions import NO_TURN, unit_turns
 
 MAX_DISTANCE = 1e5  # m; a capture system's mark for "not seen" can be a huge number
 
@@ -29,6 +30,22 @@ def visible(values: Sequence[float], scale: float = 1.0) -> Array | None:
         return None
     markers = hide_unseen(markers)
     return None if np.isnan(markers).all() else markers
+
+
+def seen_turns(positions: Sequence[float], turns: Sequence[float]) -> Sequence[float]:
+    """Return one message's orientations as ``unit_turns`` does, with NaN for hidden bodies.
+
+    Args:
+        positions: x, y, z of each body.
+        turns: x, y, z, w of each, or nothing.
+    """
+    if not turns:
+        return ()
+    kept = list(turns)
+    for body in range(len(turns) // 4):
+        if not 0 < math.hypot(*positions[3 * body : 3 * body + 3]) < MAX_DISTANCE:
+            kept[4 * body : 4 * body + 4] = NO_TURN
+    return unit_turns(kept) or ()
 
 
 def check_length_unit(markers: Array, length: float | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from softbot_models.common import InputError
 from softbot_models.recordings.messages.fields import child, field_names, is_array, numbers, paths
+from softbot_models.recordings.quaternions import NO_TURN
 
 POSE_ARRAY, TF_MESSAGE = "geometry_msgs/msg/PoseArray", "tf2_msgs/msg/TFMessage"
 #: The types, of any package, that list several bodies, and the field in which they do.
@@ -45,6 +46,7 @@ class TrackedBody(NamedTuple):
     position: Sequence[float]  # x, y, z in the message's unit and frame; NaN if flagged as unseen
     source: Any = None  # the part of the message that it came from, which may have its own header
     numbered: bool = False  # whether its name is an index, which may be only its place in the list
+    turn: Sequence[float] = NO_TURN  # x, y, z, w as in the message
 
 
 def short_type(kind: str) -> str:
@@ -69,18 +71,21 @@ def read_bodies(message: Any, kind: str, field: str = "") -> list[TrackedBody]:
     field = field or LIST_FIELDS.get(short_type(kind), "")
     ends = [list(_walk(message, path, None)) for path in (paths(field) if field else [[]])]
     found: list[tuple[Sequence[float], Any]]
+    turns: list[Sequence[float]] = []
     if len(ends) == 3 and all(isinstance(end, Real) for each in ends for end, _ in each):
         if len({len(each) for each in ends}) > 1:
             raise InputError("the marker field's x, y and z differ in length")
         found = [([x, y, z], owner) for (x, owner), (y, _), (z, _) in zip(*ends, strict=True)]
     else:
         found = [point for each in ends for point in _points(each)]
-    bodies = [_body(position, owner) for position, owner in found]
+        turns = [_turn(end, owner) for each in ends for end, owner in each]
+    turns = turns if len(turns) == len(found) else [NO_TURN] * len(found)  # flat arrays have none
+    bodies = [_body(*point, turn) for point, turn in zip(found, turns, strict=True)]
     if not any(body.name for body in bodies):
         if names := _names_beside(message, paths(field)[0], len(bodies)):
             return [body._replace(name=n) for body, n in zip(bodies, names, strict=True)]
         if len(bodies) == 1 and bodies[0].source is None:
-            return [_body(bodies[0].position, message)._replace(source=None)]
+            return [_body(bodies[0].position, message, bodies[0].turn)._replace(source=None)]
     return bodies
 
 
@@ -134,9 +139,21 @@ def _position(value: Any) -> Sequence[float]:
     )
 
 
-def _body(position: Sequence[float], owner: Any) -> TrackedBody:
+def _turn(value: Any, owner: Any = None) -> Sequence[float]:
+    """Return the quaternion of a pose, or that in the list's item if the path led to its point."""
+    for name in ("orientation", "rotation"):
+        turn: Any = getattr(value, name, None)
+        if hasattr(turn, "w"):
+            return turn.x, turn.y, turn.z, turn.w
+    for name in ("pose", "transform"):
+        if hasattr(value, name):
+            return _turn(getattr(value, name))
+    return NO_TURN if owner is None or owner is value else _turn(owner)
+
+
+def _body(position: Sequence[float], owner: Any, turn: Sequence[float]) -> TrackedBody:
     if owner is None:
-        return TrackedBody("", tuple(map(float, position)))
+        return TrackedBody("", tuple(map(float, position)), turn=turn)
     name = next((text for label in _LABELS if (text := getattr(owner, label, ""))), "")
     if numbered := not name or not isinstance(name, str):
         name = next((str(getattr(owner, n)) for n in _NUMBERS if hasattr(owner, n)), "")
@@ -145,4 +162,6 @@ def _body(position: Sequence[float], owner: Any) -> TrackedBody:
     unseen = getattr(owner, "occluded", False) or not all(
         getattr(owner, flag, True) for flag in _SEEN_FLAGS
     )
-    return TrackedBody(name, HIDDEN if unseen else tuple(map(float, position)), owner, numbered)
+    return TrackedBody(
+        name, HIDDEN if unseen else tuple(map(float, position)), owner, numbered, turn
+    )

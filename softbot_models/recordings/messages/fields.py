@@ -135,6 +135,16 @@ def marker_values(message: Any, scale: float = 1.0) -> list[float]:
     return values
 
 
+def pose_turns(message: Any) -> list[float]:
+    """Return the quaternions of a PoseArray as x, y, z, w of each; nothing if none was filled."""
+    for pose in message.poses:
+        turn = pose.orientation
+        if turn.z or turn.y or turn.x:
+            turns = (each.orientation for each in message.poses)
+            return [part for turn in turns for part in (turn.x, turn.y, turn.z, turn.w)]
+    return []
+
+
 def paths(field: str) -> list[list[str]]:
     """Return the steps of each path in ``motors.force`` or ``left.force, right.force``."""
     return [path.strip().split(".") for path in field.replace("[]", "").split(",")]

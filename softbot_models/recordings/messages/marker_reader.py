@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from softbot_models.common import InputError
+from softbot_models.recordings.markers import seen_turns
 from softbot_models.recordings.messages.bodies import (
     HIDDEN,
     POSE_ARRAY,
@@ -14,10 +15,16 @@ from softbot_models.recordings.messages.bodies import (
     TrackedBody,
     read_bodies,
 )
-from softbot_models.recordings.messages.fields import header_frame, header_stamp, marker_values
+from softbot_models.recordings.messages.fields import (
+    header_frame,
+    header_stamp,
+    marker_values,
+    pose_turns,
+)
 from softbot_models.recordings.messages.join import PATIENCE, SAME_RECEIPT, Join
 from softbot_models.recordings.messages.marker_tracks import Places
 from softbot_models.recordings.messages.repeats import Repeats
+from softbot_models.recordings.quaternions import NO_TURN
 from softbot_models.recordings.selection.labels import (
     base_to_tip,
     find_label,
@@ -27,6 +34,7 @@ from softbot_models.recordings.selection.labels import (
 )
 
 _MAX_NAMES = 1000
+_ABSENT = TrackedBody("", HIDDEN)
 
 
 class MarkerSample(NamedTuple):
@@ -36,6 +44,7 @@ class MarkerSample(NamedTuple):
     values: Sequence[float]  # x1, y1, z1, x2, ... from base to tip; NaN if hidden
     frame_id: str = ""
     error: str = ""
+    orientations: Sequence[float] = ()  # x, y, z, w of each, or NaN; nothing if no body has one
 
 
 class MarkerReader:
@@ -95,7 +104,8 @@ class MarkerReader:
         """
         stamp, frame = stamp or clock, header_frame(message)
         if kind == POSE_ARRAY and not self._names and not self.joining:
-            return [MarkerSample(stamp, marker_values(message, self.factor), frame)]
+            values = marker_values(message, self.factor)
+            return [MarkerSample(stamp, values, frame, "", seen_turns(values, pose_turns(message)))]
         try:
             bodies = read_bodies(message, kind, "" if kind == POSE_ARRAY else self._field)
             if len(self._topics) > 1:
@@ -104,7 +114,7 @@ class MarkerReader:
                 self._note_frame(topic, frame.strip("/"))
                 frame = "" if names_body(frame, topic) else frame
                 for body in bodies:
-                    self._join.add(topic, stamp, clock, (body.position, frame), SAME_RECEIPT)
+                    self._join.add(topic, stamp, clock, (body, frame), SAME_RECEIPT)
             elif bodies and not bodies[0].name:
                 return [self._unnamed(topic, bodies, stamp, frame)]
             elif not self._learn(bodies := self._in_place(bodies)):
@@ -112,7 +122,7 @@ class MarkerReader:
             elif kind == TF_MESSAGE or (bodies and bodies[0].source is None):
                 self._add_each(bodies, kind, stamp, clock, frame)
             else:
-                return [self._sample(stamp, {body.name: body.position for body in bodies}, frame)]
+                return [self._sample(stamp, {body.name: body for body in bodies}, frame)]
         except InputError as error:
             return [MarkerSample(stamp, [], frame, str(error))]
         return self.release()
@@ -130,8 +140,8 @@ class MarkerReader:
                 error = f"the markers are in different frames: {listing(sorted(frames))}"
                 samples.append(MarkerSample(stamp, [], "", error))
             elif used:
-                positions = {name: position for name, (position, _) in used.items()}
-                samples.append(self._sample(stamp, positions, "".join(frames)))
+                bodies = {name: body for name, (body, _) in used.items()}
+                samples.append(self._sample(stamp, bodies, "".join(frames)))
         return samples
 
     def why_incomplete(self) -> str:
@@ -163,7 +173,7 @@ class MarkerReader:
                     own, frame = header_stamp(body.source), header_frame(body.source)
                     shift = self.stamp_shift
                     stamp = own + shift if own and shift is not None else clock
-                self._join.add(body.name, stamp, clock, (body.position, frame), SAME_RECEIPT)
+                self._join.add(body.name, stamp, clock, (body, frame), SAME_RECEIPT)
 
     def _unnamed(
         self, topic: str, bodies: list[TrackedBody], stamp: int, frame: str
@@ -176,9 +186,8 @@ class MarkerReader:
             bodies = [bodies[place] for place in places]
         elif self._names and not find_label(self._names[0], [topic]):
             self.notes["names"] = f"{topic} has no names for --marker-names; took its own order"
-        return MarkerSample(
-            stamp, [v * self.factor for body in bodies for v in body.position], frame
-        )
+        values = [v * self.factor for body in bodies for v in body.position]
+        return MarkerSample(stamp, values, frame, "", _orientations(values, bodies))
 
     def _in_place(self, bodies: list[TrackedBody]) -> list[TrackedBody]:
         """Where the indices only count through the list, give each body the one it had before."""
@@ -221,11 +230,10 @@ class MarkerReader:
             " --marker-names"
         )
 
-    def _sample(
-        self, stamp: int, positions: dict[str, Sequence[float]], frame: str
-    ) -> MarkerSample:
+    def _sample(self, stamp: int, by_name: dict[str, TrackedBody], frame: str) -> MarkerSample:
         order = self._order or [""] * len(self._names)
-        values = [v * self.factor for name in order for v in positions.get(name, HIDDEN)]
+        bodies = [by_name.get(name, _ABSENT) for name in order]
+        values = [v * self.factor for body in bodies for v in body.position]
         lost = self._repeats.lost(values, self.unit)
         self.repeated = [order[index] for index in lost]
         if lost:
@@ -233,4 +241,10 @@ class MarkerReader:
             values = list(values)
             for index in lost:
                 values[3 * index : 3 * index + 3] = HIDDEN
-        return MarkerSample(stamp, values, frame)
+        return MarkerSample(stamp, values, frame, "", _orientations(values, bodies))
+
+
+def _orientations(values: Sequence[float], bodies: Sequence[TrackedBody]) -> Sequence[float]:
+    if all(body.turn is NO_TURN or not any(body.turn[:3]) for body in bodies):
+        return ()
+    return seen_turns(values, [part for body in bodies for part in body.turn])

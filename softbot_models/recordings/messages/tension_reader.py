@@ -49,7 +49,8 @@ class TensionReader:
     ) -> None:
         self.notes: dict[str, str] = {}  # what was assumed, by cause
         self.joining = len(topics) > 1  # whether samples and messages are not one to one
-        self._mapping, self._topics, self._count = mapping, tuple(topics), count
+        self._mapping, self.topics, self.count = mapping, tuple(topics), count
+        self.patience = patience
         self._join, self._motor_driven = Join(patience), motor_driven
         self._held: dict[str, Part] = {}
         self._groups: dict[frozenset[str], tuple[str, ...]] = {}
@@ -68,6 +69,17 @@ class TensionReader:
     def mapping(self, mapping: TensionMap) -> None:
         self._mapping, self._used = mapping, 0
         self._choose()
+
+    @property
+    def joints(self) -> list[str]:
+        """Those of a JointState topic that are read, before any order by index."""
+        return self._joints
+
+    @property
+    def reads_positions(self) -> bool:
+        """Whether the inputs are the positions, if the messages are JointStates."""
+        field = self._mapping.field
+        return field == "position" if field else self._motor_driven
 
     def learn(self, message: Any) -> bool:
         """Take note of a JointState's joints, and return whether they are a new set."""
@@ -106,7 +118,7 @@ class TensionReader:
         self, topic: str, kind: str, message: Any, stamp: int, clock: int, window: int
     ) -> list[Tensions]:
         try:
-            if len(self._topics) > 1:
+            if len(self.topics) > 1:
                 self._join.add(topic, stamp, clock, self._named(topic, kind, message), window)
             elif kind == JOINT_STATE and len(message.name):
                 return self._add_joints(message, stamp, clock, window)
@@ -120,8 +132,8 @@ class TensionReader:
 
     def release(self, before: float = 0) -> list[Tensions]:
         """Return the samples that are due. What was received ``before`` waits no longer."""
-        streams = self._topics if len(self._topics) > 1 else self._joints
-        due = len(self._topics) > 1 or self._split
+        streams = self.topics if len(self.topics) > 1 else self._joints
+        due = len(self.topics) > 1 or self._split
         return list(self._samples(streams, before)) if due else []
 
     def _samples(self, streams: Sequence[str], before: float) -> Iterator[Tensions]:
@@ -178,7 +190,7 @@ class TensionReader:
     def _why_no_joints(self) -> str:
         known = list(dict.fromkeys(name for group in self._groups.values() for name in group))
         if not self._joints:
-            wanted = f"the {self._count} tendons" if self._count else "the tendons"
+            wanted = f"the {self.count} tendons" if self.count else "the tendons"
             return f"the joints are {listing(known)}; name {wanted} in order with --tendon-order"
         absent = [name for name in self._joints if name not in known]
         return f"tendon_order names '{absent[0]}', and the topic has {known}" if absent else ""
@@ -197,7 +209,7 @@ class TensionReader:
         if order and len(groups) == 1:  # indices count in the first message
             self._joints = list(groups[0])
             return
-        found = tendon_joints(groups, None if order else self._count)
+        found = tendon_joints(groups, None if order else self.count)
         self._joints = found or (self._joints if self._used >= _ESTABLISHED else [])
         others = sorted({name for group in groups for name in group} - set(self._joints))
         unsorted = in_series(self._joints) not in ([], self._joints)
