@@ -77,7 +77,7 @@ def run(options: Namespace) -> int:
         if expected:
             expected.finish()
         if is_bag(path):
-            of_bag = without_markers(reading, carrier=True) if reading.marker_file else reading
+            of_bag = without_markers(reading) if reading.marker_file else reading
             audit.set_topics(*survey(path, of_bag))
     _warn(replay.predictor)
     # An incident in which the monitor was mostly blind is still worth comparing.
