@@ -208,7 +208,8 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
         rows.append(("dynamics", "the drawing's: settled poses show no inertia and no damping"))
     else:
         held = "samples, interpolated" if capture.sampled_inputs else "held until the next"
-        rows.append(("lag", f"{1e3 * capture.lag:.1f} ms by which the markers trail the inputs"))
+        late = "sensors" if "unseen_error" in report else "markers"
+        rows.append(("lag", f"{1e3 * capture.lag:.1f} ms by which the {late} trail the inputs"))
         rows.append(("inputs", held))
     turn = np.degrees(Rotation.from_matrix(capture.capture_from_base[:3, :3]).as_rotvec())
     shift = 1e3 * capture.capture_from_base[:3, 3]
@@ -217,10 +218,13 @@ def _arm(model: BackboneModel) -> list[tuple[str, str]]:
         f" {_triple(turn)} deg"
     )
     offsets = " ".join(_triple(1e3 * offset) for offset in capture.offsets) + " mm"
+    if "unseen_error" not in report:
+        rows.append(("capture frame", frame if turn.any() or shift.any() else "the base frame"))
+        rows.append(
+            ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone")
+        )
     return [
         *rows,
-        ("capture frame", frame if turn.any() or shift.any() else "the base frame"),
-        ("marker offsets", offsets if capture.offsets.any() else "none: on the backbone"),
         *([("Koopman terms", report["terms"])] if "terms" in report else []),
         *([("in range up to", _RANGE.format(*report["range"]))] if "range" in report else []),
         ("learnt term", _learnt(report)),

@@ -38,6 +38,8 @@ from softbot_models.backbone.identification.known_payload import (
     with_payloads,
 )
 from softbot_models.backbone.identification.learnt_term import with_learnt_term
+from softbot_models.backbone.identification.onboard.procedure import calibrate_onboard
+from softbot_models.backbone.identification.onboard.usable import has_only_sensors
 from softbot_models.backbone.identification.preparation import (
     RECORD_INSTEAD,
     prepare,
@@ -65,6 +67,7 @@ from softbot_models.values import function, instance, integer, listed, vector
 
 METHODS = ("pi-edmdc", "filter-bank", "linear", "bilinear", "rod")
 _WITH_ARM = ("pi-edmdc", "rod")
+_STAND_INS = 4  # for markers, if neither the recordings nor the arm file have any
 _USELESS = 0.8  # of the tip's own spread: a model with this error explains nothing
 _NEAR = 0.1  # of the length: a place of the tip that is this near a recorded one is covered
 _ONE_MOTION = (
@@ -90,7 +93,7 @@ def fit_model(
     """Fit a backbone model, or raise an InputError that says why the data gives none.
 
     Args:
-        episodes: Recordings of inputs and markers.
+        episodes: Recordings of inputs and markers. With an arm, IMUs or load cells do instead.
         arm: The arm's description; None to fit from data alone. Its ``fixed`` pins values, and with
             "creep", "hysteresis" or "motors" it keeps the fit from adding those.
         arc_lengths: (markers,) in m. By default the description's, or evenly spaced up to the tip.
@@ -131,8 +134,19 @@ def fit_model(
     for episode in episodes:
         if episode.markers.size:
             check_length_unit(episode.markers, arm.length if arm else None)
-    given, clocks = episodes, Synchronisation([] if settled else episodes)
-    episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(clocks.episodes)
+    onboard = None
+    if arm and method in _WITH_ARM and not settled and has_only_sensors(episodes, arm, sensors):
+        _check_parts(arm, actuator, sensors, episodes)
+        count = len(arm.markers) or _STAND_INS if arc_lengths is None else np.size(arc_lengths)
+        capture, part = _capture(arc_lengths, count, arm), _part(progress, 0, 0.8)
+        onboard = calibrate_onboard(
+            arm, actuator, sensors, capture, episodes, adjust=calibrate, progress=part
+        )
+        episodes, learn = onboard.episodes, False  # stand-ins would only teach it the rod's shapes
+    given, clocks = episodes, Synchronisation([] if settled or onboard else episodes)
+    glitches = 0
+    if not onboard:
+        episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(clocks.episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
     capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
@@ -153,8 +167,12 @@ def fit_model(
         dropped = not actuator and clocks.contest(partial(rough_model, drawing, capture))
         if clocks.refine(first_model) or dropped:
             episodes, glitches = prepare(clocks.episodes)
-        rod, before = calibrated(
-            episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
+        rod, before = (
+            (onboard.rod, onboard.before)
+            if onboard
+            else calibrated(
+                episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
+            )
         )
         check_held_out(model := rod.model, episodes)
         check_calibrated(rod.arm, drawing)
@@ -207,7 +225,8 @@ def fit_model(
     if measured and (servo := fit_servo(episodes, model.time_step, described)):
         report["servo"] = part_to_dict(servo, Actuator)
     model = replace(model, report=report)
-    return judged(model, clocks, episodes if settled else given, episodes)
+    model = judged(model, clocks, episodes if settled else given, episodes)
+    return onboard.finished(model) if onboard else model
 
 
 def judged(

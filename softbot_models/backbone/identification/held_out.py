@@ -31,7 +31,7 @@ def held_out(episodes: Sequence[Episode]) -> list[Array]:
 
 
 def _tip_is_seen(episode: Episode) -> Array:
-    return np.isfinite(episode.markers[:, -1:, 0]).all(axis=1)
+    return np.asarray(np.isfinite(episode.markers[:, -1:, 0]).all(axis=1))
 
 
 def before_held_out(episodes: Sequence[Episode]) -> list[Episode]:

@@ -110,7 +110,10 @@ def _with_markers(episodes: Sequence[Episode]) -> list[Episode]:
     """Return the episodes that have markers, which must agree in their columns."""
     seen = [episode for episode in episodes if episode.markers.size]
     if not seen:
-        raise InputError("the recordings have no markers, and a fit needs them beside the inputs")
+        raise InputError(
+            "the recordings have no markers, and a fit needs them beside the inputs. IMUs, or the"
+            " load cells of a motor drive, do instead with --arm and a recording of motion"
+        )
     layouts = sorted({(e.inputs.shape[1], e.markers.shape[1]) for e in seen})
     if len(layouts) > 1:
         listed = "; ".join(f"{inputs} inputs and {markers} markers" for inputs, markers in layouts)

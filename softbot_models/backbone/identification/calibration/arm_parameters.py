@@ -14,6 +14,7 @@ from softbot_models.rod.parts import BOUNDS
 
 LEAST_FRICTION = 0.002  # less counts as none
 MISALIGNMENT = 0.03  # rad by which a base is off the way that it was meant to be mounted
+_UNSEEN_BEND = 0.03  # rad from base to tip, by which a backbone that looks straight is bent
 _FIRST_FRICTION = 0.06  # where the search starts, if the drawing gives none
 _FIRST_COMPRESSION = 0.3
 _UNKNOWN_GRAVITY = 6.0  # m/s^2 on each axis, if the drawing gives none
@@ -30,6 +31,7 @@ class Scope:
     weighed: bool = False  # whether known payloads show the scale of forces, in the masses' stead
     zeros: tuple[tuple[int, ...], ...] = ()  # groups of inputs, each with a zero that is in doubt
     gains: tuple[tuple[int, ...], ...] = ()  # and likewise with a scale
+    cameras: bool = True  # whether markers show where the backbone is
 
 
 BARE = Scope()
@@ -46,11 +48,13 @@ def arm_parameters(start: Arm, drawing: Arm, scope: Scope) -> Iterator[Parameter
         scope: What else the calibration looks for.
     """
     for index, section in enumerate(start.sections):
+        # To IMUs a bend at rest is a tilt of the base and of their mountings, which is likelier.
+        bend = 0.1 / section.length if scope.cameras else _UNSEEN_BEND / start.length
         own = [
             Parameter("youngs_modulus", 0.3, True, unit="Pa", along=("shear_modulus",)),
             Parameter("shear_modulus", 0.25, True, unit="Pa"),
             Parameter("mass", 0.5 if scope.weighed else 0.05, True, unit="kg"),
-            *components("rest_curvature", 2, 0.1 / section.length, "rad/m"),
+            *components("rest_curvature", 2, bend, "rad/m"),
         ]
         if section.end_radius is not None:
             wall = 1 - section.inner_radius / section.end_radius

@@ -1,0 +1,1 @@
+"""The fit without cameras, from the sensors that the arm carries."""
