@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -15,16 +15,17 @@ import numpy as np
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.cli import arguments, output
 from softbot_models.common import Array
-from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
+from softbot_models.recordings import Episode, ReadOptions, read_recording, write_bag, write_csv
 from softbot_models.recordings.bags.bag import is_bag
 from softbot_models.recordings.csv.text import EARLIEST_DATE
 from softbot_models.recordings.csv.writer import on_common_rows
-from softbot_models.recordings.episode import COMMANDS
+from softbot_models.recordings.episode import COMMANDS, stream_sizes
 from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.recordings.markers import check_length_unit
 from softbot_models.recordings.reading import read_samples
 from softbot_models.recordings.samples import MARKERS
 from softbot_models.recordings.selection.sources import Source, find_sources
+from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS
 
 _IN_NO_EPISODE = "samples of markers in no episode, as before the first input or after the last"
 _MAX_LISTED = 10
@@ -32,7 +33,11 @@ _MAX_LISTED = 10
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT.csv", help="the CSV file to write"
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT.csv",
+        help="the CSV file to write, or OUT.mcap for a bag",
     )
     arguments.add_settled(parser)
     arguments.add_recording(parser)
@@ -44,11 +49,14 @@ def run(options: Namespace) -> None:
     if not options.settled:
         warn_of_offsets(episodes)
     tables, left_out = [], Counter[str]()
+    to_bag = Path(options.output).suffix == ".mcap"
     for episode in episodes:
         if episode.markers.size:
             check_length_unit(episode.markers, None)
         if options.settled:
             tables.append(episode.as_poses())
+        elif to_bag:
+            tables.append(episode)
         else:
             table, lost = on_common_rows(episode)
             tables.append(table)
@@ -58,7 +66,7 @@ def run(options: Namespace) -> None:
         sources = find_sources(path, reading)
         if is_bag(path) and not reading.marker_file:
             left_out[_IN_NO_EPISODE] = _markers_in_no_episode(path, reading, episodes)
-    write_csv(tables, options.output)
+    (write_bag if to_bag else write_csv)(tables, options.output)
     print(describe(sources, episodes, options.settled), end="\n\n")
     for what, count in (+left_out).items():
         print(f"left out {count} {what}")
@@ -73,7 +81,7 @@ def _markers_in_no_episode(path: Path, reading: ReadOptions, episodes: Sequence[
 
 
 def describe(sources: Sequence[Source], episodes: Sequence[Episode], settled: bool) -> str:
-    """Return tables of the sources, the episodes, and each input and marker, and then the gaps.
+    """Return tables of the sources, the episodes, and each input and sensor, and then the gaps.
 
     Args:
         sources: What was read from where.
@@ -134,9 +142,42 @@ def _streams(episodes: Sequence[Episode], settled: bool) -> str:
         hidden = f"{100 * (1 - len(points) / max(frames, 1)):.3g} %"
         cells = [str(len(points)), _rate(times), hidden, _longest(pauses), _box(points)]
         rows.append([f"marker {index + 1}", *cells])
+    rows += _sensor_rows(episodes)
     if settled:
         rows = [[row[0], row[1], row[3], row[5]] for row in rows]
     return output.table(rows) + ("" if episodes[0].markers.shape[1] else "\nno markers")
+
+
+def _sensor_rows(episodes: Sequence[Episode]) -> Iterator[list[str]]:
+    """Yield a row for each load cell, body with an orientation, and IMU."""
+    for name, size in stream_sizes(episodes).items():
+        runs = [(e, *e.measurements[name]) for e in episodes if name in e.measurements]
+        step = 1 if name == LOAD_CELLS else 4
+        for number, column in enumerate(range(0, size, step), start=1):
+            seen = [np.isfinite(values[:, column]) for _, _, values in runs]
+            times = [run[1][each] for run, each in zip(runs, seen, strict=True)]
+            pauses = [
+                np.diff(each, prepend=run[0].times[0], append=run[0].times[-1])
+                for run, each in zip(runs, times, strict=True)
+            ]
+            values = np.vstack([run[2][:, column : column + step] for run in runs])
+            values = values[np.concatenate(seen)]
+            if not len(values):
+                span = "never read"
+            elif name == LOAD_CELLS:
+                span = f"{values.min():.4g} to {values.max():.4g} N"
+            else:
+                turn = 2 * np.degrees(np.arccos(min(np.abs(values @ values[0]).min(), 1)))
+                span = f"up to {turn:.1f} degrees from the first"
+            label = {LOAD_CELLS: f"load cell {number}", ORIENTATIONS: f"orientation {number}"}
+            yield [
+                label.get(name, name),
+                str(len(values)),
+                _rate(times),
+                "",
+                _longest(pauses),
+                span,
+            ]
 
 
 def _rate(runs: Sequence[Array]) -> str:

@@ -135,7 +135,7 @@ def _of_bag(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
                 runs.start(sample.stamp, "")
             last, frame_id = sample.stamp, sample.frame_id
             runs.add(MARKERS, last, sample.values)
-        elif sample.topic == ORIENTATIONS:
+        elif sample.topic == ORIENTATIONS and last is not None:
             runs.add(ORIENTATIONS, sample.stamp, sample.values)
     return list(runs.finished()), frame_id
 

@@ -98,6 +98,11 @@ class ReadOptions:
         return _each(self.imu_topic)
 
     @property
+    def reads_positions(self) -> bool:
+        """Whether the inputs are known to be the positions of motors."""
+        return self.motor_driven or self.tensions.field == "position"
+
+    @property
     def with_markers(self) -> bool:
         """Whether markers and their orientations are read."""
         return self.markers and self.marker_topic != "none"

@@ -19,7 +19,7 @@ from softbot_models.recordings.episode import COMMANDS, Episode, Series
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.options import MAX_VALUES, ReadOptions
 from softbot_models.recordings.quaternions import recorded_turns
-from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS
+from softbot_models.recordings.samples import MARKERS, MAX_LATE, TENSIONS, Sample
 from softbot_models.recordings.streams import LOAD_CELLS, sensor_streams
 
 MAX_FILE_BYTES = 2_000_000_000
@@ -52,7 +52,7 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
     """As the predictor does, drop bad and late tensions, and start anew after a gap or a jump."""
     runs, last, delay, agreement = Runs(path), None, 0, 0
     width = 0  # of the latest tensions
-    early = None  # the latest markers, which may belong to a run that is about to start
+    early: dict[str, Sample] = {}  # each sensor's latest, which may belong to the next run
     for sample in mended_samples(path, options):
         if sample.topic == TENSIONS:
             if not sample.values or not math.isfinite(sum(sample.values)):
@@ -62,8 +62,9 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
             else:
                 if last is None or sample.stamp < last:
                     runs.start(sample.stamp, "")
-                    if early and early.stamp == sample.stamp:
-                        runs.add(MARKERS, early.stamp, early.values)
+                    for each in early.values():
+                        if each.stamp == sample.stamp and _fits(each, len(sample.values)):
+                            runs.add(each.topic, each.stamp, each.values)
                 last, delay = sample.stamp, sample.clock - sample.stamp
                 runs.add(TENSIONS, last, sample.values)
                 width = len(sample.values)
@@ -74,12 +75,15 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
                 received = sample.clock - delay
                 stamped = sample.stamp and abs(sample.stamp - received) <= MAX_LATE
                 runs.add(COMMANDS, sample.stamp if stamped else received, sample.values)
-        elif sample.topic == MARKERS and sample.values:
-            early = sample
+        elif sample.topic != COMMANDS and sample.values:
+            early[sample.topic] = sample
             in_step = last is not None and abs(sample.clock - sample.stamp - delay) < _MAX_SKEW
-            agreement += 1 if in_step else -1
-            if in_step:
-                runs.add(MARKERS, sample.stamp, sample.values)
+            if sample.topic == MARKERS:
+                agreement += 1 if in_step else -1
+            if in_step and _fits(sample, width):
+                runs.add(sample.topic, sample.stamp, sample.values)
+            elif in_step:
+                runs.left_out["samples of load cells that are not one for each input"] += 1
     if agreement < 0:
         warnings.warn(
             f"{path}: most markers are not on the tensions' clock; try --receive-time", stacklevel=3
@@ -90,6 +94,10 @@ def bag_episodes(path: Path, options: ReadOptions) -> list[Episode]:
     if not episodes:
         raise InputError(f"{path}: no message holds finite tensions")
     return episodes
+
+
+def _fits(sample: Sample, inputs: int) -> bool:
+    return sample.topic != LOAD_CELLS or len(sample.values) == inputs
 
 
 class Run(NamedTuple):

@@ -17,6 +17,7 @@ from softbot_models.recordings.quaternions import unit_turns
 from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, sensor_streams
 
 TENSIONS, MARKERS, TWIST, PLATE = "tendon_tensions", "markers", "carrier_twist", "plate_pose"
+RECORDED_COMMANDS = "recorded_commands"  # in a bag that we write, so that no drive obeys them
 TF, TF_STATIC = "/tf", "/tf_static"  # a sample is one transform: x, y, z, qx, qy, qz, qw
 MAX_LATE = 250_000_000  # ns; a stamp further back than this starts a new pass, as after a loop
 BASE_FRAME = "base_link"  # of the markers of a file, which names no frame

@@ -11,6 +11,7 @@ from softbot_models.recordings.episode import COMMANDS
 from softbot_models.recordings.messages.fields import TENSION_FIELDS
 from softbot_models.recordings.messages.tension_reader import JOINT_STATE
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.samples import RECORDED_COMMANDS
 from softbot_models.recordings.selection.topic_choice import choose, name_of, namespace_of
 
 OWN_TYPE = "softbot_models/msg/TendonTensions"
@@ -24,7 +25,8 @@ def command_topic(bag: Bag, tensions: Sequence[Topic], options: ReadOptions) -> 
     if given := options.recorded_commands:
         kinds = {*TENSION_FIELDS, _TRAJECTORY, tensions[0].type}
         return choose(bag, COMMANDS, "--recorded-commands", given, kinds.__contains__)
-    ours = [t for t in bag.topics if (name_of(t), t.type) == ("tension_commands", OWN_TYPE)]
+    names = ("tension_commands", RECORDED_COMMANDS)
+    ours = [t for t in bag.topics if name_of(t) in names and t.type == OWN_TYPE]
     beside = [t for t in ours if namespace_of(t) == namespace_of(tensions[0])]
     arms = {namespace_of(t) for t in bag.topics if name_of(t) == "tendon_tensions"}
     found = beside or ([] if arms else ours)

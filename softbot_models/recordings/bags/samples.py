@@ -10,15 +10,18 @@ from statistics import median_low
 from typing import Any
 
 from softbot_models.common import InputError
-from softbot_models.recordings.bags.bag import Bag, open_bag
+from softbot_models.recordings.bags.bag import Bag, Topic, open_bag
 from softbot_models.recordings.bags.commands import OWN_TYPE, command_topic, command_values
+from softbot_models.recordings.bags.sensors import SensorSamples
 from softbot_models.recordings.episode import COMMANDS
+from softbot_models.recordings.markers import seen_turns
 from softbot_models.recordings.messages.bodies import POSE_ARRAY, TF_MESSAGE
 from softbot_models.recordings.messages.fields import (
     TensionMap,
     header_frame,
     header_stamp,
     marker_values,
+    pose_turns,
     pose_values,
     transform_values,
     twist_values,
@@ -37,6 +40,7 @@ from softbot_models.recordings.selection.topics import (
     tension_reader,
     transform_topics,
 )
+from softbot_models.recordings.streams import ORIENTATIONS, sensor_streams
 
 __all__ = ["bag_samples", "choose", "refusal"]
 OTHER_CLOCK = 3600 * 10**9  # between a stamp and its receipt, which no fault of a clock explains
@@ -70,17 +74,20 @@ class _BagReader:
     def __init__(self, bag: Bag, options: ReadOptions, any_lead: bool, commands: bool) -> None:
         self._bag, self._options = bag, options
         chosen = arm_topics(bag, options)
-        self._topics, self._names = chosen.roles, chosen.markers.names
+        self._topics, self._names = dict(chosen.roles), chosen.markers.names
+        streams = {name: self._topics.pop(name) for name in sensor_streams(chosen.roles)}
+        streams |= {ORIENTATIONS: [chosen.orientations]} if chosen.orientations else {}
         tensions, markers = (chosen.roles.get(role, ()) for role in (TENSIONS, MARKERS))
         self._commands = command_topic(bag, tensions, options) if commands else None
         self._tensions = tension_reader(bag, tensions, options)
+        self._sensors = SensorSamples(streams, self._tensions, options)
         self._markers = MarkerReader([t.name for t in markers], self._names, options.marker_field)
         self._markers.factor = METRES[options.length_unit or "m"]
         self._understood: set[str] = set()
         self._is_marker: dict[str, bool] = {}  # for each frame on /tf
         self._errors: dict[str, str] = {}
         self._failed = 0  # samples of markers
-        self.notes = [chosen.markers.note] * bool(chosen.markers.note)
+        self.notes = [chosen.markers.note] * bool(chosen.markers.note) + list(chosen.notes)
         if len(tensions) > 1 and not options.tension_topics:
             cells = listing([topic.name for topic in tensions])
             self.notes.append(f"took {cells} for the tendons; --tension-topic says which they are")
@@ -100,6 +107,29 @@ class _BagReader:
             shifts, notes = clock_shifts(heads, {t.name: t.messages for t in timed}, any_lead)
             self._clocks = {name: ShiftedClock(shift) for name, shift in shifts.items()}
             self.notes += notes
+        self._sensor_clocks: dict[str, ShiftedClock] = {}
+        if tensions and not options.receive_time:
+            for _, topic in self._sensors.topics.values():
+                self._find_clock(topic, tensions[0], any_lead)
+
+    def _find_clock(self, sensor: Topic, inputs: Topic, any_lead: bool) -> None:
+        """Put a sensor on the inputs' clock. It has no say in which clock that is."""
+        pair = (inputs, sensor)
+        heads = (
+            (name, header_stamp(each), clock) for name, clock, each in self._bag.messages(pair)
+        )
+        shifts, _ = clock_shifts(heads, {t.name: t.messages for t in pair}, any_lead)
+        shift = shifts.get(sensor.name, 0) - shifts.get(inputs.name, 0)
+        if shift:
+            self.notes.append(
+                f"the stamps of {sensor.name} are {abs(shift) / 1e9:.3f} s off those of"
+                f" {inputs.name}, going by the times of receipt; moved them onto that clock. Live,"
+                " synchronise the clocks or set receive_time"
+            )
+        if inputs.name in self._clocks:
+            shift += self._clocks[inputs.name].shift
+        if shift:
+            self._sensor_clocks[sensor.name] = ShiftedClock(shift)
 
     def samples(self) -> Iterator[Sample]:
         options, tensions, markers = self._options, self._tensions, self._markers
@@ -107,6 +137,8 @@ class _BagReader:
         roles = {t.name: (role, t.type) for role, each in self._topics.items() for t in each}
         if told := self._commands:
             topics.append(told)
+        sensors = self._sensors
+        topics += [topic for _, topic in sensors.topics.values()]
         trees = {t.name: t for t in transform_topics(self._bag) if options.transforms}
         shift, clock, stamped = None, 0, not options.receive_time
         plain: dict[str, Callable[[Any], Sequence[float]]] = {}
@@ -117,11 +149,20 @@ class _BagReader:
                     yield self._of_commands(told.type, message, max(received + (shift or 0), 0))
                     if not role:
                         continue
+                if name in sensors.topics:
+                    yield from self._of_sensor(name, message, received, shift)
+                    if not role:
+                        continue
                 if name in plain:
                     stamp = header_stamp(message) if stamped else 0
                     frame = message.header.frame_id
                     clock = max(received + shift, 0) if shift else received
-                    yield Sample(role, stamp or clock, clock, plain[name](message), frame)
+                    values = plain[name](message)
+                    yield Sample(role, stamp or clock, clock, values, frame)
+                    if role == MARKERS and (turns := pose_turns(message)):
+                        yield from self._of_turns(
+                            seen_turns(values, turns), stamp or clock, clock, frame
+                        )
                     continue
                 stamp = header_stamp(message) if stamped else 0
                 if kind == TF_MESSAGE:
@@ -140,14 +181,17 @@ class _BagReader:
                     yield from self._waiting(clock - PATIENCE, clock)
                 if role == TENSIONS:
                     plain = plain if TENSIONS in self._understood else self._plain_readers()
-                    for inputs in tensions.add(name, kind, message, stamp, clock):
+                    completed = tensions.add(name, kind, message, stamp, clock)
+                    if sensors.among_inputs:
+                        yield from sensors.load_cells(name, kind, message, stamp, clock)
+                    for inputs in completed:
                         yield self._of_tensions(inputs, clock)
                 elif role == MARKERS:
                     for seen in markers.add(name, kind, message, stamp, clock):
-                        yield self._of_markers(seen, clock)
+                        yield from self._of_markers(seen, clock)
                 elif role in (TWIST, PLATE):
-                    values = twist_values(message.twist) if role == TWIST else None
-                    values = values or pose_values(message.pose)
+                    twist = role == TWIST
+                    values = twist_values(message.twist) if twist else pose_values(message.pose)
                     yield Sample(role, stamp or clock, clock, values, header_frame(message))
             except AttributeError as error:
                 raise InputError(f"the type of {name} is not the standard one: {error}") from None
@@ -169,7 +213,7 @@ class _BagReader:
             notes.append(f"some tensions cannot be used: {self._errors[TENSIONS]}")
         if COMMANDS in self._errors:
             notes.append(f"some commands cannot be used: {self._errors[COMMANDS]}")
-        return notes
+        return [*notes, *self._sensors.closing_notes()]
 
     def _plain_readers(self) -> dict[str, Callable[[Any], Sequence[float]]]:
         """Return a short way for our own types, where nothing is to be mapped, joined or moved."""
@@ -186,7 +230,8 @@ class _BagReader:
 
     def _waiting(self, before: float, clock: int) -> Iterator[Sample]:
         for seen in self._markers.release(before):
-            yield self._of_markers(seen, clock)
+            yield from self._of_markers(seen, clock)
+        yield from self._sensors.waiting(before, clock)
         for inputs in self._tensions.release(before):
             yield self._of_tensions(inputs, clock)
 
@@ -205,12 +250,28 @@ class _BagReader:
             self._errors[COMMANDS], values = str(error), []
         return Sample(COMMANDS, stamp, clock, values)
 
-    def _of_markers(self, seen: MarkerSample, clock: int) -> Sample:
+    def _of_markers(self, seen: MarkerSample, clock: int) -> Iterator[Sample]:
         if seen.error:
             self._errors[MARKERS], self._failed = seen.error, self._failed + 1
         else:
             self._understood.add(MARKERS)
-        return Sample(MARKERS, seen.stamp, clock, seen.values, seen.frame_id)
+        yield Sample(MARKERS, seen.stamp, clock, seen.values, seen.frame_id)
+        yield from self._of_turns(seen.orientations, seen.stamp, clock, seen.frame_id)
+
+    def _of_turns(self, turns: Sequence[float], stamp: int, clock: int, frame: str) -> list[Sample]:
+        wanted = turns and not self._options.no_orientations
+        return [Sample(ORIENTATIONS, stamp, clock, turns, frame)] if wanted else []
+
+    def _of_sensor(
+        self, topic: str, message: Any, received: int, shift: int | None
+    ) -> list[Sample]:
+        """``shift`` is that of the times of receipt; None before the arm's first message."""
+        stamp = 0 if self._options.receive_time else header_stamp(message)
+        if topic in self._sensor_clocks:
+            stamp = self._sensor_clocks[topic].moved(stamp, received)
+        if shift is None and stamp and abs(stamp - received) > OTHER_CLOCK:
+            shift = stamp - received
+        return self._sensors.add(topic, message, stamp, max(received + (shift or 0), 0))
 
     def _stamp(self, message: Any) -> int:
         """Return a message's stamp; on /tf, that of the first marker in it."""

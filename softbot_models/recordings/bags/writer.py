@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from softbot_models.common import InputError, require
+from softbot_models.common import Array, InputError, require
 from softbot_models.files import PathLike, as_path, atomic_write
+from softbot_models.recordings.bags.commands import OWN_TYPE
 from softbot_models.recordings.bags.message_types import known_types
-from softbot_models.recordings.episode import Episode
-from softbot_models.recordings.samples import MARKERS, TENSIONS
+from softbot_models.recordings.episode import COMMANDS, Episode, Series, stream_sizes
+from softbot_models.recordings.messages.bodies import POSE_ARRAY
+from softbot_models.recordings.messages.imu_reader import IMU
+from softbot_models.recordings.samples import BASE_FRAME, MARKERS, RECORDED_COMMANDS, TENSIONS
+from softbot_models.recordings.streams import ORIENTATIONS, imu_number, sensor_streams
 from softbot_models.values import listed
 
 _PAUSE = 10_000_000  # ns of receive time between a run and the next
+_UNTURNED = (0.0, 0.0, 0.0, 1.0)  # which is read as no orientation
 
 
 class BagWriter:
@@ -66,33 +72,72 @@ def new_bag(path: PathLike) -> Iterator[BagWriter]:
 
 
 def write_bag(episodes: Sequence[Episode], path: PathLike) -> None:
-    """Write episodes as ``tendon_tensions`` and ``markers``. Stamps start at 1 s or later."""
+    """Write episodes as a bag whose stamps start at 1 s or later.
+
+    Its topics are ``tendon_tensions``, and as far as there are any ``markers``, ``load_cells``,
+    ``imu1``, ... and ``recorded_commands``. Orientations are those of the markers' poses, or on
+    ``orientations`` if some come without their marker.
+    """
     if not (episodes := listed("episodes", episodes, Episode)):
         raise InputError("there are no episodes to write")
+    stream_sizes(episodes)
     with new_bag(path) as bag:
-        upright = bag.make("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0)
         start = max(episodes[0].origin + round(episodes[0].times[0] * 1e9), 10**9)
         for episode in episodes:
-            seen = episode.marker_times if episode.markers.size else np.empty(0)
-            times = np.concatenate([seen, episode.times])
+            streams = _streams(episode)
+            times = np.concatenate([each.times for each in streams.values()])
+            places = [(topic, row) for topic, each in streams.items() for row in each.values]
             for index in np.argsort(times, kind="stable"):
                 stamp = start + round((times[index] - episode.times[0]) * 1e9)
-                if index >= len(seen):
-                    held = np.array(episode.inputs[index - len(seen)], dtype=float)
-                    bag.write(
-                        TENSIONS,
-                        "softbot_models/msg/TendonTensions",
-                        stamp,
-                        stamp,
-                        "",
-                        tensions=held,
-                    )
-                    continue
-                points = [
-                    bag.make("geometry_msgs/msg/Point", *row)
-                    for row in episode.markers[index].tolist()
-                ]
-                poses = [bag.make("geometry_msgs/msg/Pose", point, upright) for point in points]
-                bag.write(
-                    MARKERS, "geometry_msgs/msg/PoseArray", stamp, stamp, "base_link", poses=poses
-                )
+                _write(bag, stamp, *places[index])
+
+
+def _streams(episode: Episode) -> dict[str, Series]:
+    """Return each topic's values, in their order within one stamp. Poses are (markers, 7)."""
+    streams = {}
+    for name in sensor_streams(episode.measurements):
+        times, values = episode.measurements[name]
+        known = np.isfinite(values).any(axis=1)
+        streams[name] = Series(times[known], values[known])
+    poses = np.full((*episode.markers.shape[:2], 7), np.nan)
+    poses[..., :3] = episode.markers
+    if ORIENTATIONS in streams:
+        times, values = streams.pop(ORIENTATIONS)
+        turns = values.reshape(len(times), values.shape[1] // 4, 4)
+        rows = np.searchsorted(episode.marker_times, times)
+        if np.array_equal(times, episode.marker_times):  # which may repeat
+            rows = np.arange(len(times))
+        beside = poses.size and np.isin(times, episode.marker_times).all()
+        if beside and np.all(np.isfinite(poses[rows, :, 0]) | np.isnan(turns[..., 0])):
+            poses[rows, :, 3:] = turns
+        else:
+            streams[ORIENTATIONS] = Series(times, np.dstack([turns[..., :3] * np.nan, turns]))
+    markers = {MARKERS: Series(episode.marker_times, poses)} if poses.size else {}
+    told = episode.measurements.get(COMMANDS)
+    commands = {RECORDED_COMMANDS: told} if told else {}
+    return {**markers, **streams, TENSIONS: Series(episode.times, episode.inputs), **commands}
+
+
+def _write(bag: BagWriter, stamp: int, topic: str, values: Array) -> None:
+    def geometry(kind: str, *parts: Any) -> Any:
+        return bag.make(f"geometry_msgs/msg/{kind}", *parts)
+
+    if topic in (MARKERS, ORIENTATIONS):
+        poses = [
+            geometry(
+                "Pose",
+                geometry("Point", *row[:3]),
+                geometry("Quaternion", *(_UNTURNED if math.isnan(row[3]) else row[3:])),
+            )
+            for row in values.tolist()
+        ]
+        bag.write(topic, POSE_ARRAY, stamp, stamp, BASE_FRAME, poses=poses)
+    elif imu_number(topic):
+        fields = {"orientation": geometry("Quaternion", *values.tolist())}
+        fields["orientation_covariance"] = np.zeros(9)
+        for absent in ("angular_velocity", "linear_acceleration"):
+            fields[absent] = geometry("Vector3", 0.0, 0.0, 0.0)
+            fields[f"{absent}_covariance"] = np.array([-1.0] + [0.0] * 8)
+        bag.write(topic, IMU, stamp, stamp, topic, **fields)
+    else:
+        bag.write(topic, OWN_TYPE, stamp, stamp, "", tensions=np.array(values, dtype=float))

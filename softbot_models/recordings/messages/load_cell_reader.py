@@ -69,6 +69,7 @@ class EffortReader(LoadCellReader):
     """Takes the efforts of the JointState whose positions are the inputs as their load cells.
 
     A drive without load cells leaves them empty, NaN or zero. That is no fault, and gives nothing.
+    If the mapping names a field, the cells are taken from there, in any type of the inputs.
 
     Args:
         mapping: Scale and offset. Without an order of its own, it has that of the inputs.
@@ -92,6 +93,9 @@ class EffortReader(LoadCellReader):
     def add(self, topic: str, kind: str, message: Any, stamp: int, clock: int) -> list[Tensions]:
         """Return the samples that a message completes; the arguments are a ``TensionReader``'s."""
         inputs = self._inputs
+        if self._given.field:
+            self._follow_inputs()
+            return super().add(topic, kind, message, stamp, clock)
         if kind != JOINT_STATE or not inputs.reads_positions or not len(message.effort):
             return []
         if (
@@ -107,12 +111,16 @@ class EffortReader(LoadCellReader):
                 for at, effort in enumerate(message.effort)
                 if not inputs.joints or at >= len(names) or names[at] in inputs.joints
             )
-        if (basis := (self._given, inputs.mapping.order, inputs.joints)) != self._basis:
-            self._basis = basis
-            self._mapping = replace(self._given, order=self._given.order or inputs.mapping.order)
-            self._choose()
+        self._follow_inputs()
         samples = super().add(topic, kind, message, stamp, clock) if self._filled else []
         return [each for each in samples if not each.error or self._given != TensionMap()]
+
+    def _follow_inputs(self) -> None:
+        order = self._inputs.mapping.order
+        if (basis := (self._given, order, self._inputs.joints)) != self._basis:
+            self._basis = basis
+            self._mapping = replace(self._given, order=self._given.order or order)
+            self._choose()
 
     def _choose_joints(self) -> None:
         named = [entry for entry in self._given.order if isinstance(entry, str)]

@@ -27,7 +27,7 @@ from softbot_models.recordings.messages.bodies import (
 from softbot_models.recordings.messages.fields import header_frame
 from softbot_models.recordings.messages.marker_tracks import is_chain, starts_at_base
 from softbot_models.recordings.options import ReadOptions
-from softbot_models.recordings.samples import MARKERS, PLATE, TF
+from softbot_models.recordings.samples import MARKERS, PLATE, RECORDED_COMMANDS, TF
 from softbot_models.recordings.selection.labels import (
     base_to_tip,
     body_of,
@@ -42,9 +42,18 @@ from softbot_models.recordings.selection.topic_choice import (
     named,
     refusal,
 )
+from softbot_models.recordings.streams import ORIENTATIONS
 
 #: Topics that our own nodes publish or take for something else.
-NO_INPUTS = ("tension_commands", "tip_pose", "backbone_markers", "target", "tip_target")
+NO_INPUTS = (
+    "tension_commands",
+    "tip_pose",
+    "backbone_markers",
+    "target",
+    "tip_target",
+    ORIENTATIONS,
+    RECORDED_COMMANDS,
+)
 UNLABELLED = (
     "is a cloud of unlabelled points, whose order changes when one is hidden. Label the markers or"
     " define rigid bodies in the capture program"

@@ -17,6 +17,7 @@ from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import METRES, ReadOptions
 from softbot_models.recordings.samples import MARKERS, TENSIONS
 from softbot_models.recordings.selection.topics import arm_topics
+from softbot_models.recordings.streams import sensor_streams
 
 
 class Source(NamedTuple):
@@ -58,7 +59,11 @@ def _sources(path: Path, options: ReadOptions, inputs: bool) -> list[Source]:
     channels = [(header.names[column], "") for column in header.inputs]
     unit = header.time_unit or "s, unless it is a date"
     time = Source("t" if inputs else "t of markers", header.names[header.time], unit)
-    return [time, *_inputs(channels, options.tensions), *_markers(points)]
+    sensors = [
+        Source(name, ", ".join(header.names[at] for at in places if at is not None), "")
+        for name, places in header.sensors.items()
+    ]
+    return [time, *_inputs(channels, options.tensions), *_markers(points), *sensors]
 
 
 def _of_export(path: Path, read: Reader, options: ReadOptions, inputs: bool) -> Iterator[Source]:
@@ -83,6 +88,8 @@ def _of_bag(path: Path, options: ReadOptions, inputs: bool) -> Iterator[Source]:
             name = f"{topic.name} ({topic.type.replace('/msg/', '/')})"
             if role == MARKERS:
                 yield Source("markers", name, unit)
+            elif sensor_streams([role]):
+                yield Source(role, name, "")
             elif role != TENSIONS:
                 yield Source("not written", name, "")
             elif inputs:

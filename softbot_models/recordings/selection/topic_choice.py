@@ -12,6 +12,7 @@ from softbot_models.recordings.messages.fields import CELL_FIELDS, TENSION_FIELD
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.samples import TENSIONS
 from softbot_models.recordings.selection.labels import in_series, stem
+from softbot_models.recordings.streams import LOAD_CELLS
 
 _MAX_LISTED = 60
 _LIKE_CELLS = re.compile(r"(cell|tendon|cable|tension|motor)_?\d", re.IGNORECASE)
@@ -81,6 +82,11 @@ def tension_topics(bag: Bag, options: ReadOptions) -> list[Topic]:
         return named(bag, TENSIONS, flag, options.tension_topics, lambda k: readable(k, field))
     marked = {name.strip("/") for name in options.marker_topics}
     usable = [t for t in bag.topics if t.messages and t.name.strip("/") not in marked]
+    cells = {name.strip("/") for name in options.load_cell_topics}
+    rest = [t for t in usable if t.name.strip("/") not in cells]
+    rest = [t for t in rest if name_of(t) != LOAD_CELLS or not options.reads_positions]
+    if any(t.type in TENSION_FIELDS or (field and is_own_type(t.type)) for t in rest):
+        usable = rest  # else the load cells are the inputs, or share their topic
     own = [t for t in usable if is_own_type(t.type) and not holds_bodies(t.type)]
     whole = [t for t in usable if t.type in TENSION_FIELDS]
     if field in ("position", "velocity", "effort") and whole:

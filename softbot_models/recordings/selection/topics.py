@@ -27,6 +27,7 @@ from softbot_models.recordings.selection.marker_choice import (
     remedy,
     seems_markers,
 )
+from softbot_models.recordings.selection.sensor_topics import orientation_topic, sensor_topics
 from softbot_models.recordings.selection.topic_choice import (
     choose,
     load_cells,
@@ -35,6 +36,7 @@ from softbot_models.recordings.selection.topic_choice import (
     refusal,
     tension_topics,
 )
+from softbot_models.recordings.streams import LOAD_CELLS
 
 FLAGS = {
     TENSIONS: "--tension-topic",
@@ -66,6 +68,8 @@ class ArmTopics(NamedTuple):
 
     roles: dict[str, Sequence[Topic]]
     markers: MarkerChoice
+    notes: Sequence[str] = ()  # on the load cells and IMUs
+    orientations: Topic | None = None  # if they come without their markers
 
 
 def arm_topics(bag: Bag, options: ReadOptions) -> ArmTopics:
@@ -81,14 +85,20 @@ def arm_topics(bag: Bag, options: ReadOptions) -> ArmTopics:
         if options.markers and present and given != "none":
             topic = choose(bag, role, FLAGS[role], given, _TYPES[role].__eq__, namespace)
             roles[role] = [topic] if topic and (given or namespace_of(topic) not in others) else []
+    turns = orientation_topic(bag.topics, tensions)
+    taken = [turns, *(topic for topics in roles.values() for topic in topics)]
+    usable = [
+        t for t in bag.topics if t.messages and t not in taken and namespace_of(t) not in others
+    ]
     if options.with_markers:
-        taken = [topic for topics in roles.values() for topic in topics]
-        usable = [
-            t for t in bag.topics if t.messages and t not in taken and namespace_of(t) not in others
-        ]
         markers = marker_topics(bag, usable, options, namespace)
         roles[MARKERS] = markers.topics
-    return ArmTopics({role: topics for role, topics in roles.items() if topics}, markers)
+    notes: list[str] = []
+    if options.markers and tensions:
+        sensors, notes = sensor_topics(bag, usable, tensions, options)
+        roles |= sensors
+    turns = turns if options.with_markers and not options.no_orientations else None
+    return ArmTopics({role: each for role, each in roles.items() if each}, markers, notes, turns)
 
 
 def tension_reader(bag: Bag, topics: Sequence[Topic], options: ReadOptions) -> TensionReader:
@@ -122,7 +132,9 @@ def left_out(bag: Bag, chosen: ArmTopics, options: ReadOptions) -> list[LeftOut]
         if not role or not topic.messages or name in NO_INPUTS or topic in read:
             continue
         lost = False
-        if given[role] == "none":
+        if name == LOAD_CELLS and options.load_cell_topic == "none":
+            reason = "--load-cell-topic is none"
+        elif given[role] == "none":
             reason, like_markers = f"{FLAGS[role]} is none", False
         elif namespace_of(topic) in other_arms:
             reason, like_markers = "it belongs to another arm", False
@@ -184,6 +196,8 @@ def inputs_to_play(bag: Bag, options: ReadOptions, namespace: str) -> dict[str, 
             raise refusal(bag, f"{reason}. To play without them, give --marker-topic none")
         if entry.maybe_markers:
             warnings.warn(f"{entry.topic.name} is not read: {entry.reason}", stacklevel=2)
+    for note in chosen.notes:
+        warnings.warn(note, stacklevel=2)
     if MARKERS not in chosen.roles and options.marker_topic != "none":
         for topic in (t for t in usable.topics if short_type(t.type) in CLOUD_TYPES):
             warnings.warn(f"{topic.name} is not played: {remedy(topic)}", stacklevel=2)
