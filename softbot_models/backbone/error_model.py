@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from softbot_models.common import Array
 
@@ -41,6 +43,19 @@ class Thresholds:
     weight: float | None = None  # their part that follows the pose as a payload would
     pace: float | None = None  # the inputs' range a second, up to which the others hold
     tension: float | None = None  # N, the sum of rubbing tendons' tensions up to which they hold
+    #: Those of other sets of sensors than the markers alone, by their sorted names joined by "+".
+    #: Those of load cells are in standard deviations.
+    others: Mapping[str, Thresholds] = field(default_factory=dict)
+
+    @property
+    def limits(self) -> tuple[float | None, ...]:
+        """The six numbers."""
+        return self.sudden, self.lasting, self.onset, self.weight, self.pace, self.tension
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return them as plain data, without those that are absent."""
+        others = {names: each.to_dict() for names, each in self.others.items()}
+        return {name: value for name, value in {**vars(self), "others": others}.items() if value}
 
 
 def jump_share(excess: float, surprises: int) -> tuple[float, int]:

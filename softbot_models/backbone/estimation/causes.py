@@ -70,6 +70,7 @@ class CauseFinder:
         own: float,
         before: Evidence | None,
         elapsed: float,
+        sensors: str = "the markers",
     ) -> tuple[Load, Evidence]:
         """Return the likeliest cause of a sign, with the force and its place.
 
@@ -84,6 +85,7 @@ class CauseFinder:
             own: The share of the sign's square that may be the model's own error.
             before: The evidence so far; None at the start of a touch.
             elapsed: In s, since then.
+            sensors: What the message calls those that gave the sign.
         """
         signs, square = self.signs, float(sign @ weight @ sign)
         scale = 1 / (1 + self.inexact * square)
@@ -146,10 +148,10 @@ class CauseFinder:
             point=np.array([np.interp(arc_length, signs.arc_lengths, axis) for axis in points.T]),
         )
         allowed = min(self.inexact_weight + own, self.most_inexact) * (1.5 if before.carried else 1)
-        load = self._named(load, evidence, allowed)
+        load = self._named(load, evidence, allowed, sensors)
         return load, evidence._replace(carried=load.cause == Cause.PAYLOAD)
 
-    def _named(self, load: Load, evidence: Evidence, allowed: float) -> Load:
+    def _named(self, load: Load, evidence: Evidence, allowed: float, sensors: str) -> Load:
         size = f"{np.linalg.norm(load.force):.3g} N at {load.arc_length:.3g} m"
         at_tip = evidence.carried or load.arc_length > 0.85 * self.signs.rod.length
         if evidence.age > self.least_payload_time and at_tip:
@@ -161,7 +163,7 @@ class CauseFinder:
                 return carrying(load, float(mass))
         if evidence.left[0] > evidence.left[1] and evidence.age > self.place_time:
             text = (
-                "no single force or tendon explains the markers; check their frame, order and"
+                f"no single force or tendon explains {sensors}; check their frame, order and"
                 " clock, and whether the arm has changed"
             )
             return load._replace(cause=Cause.UNKNOWN, message=text)

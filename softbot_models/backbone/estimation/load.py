@@ -1,4 +1,4 @@
-"""What the markers say of forces from outside."""
+"""What the sensors say of forces from outside."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from softbot_models.common import Array
 
 
 class Cause(IntEnum):
-    """The likeliest reason why the markers depart from the model."""
+    """The likeliest reason why the sensors depart from the model."""
 
     NONE = 0  # they do not, or there are none
     UNKNOWN = 1  # it cannot tell
     TOUCH = 2
     PAYLOAD = 3
     TENDON = 4
-    MARKERS = 5  # they are wrong or lost, or fit no shape of the arm
+    MARKERS = 5  # they or another sensor are wrong or lost, or fit no shape of the arm
 
 
 class Load(NamedTuple):
     """An ExternalLoad. NaN stands for what is not known. Vectors are in the shapes' frame."""
 
-    watched: bool = False  # whether there are recent markers, from which a touch would be seen
+    watched: bool = False  # whether there are recent measurements, from which a touch would be seen
     touched: bool = False  # whether something acts on the arm that the model lacks
     cause: Cause = Cause.NONE
     tendon: int = -1  # from 0, if that is the cause
@@ -41,7 +41,7 @@ class Load(NamedTuple):
 
     @property
     def all_clear(self) -> bool:
-        """Whether markers watch the arm, and show nothing that the model lacks."""
+        """Whether sensors watch the arm, and show nothing that the model lacks."""
         return self.watched and not (self.touched or self.cause)
 
 

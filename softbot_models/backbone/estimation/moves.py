@@ -12,6 +12,9 @@ from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 
+SMOOTHING = 0.15, 0.04, 0.4  # s, the time constants: smoothed, for the onset, of the recent mean
+_PER_SECOND = 1 / np.array(SMOOTHING)[:, None]
+
 
 class Sensitivity(NamedTuple):
     """How a state's forces are judged, for as long as the filter keeps its linearisation."""
@@ -36,20 +39,17 @@ class Sizes(NamedTuple):
 
 @dataclass(eq=False)
 class MoveGauge:
-    """Turns forces into moves of the markers, and smooths those.
+    """Turns forces into moves of the markers.
 
     Args:
         model: Whose markers move.
         port: Its forces.
-        smoothing: In s, the time constants: smoothed, for the onset, and of the recent mean.
     """
 
     model: BackboneModel
     port: ForcePort
-    smoothing: tuple[float, float, float] = (0.15, 0.04, 0.4)
 
     def __post_init__(self) -> None:
-        self._per_second = 1 / np.array(self.smoothing)[:, None]
         if self.port.physics:
             rod = self.port.physics.rod
             self._markers_and_tip = rod.stations([*self.model.capture.arc_lengths, rod.length])
@@ -67,14 +67,37 @@ class MoveGauge:
         of_weight = of_tip.dot(physics.rod.body.gravity)
         return Sensitivity(signs, of_signs, of_signs.dot(signs), of_weight, across)
 
-    def smoothed(self, before: Array | None, moves: Array, elapsed: float, touched: bool) -> Array:
-        """Return the moves over each time (3, moves). In a touch their mean hardly follows them."""
-        if before is None:
-            return np.array([0 * moves, moves, moves])
-        shares = np.minimum(elapsed * self._per_second, 1.0)
-        if touched:
-            shares[2] *= 0.2
-        return before + shares * (moves - before)
+    def across_through(self, seen: Array, sensitivity: Sensitivity) -> float:
+        """Return ``Sensitivity.across`` as far as a filter finds the push with some sensors.
+
+        With H = ``seen`` dq/df at rest, it estimates Q H' (H Q H' + I / N^2)^-1 H f for forces f
+        that have acted for N steps, where Q is their process noise. Of the two directions across
+        the tip, the one that shows less counts.
+
+        Args:
+            seen: (rows, n), the sensors' Jacobian by the coordinates, over their noise.
+            sensitivity: At the same state.
+        """
+        physics, errors, count = self.port.physics, self.model.errors, sensitivity.signs.shape[1]
+        if physics is None or errors is None:
+            return math.nan
+        of_forces = seen.dot(physics.bends).dot(sensitivity.signs)
+        cross = errors.process_noise[-count:, -count:].dot(of_forces.T)
+        total = of_forces.dot(cross) + (self.model.time_step / SMOOTHING[0]) ** 2 * np.eye(
+            len(seen)
+        )
+        found = sensitivity.moves.dot(cross).dot(np.linalg.solve(total, of_forces[:, -3:]))
+        return float(np.linalg.svd(found, compute_uv=False)[1]) + 1e-300
+
+
+def smoothed_after(before: Array | None, moves: Array, elapsed: float, touched: bool) -> Array:
+    """Return the moves over each time (3, moves). In a touch their mean hardly follows them."""
+    if before is None:
+        return np.array([0 * moves, moves, moves])
+    shares = np.minimum(elapsed * _PER_SECOND, 1.0)
+    if touched:
+        shares[2] *= 0.2
+    return before + shares * (moves - before)
 
 
 def norm(vector: Array) -> float:

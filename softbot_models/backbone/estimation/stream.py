@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbot_models.backbone.estimation.cell_watch import CellWatch, CellWatcher, joined
 from softbot_models.backbone.estimation.channels import channels_of
 from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Track, Transition
 from softbot_models.backbone.estimation.free_run import FreeRunCheck
@@ -20,15 +21,17 @@ from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pos
 from softbot_models.backbone.estimation.sensor_status import SensorStatus, Use, status_of
 from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
-from softbot_models.backbone.sensors import Markers
+from softbot_models.backbone.sensors import LoadCells, Markers
 from softbot_models.backbone.stream import Stream, checked_stamp
 from softbot_models.common import Array, InputError, unknown
+from softbot_models.recordings.streams import LOAD_CELLS
 from softbot_models.values import array, number
 
 MAX_DELAY = 0.5  # s by which measurements may trail the inputs
 _FORGET = 5.0  # s without any, after which the filter starts anew
 _ADAPTING = 3.0  # s, in which the zeros follow their estimate, so that they never jolt the model
 _MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on average
+_UNSEEN_SHARE = 0.3  # of the move by which load cells alone put the arm under a touch
 _DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
 _AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
 
@@ -51,6 +54,7 @@ class _Step:
     state: Array
     estimate: Estimate | None
     zeros: Array | None  # towards which the block ``drift`` moves
+    cells: CellWatch | None
 
 
 class CorrectedStream(Stream):
@@ -64,6 +68,7 @@ class CorrectedStream(Stream):
     """
 
     estimate: Estimate | None
+    cell_watch: CellWatch | None  # what load cells have shown, which the filter does not take
     _redo_from: int | None  # the first step that has got a measurement since it was taken
 
     def __init__(
@@ -142,14 +147,27 @@ class CorrectedStream(Stream):
             count, self._redo_from = min(self._index + 1 - self._redo_from, len(self._steps)), None
             steps = [self._steps[-back] for back in range(count, 0, -1)]
             self._on_grid, self.estimate = steps[0].state, steps[0].estimate
+            self.cell_watch = steps[0].cells
             for step in steps:
-                step.state, step.estimate = self._on_grid, self.estimate
+                step.state, step.estimate, step.cells = (
+                    self._on_grid,
+                    self.estimate,
+                    self.cell_watch,
+                )
                 self._take(step)
+                self._feel(step)
         return super().advance(stamp, inputs)
 
     @property
     def load(self) -> Load:
         """What acts on the arm from outside, as the last measurements showed it."""
+        if cells := self._cells_in_use:
+            return joined(self._shape_load, cells, self._has_markers)
+        return self._shape_load
+
+    @property
+    def _shape_load(self) -> Load:
+        """The verdict of the sensors that the filter takes."""
         estimate = self.estimate
         if not estimate or self._since(_last_heard(estimate.belief)) > self._filter.blind_time:
             return _AT_POSE if self.at_pose else NO_MARKERS
@@ -157,6 +175,8 @@ class CorrectedStream(Stream):
 
     def age(self, name: str) -> float:
         """Return the seconds since a sensor was last used; infinite if it never was."""
+        if name == LOAD_CELLS and self.cell_watch:
+            return self._since(self.cell_watch.track.accepted)
         if self.estimate and (track := self.estimate.belief.tracks.get(name)):
             return self._since(track.accepted)
         return 0.0 if self.at_pose and name in self._posed else math.inf
@@ -170,7 +190,7 @@ class CorrectedStream(Stream):
     def correction_age(self) -> float:
         """Seconds since any sensor was last used; infinite if none was."""
         names = self.estimate.belief.tracks if self.estimate else self._posed
-        return min(map(self.age, names), default=math.inf)
+        return min(map(self.age, (*names, LOAD_CELLS)))
 
     @property
     def sensors(self) -> dict[str, SensorStatus]:
@@ -180,6 +200,7 @@ class CorrectedStream(Stream):
         for name in self._posed if self.at_pose else ():
             found[name] = SensorStatus(Use.IN_USE, 0.0)
         tracks = {**self._last_tracks, **(self.estimate.belief.tracks if self.estimate else {})}
+        tracks.update({LOAD_CELLS: self.cell_watch.track} if self.cell_watch else {})
         for name, track in tracks.items():
             silence = self._filter.blind_time
             found[name] = status_of(name, track, self._index, self.model.time_step, silence)
@@ -191,9 +212,12 @@ class CorrectedStream(Stream):
 
         Markers and IMUs on the arm's inner half hardly move under one, so they do not count.
         """
-        if self.estimate is None or self.estimate.outer is None:
+        outer = self.estimate.outer if self.estimate else None
+        if (cells := self.cell_watch) and cells.track.accepted:
+            outer = max(outer or 0, cells.track.accepted)
+        if outer is None:
             return self._origin if self.at_pose else None
-        return self._origin + self.estimate.outer * self._period
+        return self._origin + outer * self._period
 
     @property
     def at_pose(self) -> bool:
@@ -215,6 +239,14 @@ class CorrectedStream(Stream):
     @property
     def tip_covariance(self) -> Array:
         """The covariance (m^2) of the corrected tip's error."""
+        if (cells := self._cells_in_use) and not self._has_markers:
+            moved = _UNSEEN_SHARE * cells.load.disagreement if cells.load.touched else 0.0
+            own = self._filter_covariance if self._shape_load.watched else self.check.tip_covariance
+            return own + moved**2 * np.eye(3)
+        return self._filter_covariance
+
+    @property
+    def _filter_covariance(self) -> Array:
         belief, track = self.estimate and self.estimate.belief, self._markers
         if not (belief and belief.jacobians):
             return self._pose.tip_covariance if self._pose else self.model.tip_covariance
@@ -225,6 +257,25 @@ class CorrectedStream(Stream):
     @property
     def _markers(self) -> Track | None:
         return self.estimate.belief.tracks.get(Markers.name) if self.estimate else None
+
+    @property
+    def _has_markers(self) -> bool:
+        track = self._markers
+        return track is not None and self._since(track.accepted) <= self._watcher.absence
+
+    @property
+    def _cells_in_use(self) -> CellWatch | None:
+        cells = self.cell_watch
+        return cells if cells and self.age(LOAD_CELLS) <= self._filter.blind_time else None
+
+    @cached_property
+    def _cell_watcher(self) -> CellWatcher:
+        cells = self._filter.channels[LOAD_CELLS].sensor
+        if not (isinstance(cells, LoadCells) and self.model.motor_driven):
+            raise InputError(
+                f"'{LOAD_CELLS}' must be LoadCells, on an arm with a drive by position"
+            )
+        return CellWatcher(self.model, cells)
 
     @cached_property
     def _filter(self) -> Filter:
@@ -257,18 +308,26 @@ class CorrectedStream(Stream):
     def _replace_model(self, model: BackboneModel) -> None:
         self.model = model
         self.check.restart(model)
-        for name in ("_filter", "_watcher", "_payload_runs", "_stiction", "_shapes"):
+        for name in (
+            "_filter",
+            "_watcher",
+            "_cell_watcher",
+            "_payload_runs",
+            "_stiction",
+            "_shapes",
+        ):
             vars(self).pop(name, None)
 
     def _forget(self) -> None:
         """Start the count of steps and the filter anew."""
-        self.estimate = self._redo_from = None
+        self.estimate = self.cell_watch = self._redo_from = None
         self._pose: CorrectedPose | None = None  # until the next step
         self._posed: tuple[str, ...] = ()  # the sensors that corrected it
         self._last_tracks: dict[str, Track] = {}  # of sensors that the filter has forgotten
         self._index = self._counted = 0  # the last step, and the last whose glitches were counted
         self._steps: deque[_Step] = deque(maxlen=round(MAX_DELAY / self.model.time_step) + 2)
         self._measurements: dict[int, list[Measurement]] = {}  # by the step that they fall in
+        self._tensions: dict[int, list[Measurement]] = {}  # those of load cells, likewise
 
     def _since(self, index: int | None) -> float:
         return math.inf if index is None else (self._index - index) * self.model.time_step
@@ -282,6 +341,8 @@ class CorrectedStream(Stream):
         index, rest = divmod(time + self._period - 1, self._period)
         late = self._since(index)
         if self.model.settled and late <= MAX_DELAY:
+            if name == LOAD_CELLS:  # they say nothing of one pose's shape
+                return
             self._newest[name] = stamp, values
             if late < -4 * MAX_DELAY:
                 return
@@ -290,10 +351,11 @@ class CorrectedStream(Stream):
             raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
         if index > 0:
             due = [Measurement((rest + 1) / self._period, name, values)]
-            if others := self._measurements.get(index):
+            filed = self._tensions if name == LOAD_CELLS else self._measurements
+            if others := filed.get(index):
                 due += (other for other in others if not (alone and other.name == name))
                 due.sort(key=lambda each: each[:2])  # the order of arrival makes no difference
-            self._measurements[index] = due
+            filed[index] = due
             if index <= self._index:
                 self._redo_from = min(index, self._redo_from or index)
 
@@ -321,12 +383,33 @@ class CorrectedStream(Stream):
         self._index += 1
         if len(self._steps) == self._steps.maxlen:
             self._retire(self._steps[0], self._steps[1])
-        step = _Step(self._index, mean, self._on_grid, self.estimate, self.check.zeros)
+        step = _Step(
+            self._index, mean, self._on_grid, self.estimate, self.check.zeros, self.cell_watch
+        )
         self._steps.append(step)
         self._take(step)
+        self._feel(step)
+
+    def _feel(self, step: _Step) -> None:
+        """Take a step of the load cells' watch, and put what no markers show into the state."""
+        cells, tensions = step.cells, self._tensions.get(step.index, ())
+        if cells is None and not tensions:
+            return
+        if cells and (step.index - cells.track.outcome.step) * self.model.time_step > _FORGET:
+            self._last_tracks[LOAD_CELLS], self.cell_watch = cells.track, None
+            return
+        watcher, shape = self._cell_watcher, self.estimate.watch if self.estimate else Watch()
+        recent = (step.index - shape.step) * self.model.time_step <= self._watcher.absence
+        move = Transition(step.index, step.inputs, step.state, self._on_grid)
+        cells = self.cell_watch = watcher.step(
+            cells, move, tensions, shape.load if recent else NO_MARKERS
+        )
+        if not (recent and Markers.name in shape.sensors):
+            watcher.apply(cells, self._on_grid, step.zeros is None)
 
     def _retire(self, step: _Step, following: _Step) -> None:
         """Hand a step that no late measurement can redo any more to the free runs."""
+        self._tensions.pop(step.index, None)
         measurements, estimate = self._measurements.pop(step.index, ()), following.estimate
         if estimate is None or self.model.settled:
             if step.estimate:

@@ -21,6 +21,7 @@ from softbot_models.common import Array
 from softbot_models.recordings import Episode
 
 _LEVELS = 10.0 ** np.arange(-3.0, -1.4, 0.5)  # rad by which the forces change the bend in a step
+_USUAL_LEVEL = _LEVELS[1]
 _LOAD_POINTS = 5
 _FADE_TIME = 10.0  # s
 _START = 0.003  # rad, by which the arm may be off its rest at the start, without a surprise
@@ -35,7 +36,7 @@ _Tuned = Callable[[float, float], BackboneModel]
 def with_disturbances(model: BackboneModel, episodes: Sequence[Episode]) -> BackboneModel:
     """Give a model states for the forces, at the level that explains the markers best.
 
-    Without markers these states stay zero.
+    Without measurements these states stay zero.
 
     Args:
         model: A model with an arm, with or without an actuator.
@@ -108,7 +109,12 @@ def _with_forces(
 def _tuned_on_motion(
     tuned: _Tuned, episodes: Sequence[Episode], length: float, step: float
 ) -> BackboneModel:
-    """Take the level at which the corrected model best predicts the next markers."""
+    """Take the level at which the corrected model best predicts the next markers, from those alone.
+
+    Other sensors see too little of the shape to judge by, so without markers it is the usual one.
+    """
+    if not any(np.isfinite(episode.markers).any() for episode in episodes):
+        return tuned(_USUAL_LEVEL, _LEAST_NOISE * length)
     noise = max(marker_noise(episodes), _LEAST_NOISE * length)
     tail = _tail(episodes, _TUNING_STEPS * step)
     # Markers that are cleaner than any real ones would make the highest level look best.
@@ -157,7 +163,7 @@ def _tail(episodes: Sequence[Episode], duration: float) -> Episode:
 
 def _surprise(model: BackboneModel, episode: Episode) -> float:
     """Return the trimmed squared error of the markers, three steps after the last correction."""
-    times, inputs, states = corrected_states(model, episode)
+    times, inputs, states = corrected_states(replace(model, sensors=()), episode)
     ahead = states[:-3]
     for step in range(3):
         ahead = model.system.step_many(ahead, inputs[step:][: len(ahead)])[0]

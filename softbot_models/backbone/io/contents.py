@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 from softbot_models.actuators import Actuator
@@ -50,7 +50,7 @@ def contents(
         "format_version": FORMAT_VERSION,
         "dynamics": system.kind,
         "settled": settled,
-        "thresholds": thresholds and {k: v for k, v in asdict(thresholds).items() if v},
+        "thresholds": thresholds and thresholds.to_dict(),
         "time_step": time_step,
         "arm": arm and arm.to_dict(),
         "sensors": [part_to_dict(sensor, Sensor) for sensor in sensors],

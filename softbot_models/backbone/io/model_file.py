@@ -109,10 +109,10 @@ def _kind(name: object) -> type[Dynamics]:
     )
 
 
-def _thresholds(given: Any) -> Thresholds | None:
-    if given is None:
-        return None
-    return Thresholds(**{name: number(name, given[name], above=0) for name in given})
+def _thresholds(given: Any) -> Thresholds:
+    own: Any = {name: number(name, given[name], above=0) for name in given if name != "others"}
+    others = dict(given).get("others", {})
+    return Thresholds(**own, others={names: _thresholds(others[names]) for names in others})
 
 
 def _saved_id(header: dict[str, Any], arrays: dict[str, Array]) -> object:
@@ -173,7 +173,7 @@ def _build(written: dict[str, Any], arrays: dict[str, Array]) -> BackboneModel:
             {**header["report"]},
             errors,
             instance("settled", header["settled"], bool),
-            _thresholds(header["thresholds"]),
+            None if header["thresholds"] is None else _thresholds(header["thresholds"]),
             tuple(part_from_dict(each, Sensor) for each in header["sensors"]),
         )
     except InputError:
