@@ -116,8 +116,8 @@ def _read(path: Path, options: ReadOptions) -> tuple[list[Run], str]:
     else:
         check_size(path)
         if read := reader_for(path):
-            origin, times, markers = export_markers(path, read, options)
-            runs = [Run(np.empty(0), np.empty((0, 0)), times, markers, "", origin, {})]
+            origin, times, markers, turns = export_markers(path, read, options)
+            runs = [Run(np.empty(0), np.empty((0, 0)), times, markers, "", origin, turns)]
         else:
             runs = list(csv_runs(path, options, inputs=False).finished())
     runs = [run for run in runs if run.markers.size]

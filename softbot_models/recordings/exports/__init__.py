@@ -13,7 +13,7 @@ import numpy as np
 from softbot_models.common import Array, InputError
 from softbot_models.recordings.csv.column_names import OURS
 from softbot_models.recordings.csv.text import MAX_TITLE_ROWS, naming, open_lines
-from softbot_models.recordings.episode import Episode
+from softbot_models.recordings.episode import Episode, Series
 from softbot_models.recordings.exports.c3d_file import read_c3d
 from softbot_models.recordings.exports.capture import Export, inputs_of, markers_of
 from softbot_models.recordings.exports.mat_file import read_mat
@@ -71,15 +71,19 @@ def export_episode(path: Path, read: Reader, options: ReadOptions) -> Episode:
         capture = _capture(path, read, options)
         times, inputs = inputs_of(path, capture, options)
         seen_at, markers = np.empty(0), np.empty((0, 0, 3))
+        measured: dict[str, Series] = {}
         if options.with_markers:
-            seen_at, markers = markers_of(path, capture, options)
+            seen_at, markers, measured = markers_of(path, capture, options)
         origin = capture.origin + round(float(times[0]) * 1e9)
+        measured = {name: Series(np.round(t - times[0], 9), v) for name, (t, v) in measured.items()}
         times, seen_at = (np.round(each - times[0], 9) for each in (times, seen_at))
-        return Episode(times, inputs, seen_at, markers, "", origin)
+        return Episode(times, inputs, seen_at, markers, "", origin, measurements=measured)
 
 
-def export_markers(path: Path, read: Reader, options: ReadOptions) -> tuple[int, Array, Array]:
-    """Return a file's origin in ns, the times after it in s, and its markers in m."""
+def export_markers(
+    path: Path, read: Reader, options: ReadOptions
+) -> tuple[int, Array, Array, dict[str, Series]]:
+    """Return a file's origin in ns, the times after it in s, its markers in m, and orientations."""
     with naming(path):
         capture = _capture(path, read, options)
         return capture.origin, *markers_of(path, capture, options)

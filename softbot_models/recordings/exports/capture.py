@@ -16,11 +16,14 @@ from softbot_models.recordings.csv import column_names
 from softbot_models.recordings.csv.column_names import find, listing, numbered
 from softbot_models.recordings.csv.header import MARKERS_ALONE
 from softbot_models.recordings.csv.reader import check_interval
+from softbot_models.recordings.episode import Series
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.messages.fields import TensionMap
 from softbot_models.recordings.options import ReadOptions
+from softbot_models.recordings.quaternions import recorded_turns
 from softbot_models.recordings.selection import point_names
 from softbot_models.recordings.selection.point_names import Kind, Label
+from softbot_models.recordings.streams import ORIENTATIONS
 
 _FORCE_PLATE = re.compile(r"(?<![a-z])[fmc][xyz]\d*$|force[ _.]?[xyz]$", re.IGNORECASE)
 
@@ -40,6 +43,7 @@ class Point(NamedTuple):
 
     label: Label
     axes: Sequence[Channel]  # x, y and z, with the same times
+    turns: Array | None = None  # (samples, 4): a rigid body's x, y, z, w at those times
 
 
 @dataclass
@@ -121,11 +125,13 @@ def likely_inputs(path: Path, capture: Export, options: ReadOptions) -> list[Cha
     )
 
 
-def markers_of(path: Path, capture: Export, options: ReadOptions) -> tuple[Array, Array]:
-    """Return times (samples,) and markers (samples, markers, 3) in m, from base to tip."""
+def markers_of(
+    path: Path, capture: Export, options: ReadOptions
+) -> tuple[Array, Array, dict[str, Series]]:
+    """Return times (samples,), markers (samples, markers, 3) in m, and any orientations."""
     points = arm_points(path, capture, options)
     if not points:
-        return np.empty(0), np.empty((0, 0, 3))
+        return np.empty(0), np.empty((0, 0, 3)), {}
     paths = []
     for point in points:
         for axis in point.axes:
@@ -138,12 +144,24 @@ def markers_of(path: Path, capture: Export, options: ReadOptions) -> tuple[Array
             warnings.warn(f"{path}: the marker '{point.label.name}' is never seen", stacklevel=2)
     clocks = [point.axes[0].times for point in points]
     if all(np.array_equal(clocks[0], clock) for clock in clocks):
-        return clocks[0], np.stack(paths, axis=1)
-    times = _frame_times(clocks)
+        times, rows = clocks[0], [np.arange(len(clocks[0]))] * len(points)
+    else:
+        times = _frame_times(clocks)
+        rows = [np.searchsorted(times, clock, side="right") - 1 for clock in clocks]
     markers = np.full((len(times), len(points), 3), np.nan)
-    for index, (clock, positions) in enumerate(zip(clocks, paths, strict=True)):
-        markers[np.searchsorted(times, clock, side="right") - 1, index] = positions
-    return times, markers
+    for index, positions in enumerate(paths):
+        markers[rows[index], index] = positions
+    # By its x, since --columns makes new points of the file's channels.
+    bodies = {id(each.axes[0]): each.turns for each in capture.points if each.turns is not None}
+    if options.no_orientations or not bodies:
+        return times, markers, {}
+    turns = np.full((len(times), len(points), 4), np.nan)
+    for index, point in enumerate(points):
+        turns[rows[index], index] = bodies.get(id(point.axes[0]), np.nan)
+    turns[np.isnan(markers[..., 0])] = np.nan
+    turns = recorded_turns(turns.reshape(len(times), 4 * len(points)))
+    known = np.isfinite(turns).any(axis=1)
+    return times, markers, {ORIENTATIONS: Series(times[known], turns[known])} if known.any() else {}
 
 
 def arm_points(path: Path, capture: Export, options: ReadOptions) -> list[Point]:

@@ -16,7 +16,7 @@ from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import matches, unit_name
 from softbot_models.recordings.csv.text import date_stamp
 from softbot_models.recordings.exports.capture import Channel, Export, Point
-from softbot_models.recordings.exports.table import Table, axis_columns, stripped
+from softbot_models.recordings.exports.table import Table, axis_columns, side_by_side, stripped
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
@@ -25,7 +25,7 @@ _TYPES = {"marker", "rigid body", "rigid body marker", "bone", "bone marker"}
 
 
 def read_motive(table: Table, options: ReadOptions) -> Export:
-    """Return the positions of a take's markers and rigid bodies."""
+    """Return the positions of a take's markers and rigid bodies, and the bodies' quaternions."""
     above: list[list[str]] = []
     for cells in table.rows:
         if cells[0].strip().casefold() == "frame":
@@ -49,7 +49,13 @@ def read_motive(table: Table, options: ReadOptions) -> Export:
     titles = [f"{name} {axis}".strip() for name, axis in zip(names[:width], axes, strict=True)]
     stops = {at for at in range(2, width) if names[at] != names[at - 1]}
     places = [1, *(at + axis for at in needed for axis in range(3))]
-    columns = table.read(table.rows, titles, places, stops)
+    turns = {
+        at + 4: range(at, at + 4)
+        for at in axis_columns(axes, axes="XYZW")
+        if at + 4 in needed and names[at] == names[at + 4]
+    }
+    optional = [at for span in turns.values() for at in span]
+    columns = table.read(table.rows, titles, places + optional, stops, set(optional))
     unit = unit_name(settings.get("length units", ""))
     if not unit and not options.length_unit:
         text = "it states no unit of length, so m is assumed; set --length-unit"
@@ -57,7 +63,11 @@ def read_motive(table: Table, options: ReadOptions) -> Export:
     times = columns[1]
     unread = np.full(len(times), np.nan)
     points = [
-        Point(label, [Channel(titles[c], unit, times, columns.get(c, unread)) for c in span])
+        Point(
+            label,
+            [Channel(titles[c], unit, times, columns.get(c, unread)) for c in span],
+            side_by_side(columns, turns.get(at)),
+        )
         for at, label in labels.items()
         for span in [range(at, at + 3)]
     ]

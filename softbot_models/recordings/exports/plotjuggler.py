@@ -61,17 +61,27 @@ def read_plotjuggler(table: Table, options: ReadOptions) -> Export:
     points, lower = [], {channel.name.casefold(): at for at, channel in enumerate(channels)}
     if options.markers:
         warn_of_stray_axes(table.path, lower)
+    by_name = {name: channels[at] for name, at in lower.items()}
     for label, axes in positions(lower):
         name = re.sub(r"(/pose|/transform)?/(position|translation|point)$", "", label.name)
         name = re.sub(r"\.(\d+)(?=/|$)", r"[\1]", name)
         kind = Kind.BODY if label.kind == Kind.MARKER and "[" not in name else label.kind
-        points.append(Point(Label(name, kind), [channels[at] for at in axes]))
+        turns = _turns(channels[axes[0]], by_name)
+        points.append(Point(Label(name, kind), [channels[at] for at in axes], turns))
     inputs = _inputs(channels, options)
     return Export(channels, _on_topics(points, options), int(origin) * 10**9, inputs)
 
 
+def _turns(x: Channel, channels: dict[str, Channel]) -> Array | None:
+    """Return the quaternions (samples, 4) of the pose that a series x is a part of."""
+    stem = x.name.casefold().replace("/position/x", "/orientation/")
+    parts = [channels.get(stem.replace("/translation/x", "/rotation/") + axis) for axis in "xyzw"]
+    found = [part.values for part in parts if part and np.array_equal(part.times, x.times)]
+    return np.column_stack(found) if len(found) == 4 else None
+
+
 def _array(name: str) -> str:
-    return _INDEX.sub("[]", re.sub("/[xyz]$", "/", name))
+    return _INDEX.sub("[]", re.sub("/[xyzw]$", "/", name))
 
 
 def _stamps(series: dict[str, Array], received: Array) -> dict[str, Array]:
@@ -124,4 +134,4 @@ def _on_topics(points: list[Point], options: ReadOptions) -> list[Point]:
     if not chosen:
         return points
     rest = [point for point in points if not any(point is other for other in chosen)]
-    return chosen + [Point(point.label._replace(kind=Kind.OTHER), point.axes) for point in rest]
+    return chosen + [p._replace(label=p.label._replace(kind=Kind.OTHER)) for p in rest]

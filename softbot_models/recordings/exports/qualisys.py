@@ -11,12 +11,13 @@ import warnings
 from itertools import chain
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from softbot_models.common import InputError
+from softbot_models.common import Array, InputError
 from softbot_models.recordings.csv.column_names import unit_name
 from softbot_models.recordings.csv.text import date_stamp, is_number
 from softbot_models.recordings.exports.capture import Channel, Export, Point
-from softbot_models.recordings.exports.table import Table, axis_columns, stripped
+from softbot_models.recordings.exports.table import Table, axis_columns, side_by_side, stripped
 from softbot_models.recordings.options import ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
@@ -43,7 +44,12 @@ def read_qualisys(table: Table, options: ReadOptions) -> Export:
         raise InputError("not every marker has the columns X, Y and Z, in this order")
     clock = [lower.index("time")] if timed else []
     residuals = [at + 6 for at in starts if lower[at + 6 : at + 7] == ["residual"]]
-    columns = table.read(chain([first], table.rows), names, clock + places + residuals)
+    matrix = [f"rot[{index}]" for index in range(9)]
+    turns = {at: range(at + 7, at + 16) for at in starts if lower[at + 7 : at + 16] == matrix}
+    turns = {at: span for at, span in turns.items() if span.stop <= len(first)}
+    extra = [at for span in turns.values() for at in span]
+    wanted = clock + places + residuals + extra
+    columns = table.read(chain([first], table.rows), names, wanted, optional=set(extra))
     for at in residuals:  # a body that is not seen has -1
         columns[at - 6] = np.where(columns[at] < 0, np.nan, columns[at - 6])
     rates = keys.get("FREQUENCY") or keys.get("CHANNEL_FREQUENCIES") or [""]
@@ -73,8 +79,21 @@ def read_qualisys(table: Table, options: ReadOptions) -> Export:
             Channel(f"{label.name} {axis}", "mm", times, columns[at + index])
             for index, axis in enumerate("XYZ")
         ]
-        capture.points.append(Point(label, axes))
+        capture.points.append(
+            Point(label, axes, _quaternions(side_by_side(columns, turns.get(at))))
+        )
     return capture
+
+
+def _quaternions(elements: Array | None) -> Array | None:
+    """Return x, y, z, w of rotation matrices (samples, 9), which are written column by column."""
+    if elements is None:
+        return None
+    matrices = np.clip(np.nan_to_num(elements), -2, 2).reshape(-1, 3, 3).swapaxes(1, 2)
+    turns = np.full((len(matrices), 4), np.nan)
+    if (valid := np.abs(np.linalg.det(matrices) - 1) < 0.05).any():
+        turns[valid] = Rotation.from_matrix(matrices[valid]).as_quat()
+    return turns
 
 
 def _value(keys: _Keys, key: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -119,7 +119,12 @@ def stripped(cells: Iterable[str], width: int = 0) -> list[str]:
     return names + [""] * (width - len(names))
 
 
-def axis_columns(names: Sequence[str], prefix: str = "") -> list[int]:
-    """Return each place from which three columns are named X, Y and Z, after ``prefix``."""
-    upper, wanted = [name.upper() for name in names], [prefix + axis for axis in "XYZ"]
-    return [at for at in range(len(names)) if upper[at : at + 3] == wanted]
+def axis_columns(names: Sequence[str], prefix: str = "", axes: str = "XYZ") -> list[int]:
+    """Return each place from which the columns are named as the ``axes``, after ``prefix``."""
+    upper, wanted = [name.upper() for name in names], [prefix + axis for axis in axes]
+    return [at for at in range(len(names)) if upper[at : at + len(axes)] == wanted]
+
+
+def side_by_side(columns: Mapping[int, Array], places: Sequence[int] | None) -> Array | None:
+    """Return the columns at some places as (rows, places), or None if there are no places."""
+    return np.column_stack([columns[at] for at in places]) if places else None

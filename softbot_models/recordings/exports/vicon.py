@@ -15,7 +15,7 @@ from softbot_models.common import InputError
 from softbot_models.recordings.csv.column_names import unit_name
 from softbot_models.recordings.csv.text import is_number
 from softbot_models.recordings.exports.capture import Channel, Export, Point
-from softbot_models.recordings.exports.table import Table, axis_columns, stripped
+from softbot_models.recordings.exports.table import Table, axis_columns, side_by_side, stripped
 from softbot_models.recordings.options import METRES, ReadOptions
 from softbot_models.recordings.selection.point_names import Kind, Label, marker_label
 
@@ -71,7 +71,15 @@ def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: 
         raise table.refusal("not every trajectory has the columns X, Y and Z, in this order")
     stops = {2, *(at for at in range(2, len(names)) if owners[at] != owners[at - 1])}
     rows = rows if has_units else chain([first], rows)
-    columns = table.read(rows, titles, [0, 1, *places], stops, set(places if not starts else ()))
+    turns = {  # three angles may be of any convention, so only a quaternion is taken
+        at + 4: range(at, at + 4)
+        for at in axis_columns(names, "R", "XYZW")
+        if at + 4 in starts and owners[at] == owners[at + 4]
+    }
+    extra = [at for span in turns.values() for at in span]
+    columns = table.read(
+        rows, titles, [0, 1, *places, *extra], stops, set(extra if starts else places)
+    )
     frames, sub_frames = columns[0], np.nan_to_num(columns[1])
     if not np.all((np.abs(frames) < 1e12) & (sub_frames >= 0) & (sub_frames < 1e6)):
         raise InputError(f"a row of {title} has no valid frame number")
@@ -90,4 +98,5 @@ def _read_section(table: Table, title: str, rows: Iterator[list[str]], capture: 
         name = owners[at].removeprefix("Global Angle ").removeprefix("(Quaternion) ")
         label = Label(name, Kind.BODY if names[at].upper() == "TX" else Kind.OTHER)
         label = marker_label(name) if title == "trajectories" else label
-        capture.points.append(Point(label, [channels[at + axis] for axis in range(3)]))
+        axes = [channels[at + axis] for axis in range(3)]
+        capture.points.append(Point(label, axes, side_by_side(columns, turns.get(at))))
