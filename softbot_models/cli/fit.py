@@ -12,7 +12,9 @@ from scipy.spatial.transform import Rotation
 from softbot_models.backbone import BackboneModel, load_model, save_model
 from softbot_models.backbone.identification.fitting import METHODS, fit_model
 from softbot_models.backbone.identification.refresh.procedure import refresh_model
+from softbot_models.backbone.identification.sensor_screening import group_name
 from softbot_models.backbone.identification.servo import with_servos
+from softbot_models.backbone.sensors import Imu, LoadCells, Orientations
 from softbot_models.cli import arguments
 from softbot_models.cli.output import ProgressBar, input_unit, table
 from softbot_models.common import InputError
@@ -142,10 +144,15 @@ def _episodes(options: Namespace, motor_driven: bool) -> tuple[list[Episode], li
 def describe(model: BackboneModel) -> str:
     """Return what a fit's report says, as text."""
     if "refresh" in model.report:
-        parts = _refresh(model)
+        parts = [*_refresh(model), _sensors(model)]
     else:
         rows = [*_data(model), *(_arm(model) if model.arm else _NO_ARM)]
-        parts = [table(rows), _servos(model), _calibration(model.report.get("calibration", []))]
+        parts = [
+            table(rows),
+            _servos(model),
+            _sensors(model),
+            _calibration(model.report.get("calibration", [])),
+        ]
     return "\n\n".join(filter(None, [*parts, "\n".join(model.report.get("notes", []))]))
 
 
@@ -266,6 +273,39 @@ def _servos(model: BackboneModel) -> str:
         for index, values in enumerate(motors, start=1)
     ]
     return table([("command to input", "delay (s)", "lag (s)", "max_rate", "backlash"), *rows])
+
+
+def _sensors(model: BackboneModel) -> str:
+    """Return a table of the load cells, and one of the orientations and IMUs."""
+    cells: list[tuple[str, ...]] = []
+    bodies: list[tuple[str, ...]] = []
+    for sensor in model.sensors:
+        latency = "" if model.settled else f"{1e3 * sensor.latency:.0f} ms"
+        if isinstance(sensor, LoadCells):
+            rows, unit, scale = cells, "N", 1.0
+            found = [
+                (_number(g), _number(z)) for g, z in zip(sensor.gains, sensor.zeros, strict=True)
+            ]
+        elif isinstance(sensor, Orientations | Imu):
+            rows, unit, scale = bodies, "deg", 180 / np.pi
+            mountings = [sensor.mounting] if isinstance(sensor, Imu) else sensor.mountings
+            pairs = zip(sensor.arc_lengths, np.degrees(mountings), strict=True)
+            found = [(_number(place), _triple(mounting)) for place, mounting in pairs]
+        else:
+            continue
+        errors = model.report.get("sensor_errors", {}).get(sensor.name)
+        for group, values in enumerate(found):
+            missed = f"{scale * errors[group]:.2f} {unit} RMS" if errors else ""
+            shown = (
+                ("left out", "", "", "") if group in sensor.unused else (*values, latency, missed)
+            )
+            rows.append((group_name(sensor, group), *shown))
+    tables = {("gain", "zero"): cells, ("at (m)", "mounting, as a rotation vector (deg)"): bodies}
+    return "\n\n".join(
+        table([("sensor", *head, "latency", "the free run misses it by"), *rows])
+        for head, rows in tables.items()
+        if rows
+    )
 
 
 def _calibration(values: list[dict[str, Any]]) -> str:

@@ -109,6 +109,7 @@ class CorrectedStream(Stream):
         if name not in self._filter.channels:
             raise unknown("sensor", name, self._filter.channels)
         values = array(name, values, self._shapes[name], finite=False)
+        values = self._filter.channels[name].sensor.masked(values)
         self._add(name, checked_stamp(stamp), values, alone=False)
 
     def see_with(self, model: BackboneModel) -> None:

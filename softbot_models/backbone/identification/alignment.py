@@ -10,6 +10,7 @@ import numpy as np
 
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.registration import best_frame, moved
+from softbot_models.backbone.identification.sensor_choice import with_placed_sensors
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
@@ -152,7 +153,7 @@ def in_moved_frame(model: BackboneModel, move: Array) -> BackboneModel:
         errors = replace(errors, jump=errors.jump @ turn.T, jump_covariance=jumps)
     if model.mechanics is not None:
         capture = replace(model.capture, capture_from_base=move @ model.capture.capture_from_base)
-        return replace(model, capture=capture, errors=errors).with_id(model.id)
+        return with_placed_sensors(replace(model, capture=capture, errors=errors)).with_id(model.id)
     layout, size = model.readout.layout, model.system.state_size
     matrix, shift = np.eye(size), np.zeros(size)
     matrix[layout.coordinates, layout.coordinates] = matrix[layout.rates, layout.rates] = turn

@@ -16,6 +16,8 @@ from softbot_models.backbone.identification.registration import typical_distance
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
+from softbot_models.recordings.episode import Series
+from softbot_models.recordings.streams import ORIENTATIONS
 
 _STEP = 0.05  # s, of the grid on which the streams are compared
 _SMOOTHING = 3  # steps, over which a swing averages out
@@ -31,8 +33,12 @@ _SEARCH = 0.25  # s either way, around an offset that is roughly known
 
 
 def shifted(episode: Episode, offset: float) -> Episode:
-    """Return the episode with its markers' stamps less an offset (s)."""
-    return replace(episode, marker_times=episode.marker_times - offset)
+    """Return the episode with the stamps of its markers and their bodies less an offset (s)."""
+    measured = {
+        name: Series(times - offset * (name == ORIENTATIONS), values)
+        for name, (times, values) in episode.measurements.items()
+    }
+    return replace(episode, marker_times=episode.marker_times - offset, measurements=measured)
 
 
 def rough_offset(episode: Episode, unrelated: bool = False) -> float | None:

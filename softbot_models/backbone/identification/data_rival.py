@@ -33,11 +33,12 @@ def against_data_alone(
     rival = fit()
     if error <= _CLEARLY_WORSE * rival.held_out_error:
         return replace(model, report={**model.report, "data_held_out_error": rival.held_out_error})
+    unused = ", and uses no sensor but the markers" * bool(model.sensors)
     note = (
         f"with the arm file the held-out error is {1e3 * error:.3g} mm, and from data alone"
         f" {1e3 * rival.held_out_error:.3g} mm, so the model is the one from data alone. It has no"
-        " mechanics for the contact monitor. Check the arm file, or keep its model with --method"
-        " pi-edmdc"
+        f" mechanics for the contact monitor{unused}. Check the arm file, or keep its model with"
+        " --method pi-edmdc"
     )
     warnings.warn(note, stacklevel=3)
     return replace(rival, report={**rival.report, "notes": [note]})

@@ -26,6 +26,7 @@ from softbot_models.backbone.identification.data_only.settled import fit_settled
 from softbot_models.backbone.identification.data_rival import against_data_alone
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.final_run import check_run, check_stated_clock
+from softbot_models.backbone.identification.first_guess import plain_guess
 from softbot_models.backbone.identification.held_out import (
     Progress,
     held_out_errors,
@@ -46,6 +47,8 @@ from softbot_models.backbone.identification.preparation import (
     prepare_settled,
     rms,
 )
+from softbot_models.backbone.identification.sensor_choice import with_placed_sensors
+from softbot_models.backbone.identification.sensor_matching import suited
 from softbot_models.backbone.identification.servo import (
     fit_servo,
     inputs_are_measured,
@@ -107,7 +110,8 @@ def fit_model(
         settled: Whether each row is a pose at rest under its own inputs.
         actuator: What lies between the inputs and the arm's own. Its parameters are fitted.
         sensors: Those beside the markers, whose ``measurements`` the episodes hold by their names.
-            Their parameters are fitted.
+            Their parameters are fitted. Load cells, orientations and IMUs need not be given: a fit
+            with an arm takes those that the episodes hold, and warns of any that it leaves out.
         payloads: For each episode, the known mass in kg at the tip, beyond the description's. The
             model is that of the arm without them. Different masses show the scale of forces.
     """
@@ -148,7 +152,10 @@ def fit_model(
     if not onboard:
         episodes, glitches = (prepare_settled(episodes), 0) if settled else prepare(clocks.episodes)
     inputs = np.vstack([episode.inputs for episode in episodes])
-    capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
+    if arc_lengths is None and arm and not actuator and _tip_alone(arm, episodes, settled):
+        capture = Capture(arm.marker_arc_lengths[-1:], arm.marker_offsets[-1:])
+    else:
+        capture = _capture(arc_lengths, episodes[0].markers.shape[1], arm)
     places = capture.arc_lengths
     measured = not settled and inputs_are_measured(episodes)
     if arm is not None and method in _WITH_ARM:
@@ -171,7 +178,7 @@ def fit_model(
             (onboard.rod, onboard.before)
             if onboard
             else calibrated(
-                episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8)
+                episodes, adjust=calibrate, learn=learn, progress=_part(progress, 0, 0.8), join=True
             )
         )
         check_held_out(model := rod.model, episodes)
@@ -184,6 +191,11 @@ def fit_model(
             model = with_learnt_term(model, rod.episodes, earlier, before.episodes, rng)
         if calibrate and not (settled or actuator):
             model.report["drawing_held_out_error"] = _drawing_error(drawing, before.model, episodes)
+        model = replace(model, sensors=rod.sensors)
+        if not onboard and (own := rod.sensors[len(sensors) :]):
+            found, model.report["sensor_errors"] = suited(model, own, rod.episodes)
+            model = replace(model, sensors=(*rod.sensors[: len(sensors)], *found))
+            rod = rod._replace(sensors=model.sensors)
         progress("tuning the correction", 0.95)
         model = rod.whole(with_thresholds(with_disturbances(model, rod.drifting), rod.drifting))
         model = replace(model, report={**model.report, **_coverage(model, episodes)})
@@ -236,7 +248,7 @@ def judged(
     prepared: Sequence[Episode],
 ) -> BackboneModel:
     """Return the model to save, with its errors on the recordings as given, or refuse it."""
-    finished = with_drift(clocks.finished(model))
+    finished = with_drift(with_placed_sensors(clocks.finished(model)))
     if any(finished.report.get("clock_offsets", ())):
         runs = {
             "synchronised_run": check_run(model, prepared),
@@ -298,6 +310,22 @@ def _method(given: str | None, arm: Arm | None, settled: bool) -> str:
     if method in _WITH_ARM and arm is None:
         raise InputError(f"{method} needs the arm's description as its known term; set --arm")
     return method
+
+
+def _tip_alone(arm: Arm, episodes: Sequence[Episode], settled: bool) -> bool:
+    """Return whether the recordings have one of the description's several markers: its last.
+
+    That one's static shapes must explain them better than any other's.
+    """
+    if episodes[0].markers.shape[1] != 1 or len(arm.markers) < 2:
+        return False
+    if episodes[0].inputs.shape[1] != arm.input_count:
+        return False
+    lightest = with_least_payload(episodes)
+    loaded = replace(arm, payload=arm.payload + payload_of(lightest[0]))
+    places = zip(arm.marker_arc_lengths[:, None], arm.marker_offsets[:, None], strict=True)
+    errors = [plain_guess(loaded, lightest, Capture(*each), settled).error for each in places]
+    return errors[-1] < min(errors[:-1])
 
 
 def _capture(given: Sequence[float] | None, markers: int, arm: Arm | None) -> Capture:

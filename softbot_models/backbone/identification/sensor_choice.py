@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
+from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, LoadCells, Orientations, Sensor
 from softbot_models.recordings import Episode
 from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, imu_name, imu_number
@@ -34,3 +36,11 @@ def described_sensors(episodes: Sequence[Episode], arm: Arm, capture: Capture) -
         if imu_name(number) in names:
             sensors.append(Imu(name=imu_name(number), arc_length=place))
     return [sensor.placed(arm, capture) for sensor in sensors]
+
+
+def with_placed_sensors(model: BackboneModel) -> BackboneModel:
+    """Return the model after its capture has changed, with sensors that know of that."""
+    if not (model.arm and model.sensors):
+        return model
+    placed = (sensor.placed(model.arm, model.capture) for sensor in model.sensors)
+    return replace(model, sensors=tuple(placed))

@@ -38,7 +38,8 @@ class LoadCells(Sensor):
 
     def parameters(self) -> tuple[Parameter, ...]:
         gains = (Parameter(f"gains[{i}]", 0.05, logarithmic=True) for i in range(len(self.gains)))
-        return *gains, *components("zeros", len(self.zeros), 0.5, "N")
+        zeros = components("zeros", len(self.zeros), 0.5, "N")
+        return *gains, *zeros, Parameter("latency", 0.02, unit="s")
 
     def aligned(self, readout: Readout, states: Array, measured: Array) -> LoadCells:
         """Each cell gets the mean and the standard deviation of its tendon's tension."""

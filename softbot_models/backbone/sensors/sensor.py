@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Readout
@@ -27,11 +29,14 @@ class Sensor(ABC):
         name: Of its measurements, in an episode and in ``CorrectedStream.measure``.
         noise_std: Of v, in the residual's unit: one for all its values, or one for each.
         latency: In s, by which its stamps trail the inputs'.
+        unused: The groups of its residual, counted from 0, that a fit has left out: such as a load
+            cell that was broken then.
     """
 
     name: str
     noise_std: float | Array
     latency: float = 0.0
+    unused: tuple[int, ...] = ()
 
     #: The consecutive values of a residual that are rejected together, such as a point's x, y, z.
     group_size: ClassVar[int] = 1
@@ -46,6 +51,14 @@ class Sensor(ABC):
         Values that are no vector, such as a quaternion, need their own, which may have fewer rows.
         """
         return measured - predicted
+
+    def masked(self, values: Array) -> Array:
+        """Return measurements (..., values) with NaN for the ``unused`` groups."""
+        if not self.unused:
+            return values
+        rows = self.residual(*np.ones((2, values.shape[-1]))).size
+        groups = np.arange(values.shape[-1]) * (rows // self.group_size) // values.shape[-1]
+        return np.where(np.isin(groups, self.unused), np.nan, values)
 
     def jacobian(self, readout: Readout, state: Array) -> Array:
         """Return H (rows, state) at one state, where residual(h(x + d), h(x)) = H d for small d."""

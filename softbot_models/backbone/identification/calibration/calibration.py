@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,11 +43,13 @@ from softbot_models.backbone.identification.preparation import marker_noise, rms
 from softbot_models.backbone.sensors import LoadCells, Markers, Sensor
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
+from softbot_models.recordings.episode import Series
 from softbot_models.rod import Arm, Rod, plain_arm
 
 _SHORT = (40, 16)  # steps in a stretch, and stretches
 _MIDDLE = (200, 4)  # likewise, for a brief calibration
 _LONG = 500  # steps
+_ADDED_SAMPLES = 750  # of each sensor that joins the markers, in all stretches
 _LEAD = 60  # steps
 _EFFORT = 1.5e6  # steps of one Jacobian, times the rod's coordinates
 _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at rest
@@ -115,13 +119,16 @@ class Calibration:
         if self._has_markers and not settled:
             self._noise = max(self._noise, marker_noise(episodes))
         markers = Markers(capture=guess.capture, noise_std=self._noise)
-        unknowns = Unknowns(drawing, guess.arm, markers, actuator, sensors, self._force.size, scope)
-        self._unknowns, self._weights = unknowns, unknowns.parts == "learnt"
+        self._unknowns_with = partial(
+            Unknowns, drawing, guess.arm, markers, actuator, weights=self._force.size, scope=scope
+        )
+        self._described = tuple(sensors)
+        self._unknowns = unknowns = self._unknowns_with(sensors)
+        self._weights = unknowns.parts == "learnt"
         held = unknowns.among("damping", "sections[].damping", "drag", "capture.lag") & settled
         held |= self._weights | (unknowns.physical & (not adjust))
         held |= unknowns.among("capture", "markers") & (not self._has_markers)
         self._shared_delay = unknowns.among("motors[].delay") & ~unknowns.departures
-        self._shared_delay &= not _show_dead_time(sensors)
         held |= unknowns.pinned | unknowns.departures | self._shared_delay
         self._values, self._free = np.where(held, unknowns.nominal, 0.0), ~held
         self._least = unknowns.lower_bounds.copy()
@@ -181,6 +188,26 @@ class Calibration:
         """The greatest change of the description, in standard deviations of its prior."""
         return float(np.abs(self._values[self._unknowns.physical & self._free]).max(initial=0))
 
+    def with_sensors(self, sensors: Sequence[Sensor]) -> Calibration:
+        """Return a copy that also has these sensors, whose values are about right already."""
+        other = copy.copy(self)
+        other._unknowns = self._unknowns_with((*self._described, *sensors))
+        added = other._added
+        for name, value in (
+            ("_values", 0.0),
+            ("_free", True),
+            ("_least", other._unknowns.lower_bounds),
+            ("_weights", False),
+            ("_doubted", False),
+            ("_shared_delay", False),
+        ):
+            widened = np.full(len(added), value)
+            widened[~added] = getattr(self, name)
+            setattr(other, name, widened)
+        other._free &= ~(other._unknowns.among("sensors[].latency") & added & self._settled)
+        other._starts = dict(self._starts)
+        return other
+
     def start(self, episodes: Sequence[Episode], brief: bool = False) -> None:
         """Find rough values. Short stretches have no false minima, whatever the arm's frequency.
 
@@ -206,8 +233,8 @@ class Calibration:
             descents: Their greatest number. With 0, the errors are only linearised.
             effort: A factor on the number of steps.
         """
-        values, sensors = int(self._free.sum()) + 6, self._unknowns.sensors(self.setup)
-        least = 3
+        values, least = int(self._free[~self._added].sum()) + 6, 3
+        sensors = self._unknowns.sensors(self.setup)
         if self.scope.faults:
             effort /= 2 if self._free[self._weights].any() else 1  # they double a Jacobian's cost
             least, effort = int(_FAULTS_STRETCHES * effort), _FAULTS_EFFORT * effort
@@ -217,7 +244,7 @@ class Calibration:
         else:
             count, step = int(np.clip(steps // _LONG, least, 24)), self.resolution.step
             chosen = stretches.of_motion(episodes, sensors, step, _LONG, count, _LEAD)
-        self._stage(chosen, descents)
+        self._stage(_thinned(chosen, sensors, 1 + len(self._described)), descents)
 
     def let_motors_differ(self) -> None:
         """Free each motor's own values. Until ``prune`` has tested them, a stage costs more."""
@@ -311,7 +338,8 @@ class Calibration:
         covariance = np.eye(len(fit.values))
         covariance[np.ix_(fit.free, fit.free)] = fit.covariance()
         rows = self._unknowns.summary(self._values, covariance[own, own])
-        return without_absent_faults(rows, self._drawing)
+        added = {self._unknowns.parameters[row].path for row in np.flatnonzero(self._added)}
+        return without_absent_faults([r for r in rows if r["name"] not in added], self._drawing)
 
     def draws(self, count: int, rng: np.random.Generator) -> list[Setup]:
         """Return setups that are drawn from the last stage's posterior, taken as normal."""
@@ -322,13 +350,20 @@ class Calibration:
         drawn = np.maximum(self._values + moves[:, own], np.minimum(self._least, self._values))
         return [self._unknowns.setup(values) for values in drawn]
 
+    @property
+    def _added(self) -> Array:
+        """Which values (size,) belong to the sensors of ``with_sensors``."""
+        described = [f"sensors[{index}]" for index in range(len(self._described))]
+        return (self._unknowns.parts == "sensors") & ~self._unknowns.among(*described)
+
     def _share_delay(self) -> None:
         """Split the markers' lag T between the cameras and the dead time of servos that state none.
 
         A dead time of all motors looks exactly like the cameras' latency. Where the inputs are
         commands there are both. The servos get max(T / 2, T - 25 ms, 0): equal shares halve the
         greatest possible error, but cameras are seldom later than that. Each other sensor's latency
-        loses as much. Without markers, T is the least of those.
+        loses as much. Without markers, T is the least of those. Load cells are taken to be read
+        with the inputs, so where there are any, the servos get all of their latency, up to T.
         """
         unknowns, setup = self._unknowns, self.setup
         stated = any(motor.delay for motor in unknowns.drawing.motors)
@@ -340,7 +375,9 @@ class Calibration:
             before = self._values[delay] * unknowns.parameters[delay].spread
             whole = before + (setup.capture.lag if self._has_markers else min(lags))
             servo = max(motor.lag for motor in setup.arm.motors) > _QUICKEST
-            change = servo * max(whole / 2, whole - _LATEST, 0.0) - before
+            cells = [each.latency for each in setup.sensors if isinstance(each, LoadCells)]
+            dead = min(before + cells[0], whole) if cells else max(whole / 2, whole - _LATEST)
+            change = servo * max(dead, 0.0) - before
             self._values[delay] += change / unknowns.parameters[delay].spread
             self._values[rows] -= [change / unknowns.parameters[row].spread for row in rows]
 
@@ -366,7 +403,7 @@ class Calibration:
         turning = unknowns.among("tendons[].angle_deg", "capture.turn")
         change = unknowns.moved(self._values, setup, setup.turned(0.1)) - self._values
         pinned = np.abs(change[unknowns.pinned]).max(initial=0) > 1e-9
-        return bool(self._free[turning].all()) and not (setup.sensors or pinned)
+        return bool(self._free[turning].all()) and not (self._described or pinned)
 
     def _stage(self, chosen: Sequence[stretches.Stretch], descents: int) -> None:
         """Descend until little is gained, each time with one Jacobian and the noise found anew."""
@@ -411,9 +448,22 @@ class Calibration:
         self._starts.update(zip(keys, values[starts].reshape(len(keys), -1), strict=True))
 
 
-def _show_dead_time(sensors: Sequence[Sensor]) -> bool:
-    """Load cells are read with the inputs, so they tell a servo's dead time from a latency."""
-    return any(isinstance(sensor, LoadCells) for sensor in sensors)
+def _thinned(
+    chosen: Sequence[stretches.Stretch], sensors: Sequence[Sensor], first: int
+) -> list[stretches.Stretch]:
+    """Return the stretches with fewer samples of the sensors from ``first`` on, and only used ones.
+
+    Their errors are alike for long, so all samples would cost much and tell no more.
+    """
+    thinned = [stretch._replace(measured=list(stretch.measured)) for stretch in chosen]
+    for index, sensor in enumerate(sensors[first:], start=first):
+        count = sum(len(stretch.measured[index].times) for stretch in chosen)
+        for stretch in thinned:
+            times, values = stretch.measured[index]
+            kept = np.random.default_rng(0).random(len(times)) * count < _ADDED_SAMPLES
+            if len(times):
+                stretch.measured[index] = Series(times[kept], sensor.masked(values[kept]))
+    return thinned
 
 
 def _key(stretch: stretches.Stretch) -> bytes:

@@ -16,6 +16,7 @@ from softbot_models.backbone.dynamics.rod import RodDynamics
 from softbot_models.backbone.identification.calibration.arm_parameters import Scope
 from softbot_models.backbone.identification.calibration.calibration import Calibration
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis, check_preload
+from softbot_models.backbone.identification.calibration.joint import joined
 from softbot_models.backbone.identification.calibration.rivals import misfit
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
 from softbot_models.backbone.identification.calibration.unknowns import whole_drive
@@ -27,6 +28,8 @@ from softbot_models.backbone.identification.held_out import (
 )
 from softbot_models.backbone.identification.known_payload import payload_of, with_least_payload
 from softbot_models.backbone.identification.preparation import rms, upsampled
+from softbot_models.backbone.identification.sensor_choice import described_sensors
+from softbot_models.backbone.identification.sensor_screening import screened
 from softbot_models.backbone.identification.servo import inputs_are_measured
 from softbot_models.backbone.identification.stretches import ages
 from softbot_models.backbone.model import BackboneModel
@@ -88,6 +91,7 @@ def calibrate(
     adjust: bool,
     learn: bool,
     progress: Progress,
+    join: bool = False,
 ) -> tuple[Calibrated, Calibrated]:
     """Calibrate a description and its capture system, or name the reason why it does not fit.
 
@@ -101,6 +105,8 @@ def calibrate(
         adjust: Whether the arm and the actuator may change. How they are seen is always found.
         learn: Whether to add a learnt force, if cross-validation asks for one.
         progress: Called with a stage's name and the fraction that is done.
+        join: Whether the recordings' own sensors join once the markers have given an arm. The
+            results have those that belong to it, after the described ones.
 
     Returns:
         The fit to all the data, and the fit without the held-out data. For poses they are the same.
@@ -118,6 +124,9 @@ def calibrate(
         return first
 
     progress("finding the frame and gravity", 0.0)
+    named = {sensor.name for sensor in sensors}
+    found = described_sensors(episodes, drawing, capture) if join else []
+    found, episodes, unusable = screened([s for s in found if s.name not in named], episodes)
     measured = not settled and inputs_are_measured(episodes)
     episodes = sorted(episodes, key=payload_of, reverse=True)  # the lightest are held out
     lightest = with_least_payload(episodes)
@@ -145,6 +154,9 @@ def calibrate(
             calibration = started(capture, episodes, faults=True)
             calibration.refine(training, 4)
         calibration.align()
+        calibration, apart, notes = joined(
+            calibration, found, training, lambda each: result_of(each, episodes, settled)[:2]
+        )
         calibration.let_motors_differ()
         calibration.refine(training, 0)  # linearises there
         calibration.prune()
@@ -166,18 +178,19 @@ def calibrate(
         progress("calibrating on all the data", 0.8)
         calibration.refine(episodes, 1, effort=2.0)
         calibration.settle_drive()
-    for note in hypothesis.guess.notes:
+    for note in (notes := [*hypothesis.guess.notes, *unusable, *notes]):
         if "capture frame" not in note:
             warnings.warn(note, stacklevel=2)
     report: dict[str, Any] = {
         "method": "rod",
         "penalty": calibration.force_spread and calibration.force_spread**-2,
         "calibration": calibration.summary() if adjust else [],
-        "notes": list(hypothesis.guess.notes),
+        "notes": notes,
     }
     final, before = (
         each._replace(
-            model=replace(each.model, tip_covariance=second_moment(errors), report=report)
+            model=replace(each.model, tip_covariance=second_moment(errors), report=report),
+            sensors=(*each.sensors, *apart),
         )
         for each in (result_of(calibration, episodes, settled), before)
     )

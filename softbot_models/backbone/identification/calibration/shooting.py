@@ -147,13 +147,20 @@ class Shooting:
         setup = self._setup(values)
         rods, inputs, motors = self._varied(setup), self._inputs(setup), arm_actuator(setup.arm)
         rod, runs = rods[0], self._replayed(rods, inputs, values, tapes)
-        shapes = [errors.shape for errors in self._errors(setup, rod, runs)]
+        unmoved = self._errors(setup, rod, runs)
+        shapes = [errors.shape for errors in unmoved]
+        own_of = [self._unknowns.among("markers")]  # the values that only one sensor depends on
+        own_of += [self._unknowns.among(f"sensors[{i}]") for i in range(len(setup.sensors))]
         # A start moves only its own stretch, so one replay serves the same start of them all.
         starts = np.tile(np.eye(len(self._starts)), count)
         moves = np.vstack([np.eye(self.size)[:own][free[:own]], np.pad(starts, ((0, 0), (own, 0)))])
 
         def errors(move: Array) -> Array:
             other, parts = self._setup(values + move), self._unknowns.parts[move[:own] != 0]
+            for index, values_of in enumerate(own_of):
+                if move[:own][values_of].any():
+                    moved = self._errors(other, rod, runs, slice(index, index + 1))
+                    return np.concatenate([*unmoved[:index], *moved, *unmoved[index + 1 :]], None)
             redriven = _DRIVING & {*parts} or arm_actuator(other.arm) != motors
             if other.arm == setup.arm and not (move[own:].any() or redriven or "learnt" in parts):
                 return np.concatenate(self._errors(other, rod, runs), axis=None)
@@ -246,12 +253,15 @@ class Shooting:
             runs.append(integrator.replay(run, start, rows, 1 if self._step else 2))
         return runs
 
-    def _errors(self, setup: Setup, rod: Rod, runs: Sequence[Array]) -> list[Array]:
+    def _errors(
+        self, setup: Setup, rod: Rod, runs: Sequence[Array], which: slice = slice(None)
+    ) -> list[Array]:
         # All the rods share one mesh. Finding the stations anew would take a tenth of a fit.
         readout = copy.copy(self._readout)
         readout.rod, readout.arm, readout.layout = rod, rod.arm, rod.layout
-        sensors = self._unknowns.sensors(setup)
-        errors = sensor_errors(sensors, readout, self._stretches, runs, self._step)
+        sensors = self._unknowns.sensors(setup)[which]
+        seen = [stretch._replace(measured=stretch.measured[which]) for stretch in self._stretches]
+        errors = sensor_errors(sensors, readout, seen, runs, self._step)
         self._readout = readout  # with the stations that the sensors asked for
         return errors
 

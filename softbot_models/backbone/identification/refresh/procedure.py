@@ -22,6 +22,7 @@ from softbot_models.backbone.identification.data_only.settled import with_offset
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.final_run import FinalRun
 from softbot_models.backbone.identification.fitting import check_held_out, judged
+from softbot_models.backbone.identification.free_run import FreeRun
 from softbot_models.backbone.identification.held_out import (
     Progress,
     held_out,
@@ -30,9 +31,9 @@ from softbot_models.backbone.identification.held_out import (
 )
 from softbot_models.backbone.identification.preparation import prepare, prepare_settled
 from softbot_models.backbone.identification.refresh.adjustment import Adjustment
-from softbot_models.backbone.identification.refresh.free_run import FreeRun
 from softbot_models.backbone.identification.refresh.parts import without_correction
 from softbot_models.backbone.identification.refresh.samples import fitted_samples
+from softbot_models.backbone.identification.refresh.sensors import with_renewed_sensors
 from softbot_models.backbone.identification.refresh.weights import with_new_weights
 from softbot_models.backbone.identification.registration import best_frame
 from softbot_models.backbone.identification.servo import fit_servo, inputs_are_measured
@@ -64,9 +65,10 @@ def refresh_model(
     """Bring a model up to date from a short run, or raise an InputError that says why not.
 
     The old model is the prior of the capture frame, the markers' offsets and latency, the zeros,
-    the stiffness, the losses, the servo and the learnt weights. All else stays. If the result is no
-    nearer to the run's markers, the old model is returned, with its id. ``report["refresh"]`` has
-    the ``changes`` in words, and the old model's RMS error in m as ``error_before``.
+    the stiffness, the losses, the servo and the learnt weights. The run's other sensors are
+    calibrated anew, and all else stays. If the result is no nearer to the run's markers and no
+    sensor has changed, the old model is returned, with its id. ``report["refresh"]`` has the
+    ``changes`` in words, and the old model's RMS error in m as ``error_before``.
 
     Args:
         model: Of the same arm, with the same inputs and markers.
@@ -90,6 +92,7 @@ def refresh_model(
     learn = settled or is_varied(episodes)
     new, changes = _adjusted(bare, fitted_samples(bare, episodes), learn, rng, progress)
     check_held_out(new, episodes)
+    new, of_sensors = with_renewed_sensors(new, episodes)
 
     progress("tuning the correction", 0.85)
     if new.arm:
@@ -97,7 +100,7 @@ def refresh_model(
     else:
         new = with_offset_errors(new) if settled else with_residuals(new, episodes)
     new = with_thresholds(new, episodes)
-    report = {key: value for key, value in old.report.items() if key not in _OF_THE_OLD_FIT}
+    report = {key: value for key, value in new.report.items() if key not in _OF_THE_OLD_FIT}
     report.update(glitches=glitches, notes=[_ONE_MOTION] * (not learn))
     if not settled and inputs_are_measured(episodes) and (servo := _servo(old, episodes)):
         report["servo"] = part_to_dict(servo, Actuator)
@@ -112,9 +115,14 @@ def refresh_model(
         "glitches": glitches,
         "error_before": before,
         "error_after": min(after, before),
-        "changes": changes if after < before else [],
+        "changes": [*(changes if after < before else []), *of_sensors],
     }
     if not after < before:
+        if of_sensors:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they were given above
+                kept = with_renewed_sensors(old, episodes)[0]
+            return replace(kept, report={**kept.report, "notes": [], "refresh": summary})
         report = {**old.report, "notes": [_NO_BETTER], "refresh": summary}
         return replace(old, report=report).with_id(old.id)
     return replace(new, report={**new.report, "refresh": summary})

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.identification.alignment import in_moved_frame
-from softbot_models.backbone.identification.refresh.free_run import FreeRun
+from softbot_models.backbone.identification.free_run import FreeRun
 from softbot_models.backbone.identification.refresh.parts import with_slipped_markers
 from softbot_models.backbone.identification.registration import best_frame, moved
 from softbot_models.backbone.model import BackboneModel

@@ -11,8 +11,8 @@ from softbot_models import differences
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.learnt import LearntDynamics
 from softbot_models.backbone.dynamics.play import PlayDynamics
+from softbot_models.backbone.identification.free_run import FreeRun
 from softbot_models.backbone.identification.refresh.adjustment import OUTLIER
-from softbot_models.backbone.identification.refresh.free_run import FreeRun
 from softbot_models.backbone.identification.refresh.parts import (
     core_of,
     lifted_of,

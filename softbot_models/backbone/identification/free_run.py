@@ -1,4 +1,4 @@
-"""One run of a model through recordings, which can be read at the markers' stamps for any lag."""
+"""One run of a model through recordings, which can be read at a sensor's stamps for any lag."""
 
 from __future__ import annotations
 
@@ -35,15 +35,19 @@ class FreeRun:
             states = model.system.rollout(model.system.rest(held[:1])[0], held)[0]
             self._runs.append((states, held))
 
-    def sampled(self, lag: float) -> tuple[Array, Array]:
-        """Return the states (samples, n) a lag (s) before each stamp, and the inputs from then."""
+    def sampled(self, lag: float, stamps: Sequence[Array] = ()) -> tuple[Array, Array]:
+        """Return the states (samples, n) a lag (s) before each stamp, and the inputs from then.
+
+        The stamps are the markers', unless others (samples,) in s are given for each episode.
+        """
         step, parts = self.model.time_step, []
-        for episode, (states, inputs) in zip(self._episodes, self._runs, strict=True):
+        stamps = stamps or [episode.marker_times for episode in self._episodes]
+        for episode, at, (states, inputs) in zip(self._episodes, stamps, self._runs, strict=True):
             if self.model.settled:
-                rows = pose_rows(episode.times, episode.marker_times)
+                rows = pose_rows(episode.times, at)
                 parts.append((states[rows], inputs[rows]))
                 continue
-            places = (episode.marker_times - lag - episode.times[0]) / step
+            places = (at - lag - episode.times[0]) / step
             places = np.clip(places + 1e-7, 0, len(inputs) - 1)
             rows = places.astype(int)
             share = (places - rows)[:, None]
