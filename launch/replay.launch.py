@@ -25,10 +25,13 @@ NODES = ("backbone_predictor", "contact_monitor")
 TOPICS = {
     "tension_topic": "the tensions, or one for each load cell",
     "marker_topic": "the markers, one for each body, or none",
+    "load_cell_topic": "the load cells of a motor drive, one for each cell, or none",
+    "imu_topic": "each IMU from base to tip, or none",
     "twist_topic": "the carrier's twist, or none",
     "plate_topic": "the plate's pose, or none",
 }
-LISTS = ("tension_topic", "marker_topic", "marker_names")  # with commas between the entries
+# These have commas between their entries.
+LISTS = ("tension_topic", "marker_topic", "load_cell_topic", "imu_topic", "marker_names")
 
 
 def nodes(context: LaunchContext) -> list:

@@ -98,6 +98,7 @@ def run(options: Namespace) -> int:
         "input_faults": replay.predictor.guard.counts,
         "inputs": audit.inputs,
         "judged": audit.judged,
+        "sensors": _sensors(replay.predictor),
         "ignored": [entry._asdict() for entry in audit.ignored()],
         "levels": {level.name: count for level, count in timeline.counts.items()},
         "peak_bound_force": timeline.peak,
@@ -112,10 +113,19 @@ def run(options: Namespace) -> int:
     return int(bool(failures))
 
 
+def _sensors(predictor: Predictor) -> dict[str, dict[str, object]]:
+    use = predictor.sensors
+    return {
+        name: {"states": use.states[name], "status": status, "fault": use.last_fault.get(name, "")}
+        for name, status in predictor.sensor_statuses().items()
+    }
+
+
 def _warn(predictor: Predictor) -> None:
     """Say what the predictor dropped, and what it assumed about frames."""
     transforms = predictor.transforms.tally
-    tallies = predictor.tensions, predictor.doubts, predictor.markers, transforms
+    tallies = [predictor.tensions, predictor.doubts, predictor.markers, transforms]
+    tallies += (intake.tally for intake in predictor.intakes.values())
     texts = [tally.sentence() for tally in tallies if tally.refused]
     texts.append(predictor.frame_warning)
     if transforms.accepted and not predictor.settings.capture_frame:
@@ -148,8 +158,8 @@ def _reading(options: Namespace, replay: Replay) -> ReadOptions:
     flags = arguments.read_options(options, motor_driven=replay.predictor.model.motor_driven)
     bag = is_bag(Path(options.recording))
     flags = replay.predictor.settings.reading(flags, bag, options.namespace or "")
-    markers, with_arm = flags.marker_topic != "none" or bag, replay.monitor.settings.include_arm
-    return replace(flags, markers=markers, need_tensions=with_arm, transforms=True)
+    with_arm = replay.monitor.settings.include_arm
+    return replace(flags, markers=True, need_tensions=with_arm, transforms=True)
 
 
 def _touch_row(touch: dict[str, Any]) -> tuple[str, ...]:
@@ -195,6 +205,12 @@ def _print(summary: dict[str, Any]) -> None:
             f"its 95 % interval covers {100 * error['coverage_95']:.1f} %"
         )
     print(f"Judged {summary['judged']} of {summary['inputs']} inputs")
+    for name, sensor in summary["sensors"].items() if len(summary["sensors"]) > 1 else ():
+        earlier = sensor["fault"] not in sensor["status"]
+        print(
+            f"Sensor {name} corrected {sensor['states']} states; at the end: {sensor['status']}"
+            + f"; before that: {sensor['fault']}" * earlier
+        )
     for kind, count in summary["input_faults"].items():
         if count:
             print(f"Among the inputs, {kind.replace('_', ' ')}: {count}")

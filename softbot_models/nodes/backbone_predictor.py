@@ -24,6 +24,8 @@ from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.load_stream import LOADS, LoadSchedule
 from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.pipeline.state import State
+from softbot_models.recordings.messages.marker_reader import MarkerSample
+from softbot_models.recordings.streams import ORIENTATIONS
 
 _DRAW_PERIOD = 1 / 30  # s
 
@@ -47,7 +49,7 @@ class BackbonePredictorNode(Shell[PredictorSettings]):
         self._body = model.arm and ArmDrawing(model.arm, model.readout.arc_lengths)
         self._broadcaster = FrameBroadcaster(self, model)
         self._listener = TransformListener(self, self._predictor.transforms, broadcasts=True)
-        self._unplaced: deque[tuple[float, int, Sequence[float], str]] = deque()  # markers
+        self._unplaced: deque[tuple[float, MarkerSample]] = deque()
         self._inputs = ArmInputs(self, self._predictor, self._on_tensions, self._on_markers)
         self._reset_announcer = ResetAnnouncer(self)
         self.serve(Trigger, "~/reset", self._on_reset)
@@ -66,14 +68,15 @@ class BackbonePredictorNode(Shell[PredictorSettings]):
     def health(self) -> Health:
         return self._inputs.health()
 
-    def _on_markers(self, stamp: int, values: Sequence[float], frame_id: str) -> None:
-        self._unplaced.append((time.monotonic(), stamp, values, frame_id))
+    def _on_markers(self, seen: MarkerSample) -> None:
+        self._unplaced.append((time.monotonic(), seen))
         self._place_markers()
 
     def _place_markers(self) -> None:
         """Pass the markers on, but give their transform a moment to come."""
         while self._unplaced:
-            arrived, stamp, values, frame_id = self._unplaced[0]
+            arrived, seen = self._unplaced[0]
+            stamp, frame_id = seen.stamp, seen.frame_id
             if (
                 self._predictor.marker_frames.awaits(stamp, frame_id, self.settings)
                 and self._listener.has_publisher
@@ -81,7 +84,9 @@ class BackbonePredictorNode(Shell[PredictorSettings]):
             ):
                 return
             self._unplaced.popleft()
-            self._predictor.observe(stamp, values, frame_id)
+            self._predictor.observe(stamp, seen.values, frame_id)
+            if seen.orientations:
+                self._predictor.measure(ORIENTATIONS, stamp, seen.orientations, frame_id)
 
     def _on_tensions(self, stamp: int, values: Sequence[float]) -> None:
         if self._unplaced:

@@ -18,7 +18,7 @@ LOST = Load(
     message=f"the state's {LOADS} is missing, so a touch may go unreported; check that topic",
 )
 _WATCHED_PERIOD = 8_000_000  # between loads that report nothing: each state's, up to 125 Hz
-_IDLE_PERIOD = 100_000_000  # the same without markers
+_IDLE_PERIOD = 100_000_000  # the same without sensors
 _SAME_PASS = 1_000_000_000  # stamps further apart may be of different passes of a loop
 _KEPT = 4000
 _OVERDUE = f"that is the last that {LOADS} said, and a newer one is overdue"

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from softbot_models.recordings.samples import MARKERS, MAX_LATE
+from softbot_models.recordings.samples import MAX_LATE, PLATE, TWIST
 
 _KEPT = 20_000
 _RESYNC = 1_000_000_000  # ns for which the topics may be in different passes of a loop
@@ -38,8 +38,8 @@ class Merger:
     """Releases each item of the lead topic after the other topics' items up to its stamp.
 
     It waits until every awaited topic has reached that stamp, or until the lead topic has gone
-    ``window`` seconds further. Markers whose stamps are far ahead keep the order of their arrival,
-    as they do in real time, so that the predictor sees a capture clock that is ahead.
+    ``window`` seconds further. A sensor's items whose stamps are far ahead keep the order of their
+    arrival, as they do in real time, so that the predictor sees a clock that is ahead.
     """
 
     def __init__(self, lead: str, others: Collection[str], window: float) -> None:
@@ -75,9 +75,10 @@ class Merger:
                         return
             lead.items.popleft()
             for topic, other in self._others.items():
+                sensor = topic not in (TWIST, PLATE)
                 while other.items:
                     (turn, stamp), _, arrived, _ = other.items[0]
-                    early = topic == MARKERS and turn == place[0] and stamp > place[1] + MAX_LATE
+                    early = sensor and turn == place[0] and stamp > place[1] + MAX_LATE
                     if (turn, stamp) > place and not (early and arrived < arrival):
                         break
                     yield other.items.popleft()[3]

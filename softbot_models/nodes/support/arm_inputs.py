@@ -1,4 +1,4 @@
-"""The predictor's subscriptions to tensions and markers."""
+"""The predictor's subscriptions to its inputs and its sensors."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from softbot_models.msg import TendonTensions
 from softbot_models.nodes.support.follower import Follower
 from softbot_models.nodes.support.inlet import Inlet
 from softbot_models.nodes.support.marker_inputs import MarkerInputs
+from softbot_models.nodes.support.sensor_inputs import ImuInput, LoadCellInput, SensorInput
 from softbot_models.nodes.support.shell import Shell
 from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.parameters.input_settings import as_parameters
@@ -21,6 +22,7 @@ from softbot_models.recordings.messages.marker_reader import MarkerSample
 from softbot_models.recordings.messages.tension_reader import TensionReader
 from softbot_models.recordings.samples import MARKERS, TENSIONS
 from softbot_models.recordings.selection.topic_choice import readable
+from softbot_models.recordings.streams import LOAD_CELLS, imu_number
 
 
 class ArmInputs:
@@ -28,9 +30,9 @@ class ArmInputs:
 
     Args:
         node: Which subscribes.
-        predictor: Counts what is refused.
+        predictor: Gets the load cells and the IMUs, and counts what is refused.
         on_tensions: Gets a stamp and the inputs in the arm's order.
-        on_markers: Gets a stamp, x1, y1, z1, x2, ... from base to tip, and their frame.
+        on_markers: Gets each sample of markers, with their orientations.
     """
 
     def __init__(
@@ -38,7 +40,7 @@ class ArmInputs:
         node: Shell[PredictorSettings],
         predictor: Predictor,
         on_tensions: Callable[[int, Sequence[float]], None],
-        on_markers: Callable[[int, Sequence[float], str], None],
+        on_markers: Callable[[MarkerSample], None],
     ) -> None:
         self._node, self._predictor = node, predictor
         self._use_tensions, self._use_markers = on_tensions, on_markers
@@ -61,11 +63,22 @@ class ArmInputs:
             )
             for topic in topics
         }
-        self._inlet = Inlet(node, TENSIONS, {MARKERS: self._markers}, self._use)
+        self._sensors: dict[str, SensorInput] = {
+            name: ImuInput(node, predictor, name, self._add_measurement)
+            for name in filter(imu_number, predictor.intakes)
+        }
+        self._cells = None
+        if LOAD_CELLS in predictor.intakes:
+            self._sensors[LOAD_CELLS] = self._cells = LoadCellInput(
+                node, predictor, self._add_measurement, self._reader, self._markers.patience
+            )
+        self._inlet = Inlet(node, TENSIONS, {MARKERS: self._markers, **self._sensors}, self._use)
 
     def tick(self) -> None:
         """Release what has waited in vain."""
         self._markers.tick()
+        if self._cells:
+            self._cells.tick()
         self._inlet.tick()
 
     def health(self) -> Health:
@@ -75,6 +88,9 @@ class ArmInputs:
         hint = "; name its field in tension_field" * silent.wrong_type
         health = self._predictor.health(silent.why_silent + hint)
         warnings = self._reader.notes | self._markers.warnings()
+        for name, sensor in self._sensors.items():
+            if text := sensor.warning():
+                warnings[f"{name} topic"] = text
         if not warnings:
             return health
         return health._replace(
@@ -87,6 +103,8 @@ class ArmInputs:
         self._add_tensions(topic, message)
         if len(self._tensions) == 1 and (backlog := self._tensions[topic].backlog()):
             self._markers.catch_up()
+            for sensor in self._sensors.values():
+                sensor.catch_up()
             for waiting in backlog:
                 self._add_tensions(topic, waiting)
 
@@ -97,7 +115,10 @@ class ArmInputs:
         stamped = header_stamp(message)
         own = 0 if settings.receive_time else stamped
         kind = self._tensions[topic].type_name
-        for stamp, values, error in reader.add(topic, kind, message, own, now):
+        samples = reader.add(topic, kind, message, own, now)
+        for efforts in self._cells.efforts(topic, kind, message, own, now) if self._cells else ():
+            self._inlet.add(LOAD_CELLS, efforts.stamp, efforts.values)
+        for stamp, values, error in samples:
             try:
                 if error:
                     raise InputError(as_parameters(error))
@@ -110,15 +131,20 @@ class ArmInputs:
     def _on_markers(self, seen: MarkerSample) -> None:
         if seen.error:
             self._predictor.markers.refuse(as_parameters(seen.error))
-            return
-        # The executor serves a backlog's topics in turn, so slower markers would seem to run ahead.
+        else:
+            self._add_measurement(MARKERS, seen.stamp, seen)
+
+    def _add_measurement(self, name: str, stamp: int, values: Any) -> None:
+        # The executor serves a backlog's topics in turn, so a slower one would seem to run ahead.
         followers = self._tensions.values()
-        while self._inlet.is_early(MARKERS, seen.stamp) and sum(f.pass_one() for f in followers):
+        while self._inlet.is_early(name, stamp) and sum(f.pass_one() for f in followers):
             pass
-        self._inlet.add(MARKERS, seen.stamp, (seen.values, seen.frame_id))
+        self._inlet.add(name, stamp, values)
 
     def _use(self, topic: str, stamp: int, values: Any) -> None:
-        if topic == MARKERS:
-            self._use_markers(stamp, *values)
-        else:
+        if topic == TENSIONS:
             self._use_tensions(stamp, values)
+        elif topic == MARKERS:
+            self._use_markers(values)
+        else:
+            self._predictor.measure(topic, stamp, values)

@@ -12,7 +12,7 @@ from geometry_msgs.msg import PoseArray
 from softbot_models.nodes.support.follower import Follower
 from softbot_models.nodes.support.shell import Shell
 from softbot_models.pipeline.predictor.marker_search import MarkerSearch
-from softbot_models.pipeline.predictor.predictor import PredictorSettings
+from softbot_models.pipeline.predictor.settings import CAMERAS, PredictorSettings
 from softbot_models.recordings.bags.bag import Topic
 from softbot_models.recordings.messages.bodies import TF_MESSAGE, holds_bodies
 from softbot_models.recordings.messages.fields import header_stamp
@@ -57,7 +57,7 @@ class MarkerInputs:
         if self._quiet == _QUIET_TICKS:
             for seen in self._reader.release(math.inf):
                 self._use(seen)
-        wanted = self._node.settings.use_markers and not self._heard
+        wanted = MARKERS not in self._node.settings.off and not self._heard
         if self._sampler and (self._sampled > _TRANSFORMS_SAMPLED or not wanted):
             self._sampler.close()
             self._sampler = None
@@ -68,7 +68,7 @@ class MarkerInputs:
     def warnings(self) -> dict[str, str]:
         """Return what was assumed about the markers or is missing, by cause."""
         settings, reader = self._node.settings, self._reader
-        if not settings.use_markers:
+        if MARKERS in settings.off:
             return {}
         warnings = {**reader.notes, "absent": reader.why_incomplete()}
         if reader.repeated and self._quiet < _TICKS_PER_SEARCH:
@@ -106,7 +106,7 @@ class MarkerInputs:
 
     def _on_message(self, topic: str, message: Any) -> None:
         settings, reader = self._node.settings, self._reader
-        if not settings.use_markers:
+        if settings.off >= CAMERAS:
             return
         stamp = 0 if settings.receive_time else header_stamp(message)
         reader.unit, reader.stamp_shift = (

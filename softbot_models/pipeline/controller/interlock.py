@@ -24,7 +24,7 @@ from softbot_models.pipeline.state import LEAST_PAUSE, Mode, Sight, State
 from softbot_models.pipeline.status import Reason, Status
 
 STATES, STATUSES = "backbone_state", "contact_status"
-_AFTER_RESTART = 500_000_000  # ns in which markers can correct the rest that a restart assumes
+_AFTER_RESTART = 500_000_000  # ns in which sensors can correct the rest that a restart assumes
 # m that the tip may be sent on unseen. A hand may be stopping it, and the arm springs that far when
 # the hand lets go.
 _BLIND_TRAVEL = 0.02
@@ -65,8 +65,8 @@ class Interlock:
         self._interruption = ""
         self._pace = Pace(model)
         self._sight = Sight.USUAL  # by the latest verdict
-        self._needs_markers = False  # kept here too, since predictor and monitor may both restart
-        self._last_seen: deque[State] = deque(maxlen=1000)  # from about the last markers on
+        self._needs_sensors = False  # kept here too, since predictor and monitor may both restart
+        self._last_seen: deque[State] = deque(maxlen=1000)  # from about the last measurement on
         self._strayed = False  # whether the tip has gone too far since then
         self._payload = 0.0  # kg, as the present load was first weighed
         self.restrained = False  # whether a payload's force has grown as the arm pulled
@@ -74,12 +74,12 @@ class Interlock:
 
     @property
     def watched(self) -> bool:
-        """Whether recent markers back ``state``. Also true if none ever did, or they are off."""
+        """Whether sensors back ``state``. Also true if none ever did, or they are off."""
         if self._sight in (Sight.OVERDUE, Sight.LOST):
             return False
         if self.status and self.status.reason == Reason.NO_LOAD:
             return False
-        return not (self._needs_markers and self.state and self.state.mode != Mode.CORRECTED)
+        return not (self._needs_sensors and self.state and self.state.mode != Mode.CORRECTED)
 
     def check_steady(self, stamp: int) -> None:
         """Raise an InputError just after a reading that the predictor doubted and left out."""
@@ -99,7 +99,7 @@ class Interlock:
         previous, self.state, self._invalid = self.state, state, ""
         timeout = self._pace.patience(self.settings.timeout)
         self._pace.update(state.stamp)
-        self._follow_markers(state)
+        self._follow_sensors(state)
         self._follow_payload(state.load)
         if previous is None:
             return
@@ -121,7 +121,7 @@ class Interlock:
         self.energy_limit.update(status.forces)
         if status.level != Level.STALE:
             self._sight = Sight.of(status.message)
-            self._needs_markers &= self._sight is not Sight.OFF
+            self._needs_sensors &= self._sight is not Sight.OFF
 
     def state_problem(self, now: int) -> Hold | None:
         """Return why ``state`` is not the arm's present one, or None if it is."""
@@ -134,7 +134,7 @@ class Interlock:
         return self._hold(now, _HARMLESS, self.restrained)
 
     def known_touch(self, now: int) -> Load | None:
-        """Return the touch if nothing else is wrong, and fresh markers show its force and place.
+        """Return the touch if nothing else is wrong, and sensors show its force and place now.
 
         A payload that is ``restrained`` counts as one: an obstacle above the tip looks like that.
         """
@@ -176,18 +176,17 @@ class Interlock:
             return Hold(Level.WARN, "interrupted", self._interruption)
         if self._sight is Sight.OVERDUE:
             if self._strayed:
-                text = (
-                    f"{Sight.OVERDUE.value}, and the tip has gone {1e3 * _BLIND_TRAVEL:g} mm unseen"
-                )
+                overdue = Sight.OVERDUE.clause(self._model)
+                text = f"{overdue}, and the tip has gone {1e3 * _BLIND_TRAVEL:g} mm unseen"
                 return Hold(Level.WARN, "unseen", text)
         elif not self.watched:
-            return Hold(Level.WARN, Reason.MARKERS.name, Sight.LOST.value)
+            return Hold(Level.WARN, Reason.MARKERS.name, Sight.LOST.clause(self._model))
         if not 0 < (scale := status.forces.speed_scale) <= 1:
             return Hold(Level.WARN, "speed scale", f"the monitor's speed scale is {scale:g}")
         return None
 
-    def _follow_markers(self, state: State) -> None:
-        self._needs_markers |= state.mode == Mode.CORRECTED and self._sight is not Sight.OFF
+    def _follow_sensors(self, state: State) -> None:
+        self._needs_sensors |= state.mode == Mode.CORRECTED and self._sight is not Sight.OFF
         seen, tip = self._last_seen, self._model.readout.tip
         if self._sight is Sight.OVERDUE and seen:
             self._strayed |= math.dist(tip(state.state), tip(seen[0].state)) > _BLIND_TRAVEL

@@ -45,7 +45,7 @@ class LookAhead:
         Args:
             states: (rows, n), the model's.
             inputs: (rows, inputs) in the drive's unit, which are held.
-            untouched: (rows,), whether markers show that nothing acts on the arm. If they do not,
+            untouched: (rows,), whether sensors show that nothing acts on the arm. If they do not,
                 the state's outside forces let go at the start.
         """
         if not self._steps:

@@ -232,14 +232,14 @@ class Monitor:
         texts = [_TEXTS[reason]]
         if finding:
             texts = [finding.message, *texts * (level != Level.OK)]
-            # After a restart the markers disagree because of it, so that stays the reason.
+            # After a restart the sensors disagree because of it, so that stays the reason.
             if finding.level > level or (finding.level == level and reason != Reason.RESTARTED):
                 level, reason = finding.level, finding.reason
         missing = self._missing(state, twist)
         left_out = f"the bound leaves out {', '.join(missing)}" if missing else ""
         message = "; ".join(filter(None, (*texts, restarted, misplaced, left_out)))
         if state:
-            message = self._touch.sight.added_to(message)
+            message = self._touch.sight.added_to(message, self.model)
         return Status(stamp, frame, level, reason, message, forces)
 
     def _missing(self, state: State | None, twist: Array | None) -> list[str]:

@@ -21,7 +21,7 @@ REQUESTED_RESET = "requested_reset"
 _REPEATED = 3  # restarts in a row
 _CALM = 2_000_000_000  # ns without a restart that end such a row
 _LONGEST_STEP = 100_000_000  # ns that one state adds to the calm: a leap of the stamps is none
-_PIN_TIME = 1_000_000_000  # ns of unbroken correction; one frame of markers lasts marker_timeout
+_PIN_TIME = 1_000_000_000  # ns of unbroken correction; one measurement lasts marker_timeout
 _PIN_PAUSE = 250_000_000  # ns without a correction that break it
 _FRESH_VARIANCE = 9.0  # times the least since the restart, up to which a tip was just corrected
 _MOVING = 1e-4  # (m/s)^2, summed over the points
@@ -39,11 +39,11 @@ class _Restart(NamedTuple):
 
 
 class _Pinning:
-    """Follows the markers' correction after a restart.
+    """Follows the sensors' correction after a restart.
 
-    The mode alone says only that one frame was used lately, which gives no velocity. The filter's
+    The mode alone says only that one sample was used lately, which gives no velocity. The filter's
     covariance takes the restart for a true rest, so its size proves nothing either. But it drops
-    with each frame that is used and grows between them, which shows whether they keep coming.
+    with each one that is used and grows between them, which shows whether they keep coming.
     """
 
     def __init__(self, model: BackboneModel) -> None:
@@ -53,7 +53,7 @@ class _Pinning:
         self._corrected_at = 0
 
     def update(self, state: State) -> bool:
-        """Take the next state, and return whether markers have pinned its motion."""
+        """Take the next state, and return whether sensors have pinned its motion."""
         shapes = state.tip_covariance.shape, state.positions.shape, state.velocities.shape
         if state.mode != Mode.CORRECTED or shapes != ((3, 3), self._points, self._points):
             self._since = None

@@ -13,7 +13,7 @@ from softbot_models.pipeline.monitor.settings import MonitorSettings
 from softbot_models.pipeline.state import Mode, Sight, State
 from softbot_models.pipeline.status import Reason
 
-WARN_SCALE = 0.5  # the greatest speed scale while the markers and the model disagree
+WARN_SCALE = 0.5  # the greatest speed scale while the sensors and the model disagree
 
 
 class TouchFinding(NamedTuple):
@@ -26,10 +26,10 @@ class TouchFinding(NamedTuple):
 
 
 class TouchAlarm:
-    """WARN for any load or lost markers, and ERROR for a tendon's fault or a load at its limit.
+    """WARN for any load or lost sensors, and ERROR for a tendon's fault or a load at its limit.
 
     The limit is ``touch_limit`` for a force, and ``disagreement_limit`` where no force is known.
-    A touch or fault stands at its level until markers show it gone. The predictor reports it and
+    A touch or fault stands at its level until sensors show it gone. The predictor reports it and
     the loss for as long, and this remembers both for a predictor that starts anew.
     """
 
@@ -39,15 +39,15 @@ class TouchAlarm:
         self._tripped: TouchFinding | None = None
         self._standing: Load | None = None  # the last touch or fault
         self._dismissed = False  # whether the one that the predictor repeats has been reset
-        self._watched = False  # whether markers backed the last load
-        self._expects_markers = False
+        self._watched = False  # whether sensors backed the last load
+        self._expects_sensors = False
         self._uncorrected_since: int | None = None
 
     def jump_back(self, rewound: bool) -> None:
         """Take a jump back of the stamps. Only a rewind of time itself undoes what was seen."""
         self._alarm.clear()
         self._uncorrected_since = None
-        self._expects_markers &= not rewound
+        self._expects_sensors &= not rewound
 
     def forget(self) -> None:
         """Drop the last touch or fault."""
@@ -55,7 +55,7 @@ class TouchAlarm:
         self._tripped = self._standing = None
 
     def dismiss(self) -> bool:
-        """Drop a touch or fault that no markers confirm now, and return whether there was one."""
+        """Drop a touch or fault that no sensors confirm now, and return whether there was one."""
         if self._watched or not (self._standing or self._tripped):
             return False
         self.forget()
@@ -87,9 +87,9 @@ class TouchAlarm:
 
     def _sight_of(self, state: State) -> Sight:
         sight, corrected = Sight.of(state.load.message), state.mode == Mode.CORRECTED
-        seen = self._expects_markers or corrected or sight is Sight.LOST
-        self._expects_markers = seen and sight is not Sight.OFF
-        if corrected or not self._expects_markers:
+        seen = self._expects_sensors or corrected or sight is Sight.LOST
+        self._expects_sensors = seen and sight is not Sight.OFF
+        if corrected or not self._expects_sensors:
             self._uncorrected_since = None
             return sight
         if self._uncorrected_since is None:

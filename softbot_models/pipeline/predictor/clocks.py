@@ -1,4 +1,4 @@
-"""The inputs' stamps held against the node's clock, and the markers' against those, in ns."""
+"""The inputs' stamps held against the node's clock, and the sensors' against those, in ns."""
 
 from __future__ import annotations
 
@@ -76,14 +76,14 @@ def _explain_offset(stamp: int, now: int) -> str:
     return f"the stamps are {abs(behind):.1f} s {side} this node's clock; {_ADVICE}"
 
 
-class MarkerClock:
-    """Holds back markers whose stamps are far ahead of the tensions'.
+class SensorClock:
+    """Holds back a sensor's messages whose stamps are far ahead of the tensions'.
 
-    Tensions that were held up, or that come slowly, catch up with such markers, which are then
-    used. A clock that is ahead keeps its lead while both topics go on, and its markers are dropped.
+    Tensions that were held up, or that come slowly, catch up with such messages, which are then
+    used. A clock that is ahead keeps its lead while both topics go on, and they are dropped.
 
     Args:
-        lag: The model's fitted lag in s, which may itself be a lead of the capture clock.
+        lag: The sensor's fitted latency in s, which may itself be a lead of its clock.
     """
 
     def __init__(self, lag: float) -> None:
@@ -91,11 +91,11 @@ class MarkerClock:
         self.lead = 0.0  # s by which the clock was found to be ahead; 0 if it is not
         self._limit = MAX_LATE + round(max(lag, 0.0) * 1e9)
         self._tensions = 0  # the stamp of the last
-        self._first: int | None = None  # of the first markers that were held back since then
-        self._since: tuple[int, int] | None = None  # of tensions and markers, as the lead began
+        self._first: int | None = None  # of the first message that was held back since then
+        self._since: tuple[int, int] | None = None  # of tensions and sensor, as the lead began
 
     def holds(self, stamp: int, values: Sequence[float]) -> bool:
-        """Return whether a message of markers is too far ahead to use now, and if so keep it."""
+        """Return whether a message is too far ahead to use now, and if so keep it."""
         if stamp - self._tensions <= self._limit:
             self._since, self._first, self.lead = None, None, 0.0
             while self.waiting and self.waiting[-1][0] > stamp:  # the clock was put right
@@ -107,7 +107,7 @@ class MarkerClock:
         return True
 
     def advance(self, stamp: int) -> list[tuple[int, Sequence[float]]]:
-        """Take the tensions' next stamp, and return the markers that need wait no longer.
+        """Take the tensions' next stamp, and return the messages that need wait no longer.
 
         With a ``lead``, they are wrongly stamped and not to be used.
         """
@@ -125,5 +125,5 @@ class MarkerClock:
         return due
 
     def _margin(self) -> int:
-        """While a lead is under suspicion, markers wait until their own stamp."""
+        """While a lead is under suspicion, messages wait until their own stamp."""
         return 0 if self._since else self._limit

@@ -1,4 +1,4 @@
-"""Bringing markers into the capture frame of the fit. Stamps are in ns."""
+"""Bringing markers and their orientations into the capture frame of the fit. Stamps are in ns."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
+from softbot_models.backbone.sensors.quaternions import product
 from softbot_models.common import Array
 from softbot_models.pipeline.frames.base_frame import is_base, shapes_frame
 from softbot_models.pipeline.frames.own_frames import CAPTURE, frame_prefix
+from softbot_models.pipeline.frames.poses import pose_of
 from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
 from softbot_models.pipeline.predictor.settings import PredictorSettings
-from softbot_models.pipeline.state import Mode, State
+from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import hide_unseen
 from softbot_models.recordings.samples import BASE_FRAME
 
@@ -27,7 +29,7 @@ class MarkerFrames:
     parameter ``capture_frame`` gives it, markers whose frame is connected to the base have two
     readings: as they are, or through the base. The one that the fit suggests is taken, unless the
     other is clearly nearer to the predicted markers. That is asked only at the first markers, and
-    while none correct the state.
+    while none correct the state. Orientations go the way that their markers went.
     """
 
     def __init__(self, model: BackboneModel, transforms: TransformBuffer) -> None:
@@ -64,6 +66,7 @@ class MarkerFrames:
         frame_id: str,
         settings: PredictorSettings,
         latest: State | None,
+        in_use: bool,
     ) -> Sequence[float]:
         """Return markers in the capture frame, in their own unit, or raise ``UnknownFrame``.
 
@@ -73,12 +76,14 @@ class MarkerFrames:
             frame_id: The frame that they are in.
             settings: The predictor's.
             latest: Its last state, if there is one.
+            in_use: Whether markers have corrected that state.
         """
         self.note = self._disputed = ""
         if self._as_recorded(frame_id, settings):
             return values
         if not settings.capture_frame:
-            self._choose(stamp, values, frame_id, settings, latest)
+            settled = self._compared and in_use and self._pair == (frame_id, settings.frame_id)
+            self._choose(stamp, values, frame_id, settings, None if settled else latest)
             if not self._through_base:
                 self.note = (
                     f"markers in '{frame_id[:80]}' are taken to be in the capture frame of the fit"
@@ -91,6 +96,29 @@ class MarkerFrames:
         self.note = f"markers in '{frame_id[:80]}' are transformed to '{target[:80]}'"
         return moved.ravel().tolist()
 
+    def turned(
+        self, stamp: int, values: Sequence[float], frame_id: str, settings: PredictorSettings
+    ) -> Sequence[float]:
+        """Return orientations in the capture frame, or raise ``UnknownFrame``.
+
+        The exact identity, which a driver sends for a point, becomes NaN.
+
+        Args:
+            stamp: That of their markers, which have been ``placed``.
+            values: x, y, z, w of each body. Another length is left for the caller to refuse.
+            frame_id: The frame that they are in.
+            settings: The predictor's.
+        """
+        if len(values) % 4:
+            return values
+        bodies = np.array(values, float).reshape(-1, 4)
+        bodies[~bodies[:, :3].any(axis=1) | np.isinf(bodies).any(axis=1)] = np.nan
+        chosen = self._through_base and self._pair == (frame_id, settings.frame_id)
+        if (settings.capture_frame or chosen) and not self._as_recorded(frame_id, settings):
+            turn = pose_of(self._to_capture(stamp, frame_id, settings))[3:]
+            bodies = product(np.array(turn), bodies)
+        return bodies.ravel().tolist()
+
     def _as_recorded(self, frame_id: str, settings: PredictorSettings) -> bool:
         return is_base(frame_id, settings.capture_frame or settings.frame_id)
 
@@ -99,13 +127,17 @@ class MarkerFrames:
         named = settings.capture_frame
         return named if named and not named.endswith(CAPTURE) else settings.frame_id
 
-    def _moved(
-        self, stamp: int, values: Sequence[float], frame_id: str, settings: PredictorSettings
-    ) -> Array:
+    def _to_capture(self, stamp: int, frame_id: str, settings: PredictorSettings) -> Array:
         target = self._target(settings)
         matrix = self._transforms.lookup(target, frame_id, stamp)
         if target != settings.capture_frame:
             matrix = self._model.capture.capture_from_base @ matrix
+        return matrix
+
+    def _moved(
+        self, stamp: int, values: Sequence[float], frame_id: str, settings: PredictorSettings
+    ) -> Array:
+        matrix = self._to_capture(stamp, frame_id, settings)
         markers = _metres(values, settings) @ matrix[:3, :3].T + matrix[:3, 3]
         return markers / settings.marker_scale
 
@@ -125,7 +157,7 @@ class MarkerFrames:
                 return
             named = self.states_frame(settings) == settings.frame_id
             self._through_base = self._fitted_in_base and named
-        if latest is None or (self._compared and latest.mode == Mode.CORRECTED):
+        if latest is None:
             return
         try:
             moved = self._moved(stamp, values, frame_id, settings) * settings.marker_scale

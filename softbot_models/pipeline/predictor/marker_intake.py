@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
+from softbot_models.backbone.estimation.load import NO_MARKERS
 from softbot_models.common import Array, InputError
 from softbot_models.pipeline.health import Tally
-from softbot_models.pipeline.predictor.clocks import MarkerClock
+from softbot_models.pipeline.predictor.clocks import SensorClock
 from softbot_models.pipeline.predictor.frozen_markers import FrozenMarkers
 from softbot_models.pipeline.state import State
 from softbot_models.recordings.markers import visible
@@ -41,7 +41,7 @@ class MarkerIntake:
         """Forget all but the count of markers, as the stream starts anew."""
         self.history.clear()
         self.before_repeats = NO_MARKERS  # the load as of the last message in which all were new
-        self._clock = MarkerClock(self._model.capture.lag)
+        self._clock = SensorClock(self._model.capture.lag)
         self._frozen = FrozenMarkers(self.history)
         self._fault = ""
 
@@ -75,13 +75,9 @@ class MarkerIntake:
         misled, self._frozen.misled = self._frozen.misled, False
         return misled
 
-    def reported(self, load: Load, timeout: float) -> Load:
-        """Return the estimator's load, with a fault of the last ``timeout`` seconds added."""
-        if not self._fault or self._stamp - self._fault_at > timeout * 1e9:
-            return load
-        if load.cause in (Cause.NONE, Cause.UNKNOWN, Cause.MARKERS):
-            return load._replace(cause=Cause.MARKERS, message=self._fault)
-        return load._replace(message=f"{load.message}; {self._fault}")
+    def fault(self, timeout: float) -> str:
+        """Return what was wrong with the messages in the last ``timeout`` seconds, if anything."""
+        return self._fault if self._stamp - self._fault_at <= timeout * 1e9 else ""
 
     def _use(
         self, stream: CorrectedStream, stamp: int, values: Sequence[float], scale: float

@@ -23,23 +23,28 @@ from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
 from softbot_models.pipeline.predictor.clocks import InputClock
 from softbot_models.pipeline.predictor.marker_frames import MarkerFrames
 from softbot_models.pipeline.predictor.marker_intake import MarkerIntake
-from softbot_models.pipeline.predictor.marker_loss import MarkerLoss
-from softbot_models.pipeline.predictor.settings import PredictorSettings
+from softbot_models.pipeline.predictor.sensor_intake import SensorIntake
+from softbot_models.pipeline.predictor.sensor_loss import SensorLoss
+from softbot_models.pipeline.predictor.sensor_use import SILENT, SensorUse
+from softbot_models.pipeline.predictor.settings import CAMERAS, PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.input_guard import InputGuard
-from softbot_models.recordings.samples import MAX_LATE
+from softbot_models.recordings.samples import MARKERS, MAX_LATE
+from softbot_models.recordings.streams import ORIENTATIONS
 
 __all__ = ["Predictor", "PredictorSettings"]
 
 
 class Predictor:
-    """Turns stamped tensions into states. Stamps are in ns."""
+    """Turns stamped tensions into states, which the model's sensors correct. Stamps are in ns."""
 
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
         self.model, self._settings = model, settings or PredictorSettings()
         self._loaded = model.with_payload(self._settings.payload or model.payload)
-        self._intake, self._loss = MarkerIntake(model), MarkerLoss()
+        self._intake, self._loss = MarkerIntake(model), SensorLoss(model, self._settings.off)
+        self.intakes = {sensor.name: SensorIntake(sensor) for sensor in model.sensors}
+        self.sensors = SensorUse(model)
         self._unseen = UnseenError(model.capture)
         self.transforms = TransformBuffer()
         self.marker_frames = MarkerFrames(model, self.transforms)
@@ -70,6 +75,7 @@ class Predictor:
             if self._stream is not None:
                 self._stream.carry(settings.payload)
         self._settings = settings
+        self._loss.turn_off(settings.off)
 
     @property
     def reset_count(self) -> int:
@@ -88,12 +94,15 @@ class Predictor:
         return misnamed(self.model, self.marker_frames.states_frame(self._settings), "")
 
     def rehearse(self) -> None:
-        """Correct a spare run, so that the first markers find the compiled code loaded."""
+        """Correct a spare run, so that the first measurements find the compiled code loaded."""
         model, inputs = self._loaded, self._loaded.input_range[0]
         stream = CorrectedStream(model, 0, inputs)
         for step in range(1, 3) if model.errors else ():
             stamp = round(step * model.time_step * 1e9)
             stream.observe(stamp + round(model.capture.lag * 1e9), model.markers(stream.state))
+            for sensor in model.sensors:
+                values = sensor.predict(model.readout, stream.state)
+                stream.measure(sensor.name, stamp + round(sensor.latency * 1e9), values)
             model.readout.shape(stream.push(stamp, inputs))
 
     def reset(self) -> None:
@@ -111,21 +120,41 @@ class Predictor:
 
         Returns them in the capture frame, or none if a transform from ``frame_id`` is missing.
         """
-        settings = self._settings
+        settings, in_use = self._settings, MARKERS in self.sensors.in_use
         try:
-            values = self.marker_frames.placed(stamp, values, frame_id, settings, self.latest)
+            values = self.marker_frames.placed(
+                stamp, values, frame_id, settings, self.latest, in_use
+            )
         except UnknownFrame as problem:
-            if settings.use_markers:
+            if MARKERS not in settings.off:
                 self._intake.refuse(str(problem))
             return ()
-        if settings.use_markers and self._stream is not None:
+        if MARKERS not in settings.off and self._stream is not None:
             self._intake.add(self._stream, stamp, values, settings.marker_scale)
         return values
 
-    def measure(self, name: str, stamp: int, values: Sequence[float]) -> None:
-        """Take what one of the model's sensors read, for the next state to use."""
-        if self._stream is not None:
-            self._stream.measure(name, stamp, np.array(values, float))
+    def measure(self, name: str, stamp: int, values: Sequence[float], frame_id: str = "") -> None:
+        """Take what a sensor read, for the next state to use. What cannot be used is counted.
+
+        Args:
+            name: "load_cells", "orientations", "imu1", ..., or "markers" as for ``observe``.
+            stamp: In ns on the sensor's clock.
+            values: Each tendon's tension in N, or x, y, z, w of an IMU or of each marker's body.
+                NaN where missing.
+            frame_id: Of markers and orientations. Give a message's markers first.
+        """
+        if name == MARKERS:
+            self.observe(stamp, values, frame_id)
+        elif (intake := self.intakes.get(name)) is None:
+            self.sensors.unknown[name] += 1
+        elif self._stream is not None and name not in self._settings.off:
+            try:
+                if name == ORIENTATIONS:
+                    values = self.marker_frames.turned(stamp, values, frame_id, self._settings)
+            except UnknownFrame as problem:
+                intake.refuse(problem)
+            else:
+                intake.add(self._stream, stamp, values)
 
     def read_out(self, states: Sequence[State]) -> list[State]:
         """Fill in the shapes of many results of ``push`` at once, with their unseen error."""
@@ -173,8 +202,11 @@ class Predictor:
         if model.settled:
             self._pace.update(stamp)
         self._intake.catch_up(stream, stamp, settings.marker_scale)
+        for intake in self.intakes.values():
+            intake.catch_up(stream, stamp)
         state = stream.advance(stamp, inputs)
-        corrected = stream.marker_age <= settings.marker_timeout
+        self.sensors.update(stream, settings.marker_timeout)
+        corrected = bool(self.sensors.in_use)
         mode = _SETTLING if stamp - stream.start < self._settling else _FREE_RUNNING
         positions, orientations, velocities = model.readout.shape(state) if shaped else _NO_SHAPE
         covariance = stream.covariance(corrected)
@@ -211,6 +243,7 @@ class Predictor:
             **{f"input {kind.replace('_', ' ')}": n for kind, n in self.guard.counts.items()},
             "unstamped tension messages": self._clock.unstamped,
             **self.markers.values(),
+            **{k: v for each in self.intakes.values() for k, v in each.tally.values().items()},
             **self.transforms.tally.values(),
             "glitches ignored": self._stream.glitches if self._stream else 0,
             "payload": self._settings.payload,
@@ -242,18 +275,47 @@ class Predictor:
         warnings["inputs"] = self.doubts.complaint()
         warnings["clock"] = self._clock.warning
         warnings["frame"] = self.frame_warning
-        if latest.mode != Mode.CORRECTED and self.settings.use_markers:
-            warnings["markers"] = self.markers.complaint() or _NO_MARKERS * bool(
-                self.markers.accepted
-            )
+        statuses = self.sensor_statuses()
+        values.update({f"sensor {name}": status for name, status in statuses.items()})
+        warnings |= self._sensor_warnings(statuses, load)
         if load.cause != Cause.NONE:
             warnings[f"load:{load.cause.name.lower()}"] = load.message
         warnings = {cause: text for cause, text in warnings.items() if text}
         notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
         notes += [_POSES] * self._pace.at_pose
         notes += filter(None, [self.marker_frames.note])
+        if lacking := ", ".join(sorted(set(self.sensors.unknown) - self._settings.off)):
+            notes.append(f"the model was fitted without {lacking}, and so ignores that")
         level = Level.WARN if warnings else Level.OK
         return Health(level, " ".join([mode, *warnings]), "; ".join(notes), values)
+
+    def sensor_statuses(self) -> dict[str, str]:
+        """Return "in use", "off", "silent", or "set aside: " and the reason, for each sensor."""
+        if self._stream is None:
+            return {}
+        return self.sensors.statuses(self._stream, self._settings.off, self._faults())
+
+    def _sensor_warnings(self, statuses: dict[str, str], load: Load) -> dict[str, str]:
+        """Name each sensor that has failed, unless the load's own message does."""
+        failed = self.sensors.warnings(statuses) if self.model.sensors else {}
+        told = load.message if load.cause else None
+        warnings = {
+            name: text for name, text in failed.items() if not (told and text.endswith(told))
+        }
+        if MARKERS not in self.sensors.in_use and MARKERS not in self._settings.off:
+            stopped = _NO_MARKERS * bool(self.markers.accepted)
+            if statuses.get(MARKERS, SILENT) == SILENT or MARKERS not in warnings:
+                warnings[MARKERS] = self.markers.complaint() or stopped
+        return warnings
+
+    def _faults(self) -> dict[str, str]:
+        """Return what is wrong with the messages of each sensor that is on, where anything is."""
+        timeout, off = self._settings.marker_timeout, self._settings.off
+        faults = {MARKERS: fault} if (fault := self._intake.fault(timeout)) else {}
+        for name, intake in self.intakes.items():
+            if name not in self.sensors.in_use and (fault := intake.fault(timeout)):
+                faults[name] = fault
+        return faults and {name: fault for name, fault in faults.items() if name not in off}
 
     def _believed(self, stream: CorrectedStream, stamp: int, inputs: Array) -> tuple[Array, bool]:
         """Return the inputs to use and whether they are beyond doubt, and put the last right."""
@@ -275,16 +337,20 @@ class Predictor:
             self._stream = None
             self.guard.restart()
             self._intake.restart()
+            for intake in self.intakes.values():
+                intake.restart()
             self._loss.restart()
             self._resets += 1
             self._why_reset = why
 
     def _load(self, stream: CorrectedStream) -> Load:
-        timeout = self._settings.marker_timeout
-        if self._settings.use_markers:
-            load = self._loss.reported(self._intake.reported(stream.load, timeout), stream, timeout)
-        else:
-            load = self._loss.turned_off()
+        load, in_use = stream.load, self.sensors.in_use
+        if faults := self._faults():
+            # Orientations are no check on their own markers, since one driver sends both.
+            sound = set(in_use).difference(faults, CAMERAS if MARKERS in faults else ())
+            if not sound:
+                load = _with_fault(load, "; ".join(faults.values()))
+        load = self._loss.reported(load, stream, in_use, self._settings.marker_timeout)
         if not (complaint := stream.check.complaint):
             return load
         others = "" if load.all_clear else load.message
@@ -292,7 +358,7 @@ class Predictor:
         return load._replace(cause=load.cause or Cause.UNKNOWN, message=message)
 
     def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
-        """Return a stream that has run the recent tensions again, without any markers."""
+        """Return a stream that has run the recent tensions again, without any measurements."""
         first, noise = self._intake.history[0], self._settings.marker_noise
         fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
         fresh.inherit(stream)
@@ -311,11 +377,18 @@ class Predictor:
                 raise InputError(f"it came late: its stamp is {-ahead / 1e6:g} ms before the last")
             if ahead < 0:
                 self._restart(f"time jumped back by {-ahead / 1e9:g} s")
-                self._loss = MarkerLoss()  # if this is no rewind, the monitor still remembers
+                # If this is no rewind, the monitor still remembers a loss.
+                self._loss = SensorLoss(self.model, self._settings.off)
             elif ahead > self.max_gap * 1e9:
                 self._before_gap = self._stream
                 self._restart(f"of a gap of {ahead / 1e9:g} s")
         return self._stream
+
+
+def _with_fault(load: Load, fault: str) -> Load:
+    if load.cause in (Cause.NONE, Cause.UNKNOWN, Cause.MARKERS):
+        return load._replace(cause=Cause.MARKERS, message=fault)
+    return load._replace(message=f"{load.message}; {fault}")
 
 
 _SETTLING, _FREE_RUNNING, _CORRECTED = Mode  # looking a member up takes long for a step

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.replay.replay import Replay
-from softbot_models.pipeline.state import Mode, State
+from softbot_models.pipeline.state import State
 from softbot_models.pipeline.status import Reason, Status
 from softbot_models.recordings.bags.bag import Topic
 from softbot_models.recordings.markers import visible
@@ -42,7 +42,7 @@ class Audit:
         self._read: Counter[str] = Counter()
         self._chosen: Mapping[str, Topic] = {}
         self._left_out: Sequence[LeftOut] = ()
-        self._hidden = self._corrected = self._restarts = self._repeats = self._run = 0
+        self._hidden = self._restarts = self._repeats = self._run = 0
         self._restarted = False
         self._last: Status | None = None
         self._stale: Counter[Reason] = Counter()
@@ -68,7 +68,6 @@ class Audit:
     def add(self, message: State | Status) -> None:
         """Take the replay's next output."""
         if isinstance(message, State):
-            self._corrected += message.mode == Mode.CORRECTED
             self._restarted = message.reset_count != self._run and self._lead == TENSIONS
             self._restarts += self._restarted
             self._run = message.reset_count
@@ -93,7 +92,16 @@ class Audit:
                 f"{self.judged} of {self.inputs + self._repeats} inputs were judged: "
                 + "; ".join(self._causes(time_hint))
             )
-        if self._lead == TENSIONS and self._replay.predictor.settings.use_markers:
+        predictor = self._replay.predictor
+        if self._lead == TENSIONS and not predictor.sensors.states:
+            failures += [
+                f"the recorded {name} corrected no state: {self._why_unused(name)}. To replay"
+                " without it, list it in sensors_off"
+                for name in predictor.intakes
+                if self._read[name] > predictor.intakes[name].blank
+                and name not in predictor.settings.off
+            ]
+        if self._lead == TENSIONS and MARKERS not in predictor.settings.off:
             if self._recorded(MARKERS) and self._marker_share() < NEXT_TO_NOTHING:
                 why = self._why_markers_unused()
                 failures.append(f"the recorded markers were ignored: {why}. {_WITHOUT_MARKERS}")
@@ -112,6 +120,7 @@ class Audit:
             MARKERS: predictor.markers,
             TWIST: around.twists,
             PLATE: around.poses,
+            **{name: intake.tally for name, intake in predictor.intakes.items()},
         }
         entries = []
         for role, tally in tallies.items():
@@ -119,9 +128,17 @@ class Audit:
                 Ignored(role, self._recorded(role) - self._read[role], "they cannot be read"),
                 Ignored(role, tally.refused, f"they were dropped, the last because {tally.reason}"),
             ]
-        if not predictor.settings.use_markers:
-            entries.append(Ignored(MARKERS, self._read[MARKERS], "use_markers is false"))
-        else:
+        for name in sorted(predictor.settings.off.intersection(predictor.sensors.names)):
+            listed = name in predictor.settings.sensors_off
+            why = "it is in sensors_off" if listed else "use_markers is false"
+            entries.append(Ignored(name, self._read[name], why))
+        for name, count in predictor.sensors.unknown.items():
+            entries.append(Ignored(name, count, "the model was fitted without this sensor"))
+        for name, intake in predictor.intakes.items():
+            offered = intake.tally.accepted
+            if (share := self._share(name, offered)) < _NEARLY_ALL:
+                entries.append(Ignored(name, round(offered * (1 - share)), self._why_unused(name)))
+        if MARKERS not in predictor.settings.off:
             entries.append(Ignored(MARKERS, self._hidden, "every marker in them is hidden"))
             offered = self._read[MARKERS] - self._hidden - predictor.markers.refused
             if offered > 0 and (share := self._marker_share(offered)) < _NEARLY_ALL:
@@ -154,7 +171,18 @@ class Audit:
         """Return the corrected states, as a share of those that the markers could correct."""
         if messages is None:
             messages = self._recorded(MARKERS) - self._hidden
-        return self._corrected / max(min(messages, self._replay.predictor.tensions.accepted), 1)
+        return self._share(MARKERS, messages)
+
+    def _share(self, name: str, messages: int) -> float:
+        predictor = self._replay.predictor
+        return predictor.sensors.states[name] / max(min(messages, predictor.tensions.accepted), 1)
+
+    def _why_unused(self, name: str) -> str:
+        predictor = self._replay.predictor
+        tally, fault = predictor.intakes[name].tally, predictor.sensors.last_fault.get(name)
+        if tally.refused > tally.accepted:
+            return tally.sentence()
+        return fault or "its stamps are not those of the tensions"
 
     def _why_markers_unused(self) -> str:
         markers, recorded = self._replay.predictor.markers, self._recorded(MARKERS)
@@ -165,7 +193,8 @@ class Audit:
         return "all are hidden" if self._hidden == recorded else self._why_no_fit()
 
     def _why_no_fit(self) -> str:
+        corrected = self._replay.predictor.sensors.states[MARKERS]
         return (
-            f"they corrected {self._corrected} states. They fit no shape of the arm in this frame,"
+            f"they corrected {corrected} states. They fit no shape of the arm in this frame,"
             " unit and order, or their stamps are not those of the tensions"
         )

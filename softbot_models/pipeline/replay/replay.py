@@ -32,6 +32,7 @@ from softbot_models.recordings.samples import (
 _Item = TypeVar("_Item")
 _CHUNK = 512  # samples
 _TREES = (TF, TF_STATIC)
+_JUDGED = {TENSIONS, TWIST, PLATE, *_TREES}  # any other topic is a sensor's
 _MOST_HELD = 20_000  # samples, for a recording whose clock stands still
 
 
@@ -75,7 +76,7 @@ class Replay:
                     self.tip_error.follow(state)
                 elif sample.topic == MARKERS:
                     self.tip_error.observe(sample)
-            yield from list(self._judge([each for each in done if each[0].topic != MARKERS]))
+            yield from list(self._judge([each for each in done if each[0].topic in _JUDGED]))
 
     def _predict(self, sample: Sample) -> tuple[Sample, State | None]:
         """Return the sample, with markers in the capture frame, and the state that it gave."""
@@ -86,21 +87,23 @@ class Replay:
             return sample if placed is sample.values else sample._replace(values=placed), None
         if sample.topic in _TREES:
             _add_transform(self.predictor.transforms, sample)
+        elif sample.topic not in _JUDGED:
+            self.predictor.measure(sample.topic, sample.stamp, sample.values, sample.frame_id)
         return sample, None
 
     def _merged(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         with_arm = self.monitor.settings.include_arm
-        others = (MARKERS, TWIST, PLATE) if with_arm else (MARKERS,)
+        sensors = self.predictor.sensors.names
+        others = (*sensors, TWIST, PLATE) if with_arm else sensors
         mergers = [Merger(TENSIONS, others, self.predictor.settings.merge_window)]
         awaited = [others]
         if not with_arm:
             mergers.append(Merger(TWIST, [PLATE], self.monitor.settings.merge_window))
             awaited.append((PLATE,))
+        merged = {TENSIONS, TWIST, PLATE, *sensors}
         for sample in samples:
-            if sample.topic in _TREES:
+            if sample.topic not in merged:
                 yield sample
-                continue
-            if sample.topic not in (TENSIONS, MARKERS, TWIST, PLATE):
                 continue
             which = int(sample.topic in (TWIST, PLATE) and not with_arm)
             mergers[which].add(sample.topic, sample.stamp, sample)

@@ -15,7 +15,7 @@ from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.model import POSE_WINDOW
 from softbot_models.backbone.sampling import mean_inputs
 from softbot_models.common import Array
-from softbot_models.pipeline.state import State
+from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.markers import check_length_unit, hide_unseen
 from softbot_models.recordings.samples import Sample
 
@@ -92,14 +92,14 @@ class _FreeRun:
 
 
 class TipError:
-    """Scores a free run, which has not seen the markers, and the states that were published."""
+    """Scores a free run, which has seen no sensor, and the states that were published."""
 
     def __init__(self, model: BackboneModel, marker_scale: float) -> None:
         self._model, self._scale = model, marker_scale
         self._run: _FreeRun | None = None
         self._markers: list[Sample] = []
         self._followed = 0  # how many of them came before the last state
-        self._resets, self._any_markers = 0, False
+        self._resets, self._any_markers, self._departed = 0, False, False
         self._for_markers = lru_cache(maxsize=2)(model.for_markers)
         self._span = _CHUNK * model.time_step * 1e9
         self._distances = _Distances()
@@ -116,10 +116,11 @@ class TipError:
                 self._score()
 
     def follow(self, state: State) -> None:
-        """Take the predictor's next state. Until markers come, it is that of a free run."""
+        """Take the predictor's next state. Until a sensor comes, it is that of a free run."""
+        self._departed |= self._any_markers or state.mode == Mode.CORRECTED
         self._assign(state.reset_count)
         run = self._run
-        if run is not None and self._any_markers and state.reset_count == self._resets:
+        if run is not None and self._departed and state.reset_count == self._resets:
             if self._model.takes_as_pose((state.stamp - run.rows[-1][0]) / 1e9):
                 self._score()
                 self._run = run = run.next_pose(state)
