@@ -119,6 +119,7 @@ def _identify(names: list[str], options: ReadOptions) -> tuple[_Columns, ReadOpt
         ours = theirs.get(name) or theirs.get(base)
         if ours is None:
             ours = re.sub(r"^([uxyz]|command|tension|q[xyzw])[ _](?=\d+$)", r"\1", base)
+            ours = re.sub(r"^imu[ _]?(\d+)[ _./]?q[ _]?([xyzw])$", r"imu\1_q\2", ours)
             if ours in options.columns:
                 ours = ""  # the flag gave this role to another column
         columns.append((ours, unit_name(match[2] or match[3] or "") if match else ""))

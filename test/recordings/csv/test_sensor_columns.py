@@ -58,6 +58,11 @@ def test_a_faster_sensor_has_rows_without_inputs(read):
     assert times.tolist() == [0, 0.005, 0.01]
 
 
+def test_an_imus_columns_may_be_spelt_as_words(read):
+    found = read("t,u1,IMU 1 Qw,Imu1 Qx,imu_1_qy,imu1.qz\n0,1,0.8,0.6,0,0\n")
+    assert found["imu1"].values.tolist() == [A]
+
+
 def test_an_orientation_that_is_always_the_identity_is_none(read):
     head = "t,u1,qx1,qy1,qz1,qw1,qx2,qy2,qz2,qw2\n0,1,0,0,0,1,0,0,0,1\n"
     assert not read(head + "1,1,0,0,0,1,0,0,0,0\n")
