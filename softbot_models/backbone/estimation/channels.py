@@ -45,6 +45,8 @@ class SensorChannel:
         jumps: Whether the error model's jumps are those of this sensor's recordings.
         advice: The message for a measurement that fits no state of the model, if it has its own.
         outer: The first row of the residual that a touch at the tip would move enough to show.
+        of_shape: Whether it sees the shape alone, in groups of three rows. Such sensors are held
+            against each other, and follow the markers while those are in use.
     """
 
     sensor: Sensor
@@ -53,6 +55,7 @@ class SensorChannel:
     jumps: bool = False
     advice: str = ""
     outer: int = 0
+    of_shape: bool = False
 
     @cached_property
     def gate(self) -> OutlierGate:
@@ -83,6 +86,7 @@ def channels_of(model: BackboneModel, marker_noise: float) -> dict[str, SensorCh
         model.errors.jump_size > 0,
         _NO_SHAPE,
         _outer_half(places, places[-1]),
+        of_shape=True,
     )
     return {Markers.name: markers, **{each.name: _channel(each, model) for each in model.sensors}}
 
@@ -90,7 +94,7 @@ def channels_of(model: BackboneModel, marker_noise: float) -> dict[str, SensorCh
 def _channel(sensor: Sensor, model: BackboneModel) -> SensorChannel:
     if isinstance(sensor, Imu | Orientations):
         outer = _outer_half(sensor.arc_lengths, model.readout.length or 0.0)
-        return SensorChannel(sensor, outer=outer)
+        return SensorChannel(sensor, outer=outer, of_shape=True)
     return SensorChannel(sensor)
 
 

@@ -30,6 +30,8 @@ class Measurement(NamedTuple):
     fraction: float  # of the step, at which it was taken
     name: str  # the sensor's
     values: Array  # NaN where missing
+    aside: Array | None = None  # of bool, the values that other sensors have shown to be wrong
+    fault: str = ""  # what is wrong with those
 
 
 class Jacobians(NamedTuple):
@@ -51,6 +53,7 @@ class UpdateResult(NamedTuple):
     outliers: tuple[int, ...] = ()  # groups
     fault: str = ""  # what was wrong with it
     miss: float = 0.0  # RMS of its groups' residuals, if it was refused or put down to a force
+    own_fault: bool = False  # whether the sensor's own check has found the fault
 
 
 class Track(NamedTuple):
@@ -105,6 +108,7 @@ class Filter:
         lifetimes: The least and the most steps for which Jacobians are kept.
         blind_time: In s without a measurement, after which nothing is known of outside forces.
         fade_time: In s, in which forces then fade.
+        lead_time: In s after markers, in which other sensors of the shape start no sudden force.
         lost: The share of the arm's length, from which a corrected state's miss may be divergence.
     """
 
@@ -120,6 +124,7 @@ class Filter:
     lifetimes: tuple[int, int] = (4, 12)
     blind_time: float = 1.0
     fade_time: float = 0.2
+    lead_time: float = 0.25
     lost: float = 0.05
 
     def start(self) -> Belief:
@@ -168,8 +173,29 @@ class Filter:
         rest[: core.state_size] = core.rest(state[None, core.layout.inputs])[0]
         if miss <= _miss(sensor, seen[-1], sensor.predict(model.readout, rest), used):
             return state, belief
-        tracks = {name: Track(*each[:3]) for name, each in belief.tracks.items()}
-        return rest, self.start()._replace(tracks=tracks)
+        return rest, self.restarted(belief)
+
+    def restarted(self, belief: Belief) -> Belief:
+        """Return the belief of a start, which still knows when each sensor was heard."""
+        tracks = {
+            name: Track(*each[:3], faulty=each.faulty) for name, each in belief.tracks.items()
+        }
+        return self.start()._replace(tracks=tracks)
+
+    def is_led(self, belief: Belief, step: int) -> bool:
+        """Return whether markers are in use. Nothing else shows the shape as well."""
+        track = belief.tracks.get(Markers.name)
+        if track is None or track.accepted is None:
+            return False
+        return (step - track.accepted) * self.model.time_step <= self.lead_time
+
+    def in_use(self, belief: Belief, step: int) -> list[str]:
+        """Return the names of the sensors that have corrected the state lately."""
+        return [
+            name
+            for name, track in belief.tracks.items()
+            if track.accepted is not None and not self._is_long(step - track.accepted)
+        ]
 
     def expects_forces(self, belief: Belief) -> bool:
         """Return whether sudden forces have inflated the process noise lately."""
@@ -189,7 +215,7 @@ class Filter:
 
     def _update(self, belief: Belief, move: Transition, measurement: Measurement) -> Belief:
         """Screen a measurement, gate it, test it for a sudden force, and update with the rest."""
-        (ekf, process, linear, tracks), (fraction, name, measured) = belief, measurement
+        (ekf, process, linear, tracks), (fraction, name, measured, *_) = belief, measurement
         assert linear is not None
         channel, step, pushed = self.channels[name], move.step, self.expects_forces(belief)
         track = tracks.get(name) or Track(UpdateResult(step), step)
@@ -200,8 +226,12 @@ class Filter:
         fault = ""
         if check:
             memory, values, fault = check.screen(memory, step, predicted, measured, pushed)
+        own = bool(fault)
+        if values is not None and measurement.aside is not None and not own:
+            values, fault = np.where(measurement.aside, np.nan, values), measurement.fault
+            values = None if np.isnan(values).all() else values
         if values is None:
-            outcome = UpdateResult(step, fault=fault, miss=_miss(sensor, measured, predicted))
+            outcome = UpdateResult(step, None, (), fault, _miss(sensor, measured, predicted), own)
             track = track._replace(outcome=outcome, faults=memory)
             return belief._replace(tracks={**tracks, name: track})
 
@@ -216,9 +246,9 @@ class Filter:
             allowed = allowed + self.errors.jump_covariance / sensor.noise_std**2
         gated, force = channel.gate(residual, allowed), 0.0
         consistent = gated is not None and gated.consistent
-        if self.sudden.is_due(onset, step, gated, pushed) and (
-            not check or check.is_possible(predicted, values)
-        ):
+        follows = channel.of_shape and name != Markers.name and self.is_led(belief, step)
+        due = not follows and self.sudden.is_due(onset, step, gated, pushed)
+        if due and (not check or check.is_possible(predicted, values)):
             sudden = Ekf(ekf.mean, self._sudden_covariance(onset, step, linear))
             added = sudden.innovation(residual, jacobian, 0.0, self.underweighting)
             gated, force = self.sudden.likeliest(
@@ -245,9 +275,10 @@ class Filter:
             updated = ekf.update(innovation, weigh(residual, innovation.covariance, used))
         else:
             updated = ekf.update(innovation, gated.weights)
-            process, noise = self.adaptive.update(
+            adapted, noise = self.adaptive.update(
                 process, noise, gated.weights, innovation.variance
             )
+            process = process if follows else adapted
             process = self.adaptive.after_force(process, force) if force else process
         if force:
             miss, jumps = _miss(sensor, values, predicted, used), _MOTION
@@ -261,7 +292,7 @@ class Filter:
         onset = Onset(
             step if force or consistent else onset.explained, None if consistent else residual
         )
-        outcome = UpdateResult(step, used, gated.outliers, fault, miss)
+        outcome = UpdateResult(step, used, gated.outliers, fault, miss, own)
         track = Track(outcome, started, step, noise, onset, memory, jumps)
         return Belief(updated, process, linear, {**tracks, name: track})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from softbot_models.backbone.estimation.cell_watch import CellWatch, CellWatcher, joined
 from softbot_models.backbone.estimation.channels import channels_of
+from softbot_models.backbone.estimation.cross_check import CrossCheck, Reference
 from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Track, Transition
 from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
@@ -43,6 +45,7 @@ class Estimate(NamedTuple):
     watch: Watch
     anchor: Array | None = None  # the state near which an arm with friction has stayed since
     outer: int | None = None  # the last step that used a sensor which can show a touch at the tip
+    reference: Reference | None = None  # while there are other sensors than markers
 
 
 @dataclass(slots=True)
@@ -172,7 +175,10 @@ class CorrectedStream(Stream):
         estimate = self.estimate
         if not estimate or self._since(_last_heard(estimate.belief)) > self._filter.blind_time:
             return _AT_POSE if self.at_pose else NO_MARKERS
-        return self._payload_runs.amended(estimate.watch.load, self.state)
+        load = self._payload_runs.amended(estimate.watch.load, self.state)
+        if estimate.reference is None:
+            return load
+        return self._cross_check.amended(load, estimate.reference, estimate.belief, self._index)
 
     def age(self, name: str) -> float:
         """Return the seconds since a sensor was last used; infinite if it never was."""
@@ -232,9 +238,11 @@ class CorrectedStream(Stream):
         ``UnseenError``, which depends on the shape.
         """
         own = self.tip_covariance if corrected else self.check.tip_covariance
-        if self.estimate is not None and self.estimate.watch.load.cause in _DOUBTFUL:
+        estimate = self.estimate
+        if estimate and (estimate.reference or estimate.watch.load.cause in _DOUBTFUL):
             load = self.load
-            return own + load.disagreement**2 * np.eye(3) if load.cause else own
+            if load.cause in _DOUBTFUL and load.disagreement > 0:
+                return own + load.disagreement**2 * np.eye(3)
         return own
 
     @property
@@ -286,6 +294,10 @@ class CorrectedStream(Stream):
         return Filter(model, errors, channels_of(model, self._noise))
 
     @cached_property
+    def _cross_check(self) -> CrossCheck:
+        return CrossCheck(self._filter)
+
+    @cached_property
     def _watcher(self) -> LoadWatcher:
         return LoadWatcher(self._filter)
 
@@ -311,6 +323,7 @@ class CorrectedStream(Stream):
         self.check.restart(model)
         for name in (
             "_filter",
+            "_cross_check",
             "_watcher",
             "_cell_watcher",
             "_payload_runs",
@@ -431,7 +444,7 @@ class CorrectedStream(Stream):
     def _take(self, step: _Step) -> None:
         """Take a step of the model, of the filter and of the watch for outside loads."""
         index, state, estimate, anchor = step.index, step.state, step.estimate, None
-        measurements = self._measurements.get(index, ())
+        measurements: Sequence[Measurement] = self._measurements.get(index, ())
         if estimate and self._stiction:
             state, anchor = self._stiction.start(
                 state, estimate.anchor, estimate.belief, estimate.watch.load.touched
@@ -439,7 +452,7 @@ class CorrectedStream(Stream):
         self._on_grid, self.within_reach = self.model.system.step(state, step.inputs)
         if estimate is None and not measurements:
             return
-        belief, watch, _, outer = estimate or Estimate(self._filter.start(), Watch())
+        belief, watch, _, outer, reference = estimate or Estimate(self._filter.start(), Watch())
         if not measurements:
             if (index - _last_heard(belief)) * self.model.time_step > _FORGET:
                 self._last_tracks.update(belief.tracks)
@@ -448,6 +461,11 @@ class CorrectedStream(Stream):
         elif watch.touch.peak:
             belief = self._watcher.prepare(watch, belief, self._on_grid, index)
         move = Transition(index, step.inputs, step.state, self._on_grid)
+        if self.model.sensors:
+            reference, measurements = self._cross_check.step(reference, belief, move, measurements)
+        if reference and reference.misled == index and self._was_misled(reference, belief):
+            self._on_grid, belief = reference.state.copy(), self._filter.restarted(belief)
+            move = move._replace(before=self._on_grid, after=self._on_grid)
         self._on_grid, belief = self._filter.step(belief, move, measurements)
         if measurements and self._filter.expects_forces(belief):
             self._on_grid, belief = self._filter.recovered(self._on_grid, belief, measurements)
@@ -466,7 +484,12 @@ class CorrectedStream(Stream):
         if step.zeros is not None and watch.load.all_clear:
             zeros = self._on_grid[self._drift]
             zeros += min(self.model.time_step / _ADAPTING, 1.0) * (step.zeros - zeros)
-        self.estimate = Estimate(belief, watch, anchor, outer)
+        self.estimate = Estimate(belief, watch, anchor, outer, reference)
+
+    def _was_misled(self, reference: Reference, belief: Belief) -> bool:
+        """Return whether the state follows a sensor that has just been set aside."""
+        markers = any(name == Markers.name for name, _ in reference.findings)
+        return markers or not self._filter.is_led(belief, reference.misled)
 
 
 def _last_heard(belief: Belief) -> int:

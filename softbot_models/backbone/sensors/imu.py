@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -55,6 +56,14 @@ class Imu(Sensor):
         residual = rotation_vector(product(about_up * [0, 0, -1, 1], error))
         residual[..., 2] = rotation_vector(about_up)[..., 2]
         return residual
+
+    @staticmethod
+    def turned(values: Array, angle: float) -> Array:
+        """Return readings (..., 4) after a turn of the IMU's world about up, in rad."""
+        return product(np.array([0.0, 0.0, math.sin(angle / 2), math.cos(angle / 2)]), values)
+
+    def jacobian(self, readout: Readout, state: Array) -> Array:
+        return self.shape_jacobian(readout, state)
 
     def centred(self, residuals: Array) -> Array:
         turns, result = np.exp(1j * residuals[:, 2]), residuals.copy()

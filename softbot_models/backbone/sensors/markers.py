@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from softbot_models import differences
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.base import Readout
 from softbot_models.backbone.sensors.sensor import Sensor
@@ -35,9 +32,4 @@ class Markers(Sensor):
         return points.reshape(*states.shape[:-1], self.capture.offsets.size)
 
     def jacobian(self, readout: Readout, state: Array) -> Array:
-        """Only the state's leading values give the shape, so only those are varied."""
-        result = np.zeros((self.capture.offsets.size, len(state)))
-        result[:, : readout.size] = differences.jacobian(
-            lambda states: self.predict(readout, states), state[: readout.size]
-        )
-        return result
+        return self.shape_jacobian(readout, state)

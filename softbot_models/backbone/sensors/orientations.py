@@ -49,6 +49,9 @@ class Orientations(Sensor):
         turns = rotation_vector(difference(*pair))
         return turns.reshape(*turns.shape[:-2], -1)
 
+    def jacobian(self, readout: Readout, state: Array) -> Array:
+        return self.shape_jacobian(readout, state)
+
     def parameters(self) -> tuple[Parameter, ...]:
         bodies = range(len(self.mountings))
         return tuple(p for i in bodies for p in components(f"mountings[{i}]", 3, MOUNTING, "rad"))

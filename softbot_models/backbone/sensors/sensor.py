@@ -67,6 +67,18 @@ class Sensor(ABC):
             lambda states: self.residual(self.predict(readout, states), here), state
         )
 
+    def shape_jacobian(self, readout: Readout, state: Array) -> Array:
+        """Return ``jacobian`` for a sensor of the shape, which the state's leading values give."""
+
+        def residuals(leading: Array) -> Array:
+            predicted = self.predict(readout, leading)
+            return self.residual(predicted, predicted[-1])  # the last row is the state itself
+
+        part = differences.jacobian(residuals, state[: readout.size])
+        result = np.zeros((len(part), len(state)))
+        result[:, : readout.size] = part
+        return result
+
     def parameters(self) -> tuple[Parameter, ...]:
         """Return what a fit may change, by paths from the sensor."""
         return ()
