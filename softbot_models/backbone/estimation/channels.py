@@ -47,6 +47,7 @@ class SensorChannel:
         outer: The first row of the residual that a touch at the tip would move enough to show.
         of_shape: Whether it sees the shape alone, in groups of three rows. Such sensors are held
             against each other, and follow the markers while those are in use.
+        thinned: Whether only the latest measurement of a step counts. Quicker ones share an error.
     """
 
     sensor: Sensor
@@ -56,6 +57,7 @@ class SensorChannel:
     advice: str = ""
     outer: int = 0
     of_shape: bool = False
+    thinned: bool = False
 
     @cached_property
     def gate(self) -> OutlierGate:
@@ -94,7 +96,7 @@ def channels_of(model: BackboneModel, marker_noise: float) -> dict[str, SensorCh
 def _channel(sensor: Sensor, model: BackboneModel) -> SensorChannel:
     if isinstance(sensor, Imu | Orientations):
         outer = _outer_half(sensor.arc_lengths, model.readout.length or 0.0)
-        return SensorChannel(sensor, outer=outer, of_shape=True)
+        return SensorChannel(sensor, outer=outer, of_shape=True, thinned=True)
     return SensorChannel(sensor)
 
 

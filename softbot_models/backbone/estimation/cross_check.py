@@ -17,7 +17,6 @@ import numpy as np
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.estimation.departures import Departure, DepartureGauge, lengths
 from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Transition
-from softbot_models.backbone.estimation.heading import Heading
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.suspects import Part, SuspectTest
 from softbot_models.backbone.sensors import Imu, Markers
@@ -115,32 +114,28 @@ class CrossCheck:
         before[self._shared] = move.before[self._shared]
         after, departures = model.system.step(before, move.inputs)[0], dict(reference.departures)
         led, jumped = self.filter.is_led(belief, step), False
-        headings: list[Heading | None] = []
         for fraction, name, values, *_ in measurements:
-            headings.append(None)
             if name in self._gauges and not np.isnan(values).all():
                 free = model.readout.between(before, after, fraction, self._step)
                 sure = None
                 if led and name != Markers.name:
                     sure = move.before + fraction * (move.after - move.before)
                 found = self._gauges[name].after(departures.get(name), step, values, free, sure)
-                departures[name], headings[-1] = found, found.heading
+                departures[name] = found
                 jumped = jumped or bool(found.abrupt.any())
         reference = reference._replace(state=after, departures=departures)
         if jumped or (step - reference.judged) * self._step >= self.interval:
             reference = self._judged(reference, belief, step)
-        screened = [
-            self._screened(reference, each, heading.angle if heading else None)
-            for each, heading in zip(measurements, headings, strict=True)
-        ]
-        return reference, screened
+        return reference, [self._screened(reference, each) for each in measurements]
 
     def amended(self, load: Load, reference: Reference, belief: Belief, step: int) -> Load:
         """Return the load, with both causes where the sensors cannot tell a fault from a touch."""
         unsure = {part: each.since for part, each in reference.findings.items() if not each.certain}
         parts = {**dict.fromkeys(reference.doubted, reference.doubted_since), **unsure}
         parts = {part: at for part, at in parts.items() if (step - at) * self._step > self.interval}
-        if not parts or self.filter.is_led(belief, step):
+        if self.filter.is_led(belief, step):
+            parts = {part: at for part, at in parts.items() if part[0] == Markers.name}
+        if not parts:
             return load
         others = [name for name in self.filter.in_use(belief, step) if name not in self._gauges]
         if others and load.all_clear and not reference.doubted:
@@ -180,12 +175,12 @@ class CrossCheck:
                     other or found.swapped_with,
                 )
                 misled = misled if last or departure.abrupt[index] else step
-            if (step - found.tilted) * self._step > self.probation and departure.heading:
-                departures[name] = self._gauges[name].realigned(departure)
-            elif step - found.confirmed <= min(
-                found.confirmed - found.since, self.probation / self._step
-            ):
+            probation = min(found.confirmed - found.since, self.probation / self._step)
+            upright = departure.heading and (step - found.tilted) * self._step > self.probation
+            if not upright and step - found.confirmed <= probation:
                 findings[part] = found
+            elif upright:
+                departures[name] = self._gauges[name].realigned(departure)
         since = reference.doubted_since if reference.doubted else step
         return Reference(reference.state, departures, findings, step, doubted, since, misled)
 
@@ -218,7 +213,7 @@ class CrossCheck:
         known = all(part in reference.findings for part in parts)
         sudden = known or all(heard[name].abrupt[index] for name, index in parts)
         if any(name == Markers.name for name, _ in parts) and not known:
-            return {}, frozenset()  # only certainty overrules the markers
+            return {}, parts if calm and evidence > self.likely else frozenset()
         if (calm or (known and rest)) and evidence + sudden * self.abrupt > self.likely:
             return dict.fromkeys(parts, (False, "")), frozenset()
         return {}, parts if evidence > self.cleared or len(values) == 1 else frozenset()
@@ -259,28 +254,28 @@ class CrossCheck:
             rows[name] = jacobian.dot(bends).reshape(-1, 3, bends.shape[1]) / gauge.tolerance
         return {(name, index): rows[name][index] for name, index in parts}
 
-    def _screened(
-        self, reference: Reference, measurement: Measurement, heading: float | None
-    ) -> Measurement:
+    def _screened(self, reference: Reference, measurement: Measurement) -> Measurement:
         """Return a measurement less its heading, with the parts that are set aside and why."""
         name, departure = measurement.name, reference.departures.get(measurement.name)
         if departure is None:
             return measurement
-        if heading is not None:
-            measurement = measurement._replace(values=Imu.turned(measurement.values, -heading))
+        if departure.heading:
+            level = Imu.turned(measurement.values, -departure.heading.angle)
+            measurement = measurement._replace(values=level)
         found = {part: each for part, each in reference.findings.items() if part[0] == name}
         frozen = [(name, index) for index, flag in enumerate(departure.frozen.tolist()) if flag]
         frozen = [] if name == Markers.name else frozen  # the predictor hides those, and says so
         if not (found or frozen):
             return measurement
         count, texts = len(departure.now), []
-        aside = [(name, index) in found or 2 * len(found) > count for index in range(count)]
+        whole = len(found) > 1  # what is wrong with two parts hardly spares the rest
+        aside = [whole or (name, index) in found for index in range(count)]
         for _, index in frozen:
             aside[index] = True
         if frozen:
             texts.append(f"{self._named(frozen)} set aside: frozen while the arm moves")
         if askew := sorted(found.keys() - frozen):
-            texts.append(f"{self._named(askew)} set aside: {self._why(name, found[askew[0]])}")
+            texts.append(f"{name if whole else self._named(askew)} set aside: {self._why(name, found[askew[0]])}")
         rows = np.repeat(aside, len(measurement.values) // count)
         return measurement._replace(aside=rows, fault="; ".join(texts))
 

@@ -109,6 +109,7 @@ class Filter:
         blind_time: In s without a measurement, after which nothing is known of outside forces.
         fade_time: In s, in which forces then fade.
         lead_time: In s after markers, in which other sensors of the shape start no sudden force.
+        error_time: In s, in which the forces alone grow to the error of a free run.
         lost: The share of the arm's length, from which a corrected state's miss may be divergence.
     """
 
@@ -125,6 +126,7 @@ class Filter:
     blind_time: float = 1.0
     fade_time: float = 0.2
     lead_time: float = 0.25
+    error_time: float = 1.5
     lost: float = 0.05
 
     def start(self) -> Belief:
@@ -146,7 +148,11 @@ class Filter:
         new = [each.name for each in measurements if not (linear and each.name in linear.sensors)]
         if linear is None or new or move.step - linear.step >= lifetime:
             linear = self._linearize(move, move.after, {*tracks, *new})
-        ekf = ekf.predict(self._no_error, linear.transition, self.errors.process_noise, process)
+        scale = process
+        if tracks.keys() - {Markers.name} and not self.is_led(belief, move.step):
+            calm_share = 1 - math.log(process) / math.log(self.adaptive.inflated)
+            scale *= self._quiet_scale ** max(calm_share, 0.0)
+        ekf = ekf.predict(self._no_error, linear.transition, self.errors.process_noise, scale)
         belief = Belief(ekf, process, linear, tracks)
         for measurement in measurements:
             belief = _with_fault_noted(self._update(belief, move, measurement), belief, measurement)
@@ -378,6 +384,22 @@ class Filter:
     @cached_property
     def _no_error(self) -> Array:
         return np.zeros(len(self.errors.transition))
+
+    @cached_property
+    def _quiet_scale(self) -> float:
+        """The scale of Q for a calm arm without markers.
+
+        The fit's Q lets the filter follow markers closely. Bends that other sensors cannot see
+        would wander under it by far more than the model errs.
+        """
+        model, errors = self.model, self.errors
+        rest = model.system.rest(model.input_range.mean(axis=0)[None])[0]
+        tip = differences.jacobian(model.readout.tip, rest[: model.readout.size])
+        tip, variance = tip.dot(errors.inject[: model.readout.size]), 1e-300
+        for _ in range(round(self.error_time / model.time_step)):
+            variance += np.vdot(tip.dot(errors.process_noise), tip)
+            tip = tip.dot(errors.transition)
+        return float(np.clip(model.held_out_error**2 / variance, 1e-3, 1.0))
 
     @cached_property
     def _spared_steps(self) -> int:

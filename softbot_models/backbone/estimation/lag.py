@@ -22,9 +22,12 @@ def stream_at_stamp(
     model: BackboneModel, stamp: int, inputs: Array, marker_noise: float
 ) -> CorrectedStream:
     """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
-    kind: type[CorrectedStream] = SampledStream if runs_ahead(model) else CorrectedStream
-    if not (model.settled or _markers_are_old(model)) and model.capture.lag:
-        kind = DelayedStream if model.capture.lag > 0 else ExtrapolatedStream
+    lag, lead = model.capture.lag, _sensors_lead(model)
+    kind: type[CorrectedStream] = SampledStream if runs_ahead(model) or lead else CorrectedStream
+    if not model.settled and (lag < 0 or lead > model.time_step):
+        kind = ExtrapolatedStream
+    elif not (model.settled or _markers_are_old(model) or lead) and lag:
+        kind = DelayedStream
     return kind(model, stamp, inputs, marker_noise)
 
 
@@ -35,13 +38,24 @@ def marker_latency(model: BackboneModel, interval: float) -> float:
         model: The predictor's.
         interval: In s, between two samples of the inputs.
     """
-    ahead = runs_ahead(model) * min(interval, model.time_step) / 2
-    return _markers_are_old(model) * model.capture.lag + ahead
+    lag, lead = model.capture.lag, _sensors_lead(model)
+    if lead and (lag < 0 or lead > model.time_step):
+        return max(lag + lead, 0.0)
+    return bool(_markers_are_old(model) or lead) * lag + _run_on(model, interval)
 
 
 def runs_ahead(model: BackboneModel) -> bool:
-    """Return whether the model's states are published by a ``SampledStream``."""
+    """Return whether the model's inputs are known to be samples, which are held too long."""
     return _markers_are_old(model) and model.servo is not None
+
+
+def _sensors_lead(model: BackboneModel) -> float:
+    """Return by how much (s) the model trails the arm: no sensor is early, though one seems so."""
+    return 0.0 if model.settled else max([0.0, *(-each.latency for each in model.sensors)])
+
+
+def _run_on(model: BackboneModel, interval: float) -> float:
+    return max(runs_ahead(model) * min(interval, model.time_step) / 2, _sensors_lead(model))
 
 
 def _markers_are_old(model: BackboneModel) -> bool:
@@ -51,7 +65,7 @@ def _markers_are_old(model: BackboneModel) -> bool:
 class SampledStream(CorrectedStream):
     """For inputs that are measured: holding each sample delays the model by half their interval.
 
-    So it runs on for that time, and at most for half a step.
+    So it runs on for that time, and at most for half a step; or for as long as a sensor leads it.
     """
 
     _interval = 0  # ns
@@ -59,8 +73,8 @@ class SampledStream(CorrectedStream):
     def advance(self, stamp: int, inputs: Array) -> Array:
         self._interval = min(stamp - self.stamp, self._period) or self._interval
         state, model = super().advance(stamp, inputs), self.model
-        after, share = model.system.step(state, inputs)[0], self._interval / self._period / 2
-        return model.readout.between(state, after, share, model.time_step)
+        after, time = model.system.step(state, inputs)[0], _run_on(model, self._interval / 1e9)
+        return model.readout.between(state, after, time / model.time_step, model.time_step)
 
 
 class DelayedStream(CorrectedStream):
@@ -101,7 +115,7 @@ class ExtrapolatedStream(CorrectedStream):
         self, model: BackboneModel, stamp: int, inputs: Array, marker_noise: float = 0.0
     ) -> None:
         super().__init__(model, stamp, inputs, marker_noise)
-        self._lead = -model.capture.lag
+        self._lead = max(-model.capture.lag, _sensors_lead(model))
         self._spans = np.ptp(model.input_limits(), axis=0)
         self._rate_variance = 1.0  # of a, in input ranges per second
         self._recent: deque[tuple[int, Array]] = deque([(stamp, self._held)])
@@ -173,7 +187,7 @@ class ExtrapolatedStream(CorrectedStream):
         prior = Ekf(np.zeros(count), np.eye(count))
         if self._newest_markers is None or self.marker_age > MAX_DELAY:
             return prior
-        time = self._lead + (self._newest_markers[0] - stamp) / 1e9
+        time = (self._newest_markers[0] - stamp) / 1e9 - self.model.capture.lag
         if not 0 < time <= self._lead + self.model.time_step:
             return prior
         predicted = self.model.markers(self._within(runs, time)).reshape(count + 1, -1)

@@ -104,6 +104,8 @@ class CorrectedStream(Stream):
     def measure(self, name: str, stamp: int, values: Array) -> None:
         """Take a measurement for the next ``push`` to use, beside any others of its step.
 
+        Of an IMU or the orientations, only the latest of each step counts.
+
         Args:
             name: That of one of the model's sensors, or "markers".
             stamp: In ns on the sensor's clock.
@@ -348,7 +350,8 @@ class CorrectedStream(Stream):
 
     def _add(self, name: str, stamp: int, values: Array, alone: bool) -> None:
         """File a measurement under its step; if ``alone``, in place of the sensor's others."""
-        sensor = self._filter.channels[name].sensor
+        channel = self._filter.channels[name]
+        sensor = channel.sensor
         if not values.dot(values) < math.inf:
             _hide_absurd(values, sensor.group_size)
         time = stamp - round(sensor.latency * 1e9) - self._origin
@@ -367,6 +370,9 @@ class CorrectedStream(Stream):
             due = [Measurement((rest + 1) / self._period, name, values)]
             filed = self._tensions if name == LOAD_CELLS else self._measurements
             if others := filed.get(index):
+                if channel.thinned and any(o.name == name and o[0] > due[0][0] for o in others):
+                    return
+                alone = alone or channel.thinned
                 due += (other for other in others if not (alone and other.name == name))
                 due.sort(key=lambda each: each[:2])  # the order of arrival makes no difference
             filed[index] = due
