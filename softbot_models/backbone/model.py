@@ -31,6 +31,7 @@ from softbot_models.values import array, instance, integer, listed, number
 
 RANGE_MARGIN = 0.05  # of each input's span
 ABSURD_SPANS = 100  # an input this many spans outside the range is a fault, not a load
+LEAST_ERROR = 0.004  # of the length, by which a real arm strays from the best of models
 MAX_STEPS = 5_000_000
 MAX_MARKERS = 100_000
 MAX_PAYLOAD = 100.0  # kg
@@ -85,6 +86,13 @@ class BackboneModel:
     def held_out_error(self) -> float:
         """The tip's RMS error (m) in free runs on data that the fit had not seen."""
         return math.sqrt(np.trace(self.tip_covariance))
+
+    @property
+    def usual_error(self) -> float:
+        """The tip's error (m) to expect of a free run, less the part that no sensor can show."""
+        floor = self.errors.tip_floor if self.errors else 0.0
+        least = LEAST_ERROR * (self.readout.length or 0.0)
+        return math.sqrt(max(self.held_out_error**2 - 3 * floor**2, least**2))
 
     @property
     def mechanics(self) -> Mechanics | None:

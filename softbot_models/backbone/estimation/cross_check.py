@@ -275,7 +275,8 @@ class CrossCheck:
         if frozen:
             texts.append(f"{self._named(frozen)} set aside: frozen while the arm moves")
         if askew := sorted(found.keys() - frozen):
-            texts.append(f"{name if whole else self._named(askew)} set aside: {self._why(name, found[askew[0]])}")
+            why = self._why(name, found[askew[0]])
+            texts.append(f"{name if whole else self._named(askew)} set aside: {why}")
         rows = np.repeat(aside, len(measurement.values) // count)
         return measurement._replace(aside=rows, fault="; ".join(texts))
 

@@ -14,8 +14,6 @@ from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, Markers, Sensor
 from softbot_models.common import Array
 
-_LEAST_ERROR = 0.004  # of the arm's length, that a free run is taken to miss the tip by
-
 
 class Departure(NamedTuple):
     """A sensor's last measurement beside the free run. Its parts are its groups of three rows."""
@@ -60,8 +58,8 @@ class DepartureGauge:
     @cached_property
     def tolerance(self) -> float:
         """By which a row of a sound sensor misses a free run, in the residual's unit."""
-        error = max(self.model.held_out_error, _LEAST_ERROR * (self.model.readout.length or 0.0))
-        return math.hypot(float(np.mean(self.sensor.noise_std)), error / self.lever)
+        noise = float(np.mean(self.sensor.noise_std))
+        return math.hypot(noise, self.model.usual_error / self.lever)
 
     def after(
         self, last: Departure | None, step: int, measured: Array, free: Array, sure: Array | None

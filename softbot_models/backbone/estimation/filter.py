@@ -126,7 +126,7 @@ class Filter:
     blind_time: float = 1.0
     fade_time: float = 0.2
     lead_time: float = 0.25
-    error_time: float = 1.5
+    error_time: float = 1.0
     lost: float = 0.05
 
     def start(self) -> Belief:
@@ -399,7 +399,7 @@ class Filter:
         for _ in range(round(self.error_time / model.time_step)):
             variance += np.vdot(tip.dot(errors.process_noise), tip)
             tip = tip.dot(errors.transition)
-        return float(np.clip(model.held_out_error**2 / variance, 1e-3, 1.0))
+        return float(np.clip(model.usual_error**2 / variance, 1e-3, 1.0))
 
     @cached_property
     def _spared_steps(self) -> int:

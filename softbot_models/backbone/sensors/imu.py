@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.readout.base import Readout
-from softbot_models.backbone.sensors.quaternions import difference, product, rotation_vector
+from softbot_models.backbone.sensors.quaternions import product, turn_between
 from softbot_models.backbone.sensors.sensor import MOUNTING, Sensor
 from softbot_models.common import Array
 from softbot_models.parameters import Parameter, components
@@ -51,11 +51,7 @@ class Imu(Sensor):
         return product(self._upright, product(section, self._mounting))
 
     def residual(self, measured: Array, predicted: Array) -> Array:
-        error = difference(measured, predicted)
-        about_up = error * [0, 0, 1, 1]
-        residual = rotation_vector(product(about_up * [0, 0, -1, 1], error))
-        residual[..., 2] = rotation_vector(about_up)[..., 2]
-        return residual
+        return turn_between(measured, predicted, tilt_first=True)
 
     @staticmethod
     def turned(values: Array, angle: float) -> Array:

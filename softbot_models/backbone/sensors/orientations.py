@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.readout.base import Readout
-from softbot_models.backbone.sensors.quaternions import difference, product, rotation_vector
+from softbot_models.backbone.sensors.quaternions import product, turn_between
 from softbot_models.backbone.sensors.sensor import MOUNTING, Sensor
 from softbot_models.common import Array
 from softbot_models.parameters import Parameter, components
@@ -45,8 +45,8 @@ class Orientations(Sensor):
         return bodies.reshape(*states.shape[:-1], -1)
 
     def residual(self, measured: Array, predicted: Array) -> Array:
-        pair = (each.reshape(*each.shape[:-1], -1, 4) for each in (measured, predicted))
-        turns = rotation_vector(difference(*pair))
+        ours, theirs = (each.reshape(*each.shape[:-1], -1, 4) for each in (measured, predicted))
+        turns = turn_between(ours, theirs)
         return turns.reshape(*turns.shape[:-2], -1)
 
     def jacobian(self, readout: Readout, state: Array) -> Array:
