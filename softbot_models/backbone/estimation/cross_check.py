@@ -128,8 +128,13 @@ class CrossCheck:
             reference = self._judged(reference, belief, step)
         return reference, [self._screened(reference, each) for each in measurements]
 
-    def amended(self, load: Load, reference: Reference, belief: Belief, step: int) -> Load:
-        """Return the load, with both causes where the sensors cannot tell a fault from a touch."""
+    def amended(
+        self, load: Load, reference: Reference, belief: Belief, step: int, untouched: bool
+    ) -> Load:
+        """Return the load, with both causes where the sensors cannot tell a fault from a touch.
+
+        ``untouched`` says that sensors of another kind would feel a load, and do not.
+        """
         unsure = {part: each.since for part, each in reference.findings.items() if not each.certain}
         parts = {**dict.fromkeys(reference.doubted, reference.doubted_since), **unsure}
         parts = {part: at for part, at in parts.items() if (step - at) * self._step > self.interval}
@@ -137,9 +142,8 @@ class CrossCheck:
             parts = {part: at for part, at in parts.items() if part[0] == Markers.name}
         if not parts:
             return load
-        others = [name for name in self.filter.in_use(belief, step) if name not in self._gauges]
-        if others and load.all_clear and not reference.doubted:
-            return load  # they would feel a load, and do not
+        if untouched and not reference.doubted:
+            return load
         size = max(
             math.hypot(*np.nan_to_num(reference.departures[name].now[index]))
             * (self._gauges[name].tolerance * self._gauges[name].lever)

@@ -195,14 +195,6 @@ class Filter:
             return False
         return (step - track.accepted) * self.model.time_step <= self.lead_time
 
-    def in_use(self, belief: Belief, step: int) -> list[str]:
-        """Return the names of the sensors that have corrected the state lately."""
-        return [
-            name
-            for name, track in belief.tracks.items()
-            if track.accepted is not None and not self._is_long(step - track.accepted)
-        ]
-
     def expects_forces(self, belief: Belief) -> bool:
         """Return whether sudden forces have inflated the process noise lately."""
         return belief.process_scale > self.adaptive.inflated

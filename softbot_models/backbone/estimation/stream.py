@@ -180,7 +180,9 @@ class CorrectedStream(Stream):
         load = self._payload_runs.amended(estimate.watch.load, self.state)
         if estimate.reference is None:
             return load
-        return self._cross_check.amended(load, estimate.reference, estimate.belief, self._index)
+        untouched = bool((cells := self._cells_in_use) and cells.load.all_clear)
+        reference, belief = estimate.reference, estimate.belief
+        return self._cross_check.amended(load, reference, belief, self._index, untouched)
 
     def age(self, name: str) -> float:
         """Return the seconds since a sensor was last used; infinite if it never was."""

@@ -28,9 +28,8 @@ def blind_spots(model: BackboneModel, names: Iterable[str]) -> list[str]:
     imus = [sensor for sensor in sensors if isinstance(sensor, Imu)]
     bodies = [sensor for sensor in sensors if isinstance(sensor, Orientations)]
     cells = any(isinstance(sensor, LoadCells) for sensor in sensors)
-    places = sorted(
-        {round(float(place), 3) for each in (*imus, *bodies) for place in each.arc_lengths}
-    )
+    along = [each.arc_lengths for each in imus] + [each.arc_lengths for each in bodies]
+    places = sorted({round(float(place), 3) for each in along for place in each})
     if imus and not bodies:
         upright = abs(arm.gravity[2]) > _UPRIGHT * np.linalg.norm(arm.gravity)
         motion = "a twist of the arm" if upright else "a sideways bend"
