@@ -24,7 +24,7 @@ def stream_at_stamp(
     """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
     lag, lead = model.capture.lag, _sensors_lead(model)
     kind: type[CorrectedStream] = SampledStream if runs_ahead(model) or lead else CorrectedStream
-    if not model.settled and (lag < 0 or lead > model.time_step):
+    if not model.settled and (lag < -lead or lead > model.time_step):
         kind = ExtrapolatedStream
     elif not (model.settled or _markers_are_old(model) or lead) and lag:
         kind = DelayedStream
@@ -39,7 +39,7 @@ def marker_latency(model: BackboneModel, interval: float) -> float:
         interval: In s, between two samples of the inputs.
     """
     lag, lead = model.capture.lag, _sensors_lead(model)
-    if lead and (lag < 0 or lead > model.time_step):
+    if lead and (lag < -lead or lead > model.time_step):
         return max(lag + lead, 0.0)
     return bool(_markers_are_old(model) or lead) * lag + _run_on(model, interval)
 
