@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from softbot_models.backbone import load_model
+from softbot_models.backbone.sensors.blind_spots import blind_spots
 from softbot_models.cli import arguments, output
 from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
@@ -99,6 +100,7 @@ def run(options: Namespace) -> int:
         "inputs": audit.inputs,
         "judged": audit.judged,
         "sensors": _sensors(replay.predictor),
+        "blind_spots": blind_spots(replay.predictor.model, list(replay.predictor.sensors.states)),
         "ignored": [entry._asdict() for entry in audit.ignored()],
         "levels": {level.name: count for level, count in timeline.counts.items()},
         "peak_bound_force": timeline.peak,
@@ -211,6 +213,8 @@ def _print(summary: dict[str, Any]) -> None:
             f"Sensor {name} corrected {sensor['states']} states; at the end: {sensor['status']}"
             + f"; before that: {sensor['fault']}" * earlier
         )
+    for sentence in summary["blind_spots"]:
+        print(f"Blind spot: {sentence}")
     for kind, count in summary["input_faults"].items():
         if count:
             print(f"Among the inputs, {kind.replace('_', ' ')}: {count}")

@@ -14,6 +14,7 @@ from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.readout.base import Shape
+from softbot_models.backbone.sensors.blind_spots import blind_spots
 from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.frames.base_frame import misnamed
@@ -275,8 +276,10 @@ class Predictor:
         warnings["inputs"] = self.doubts.complaint()
         warnings["clock"] = self._clock.warning
         warnings["frame"] = self.frame_warning
-        statuses = self.sensor_statuses()
+        statuses, in_use = self.sensor_statuses(), self.sensors.in_use
+        unseen = blind_spots(self.model, in_use) if in_use else []
         values.update({f"sensor {name}": status for name, status in statuses.items()})
+        values["blind spots"] = "; ".join(unseen)
         warnings |= self._sensor_warnings(statuses, load)
         if load.cause != Cause.NONE:
             warnings[f"load:{load.cause.name.lower()}"] = load.message

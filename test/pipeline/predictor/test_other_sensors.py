@@ -64,6 +64,7 @@ def test_any_sensors_watch_and_the_loss_of_all_is_a_stop(names):
     assert not nodes.run(0.6, names)
     assert nodes.state.mode == Mode.CORRECTED and nodes.state.load.all_clear
     assert nodes.having("in use") == names and nodes.health.level == Level.OK
+    assert bool(nodes.health.values["blind spots"]) == ("markers" not in names)
     nodes.run(0.6, NONE)
     assert nodes.run(0.1, NONE) == {"MARKERS"} and nodes.state.mode != Mode.CORRECTED
     assert (nodes.status.level, nodes.status.reason) == (Level.WARN, Reason.MARKERS)

@@ -51,7 +51,7 @@ def used(report):
 def test_a_recording_needs_no_markers(replay, recording):
     report = replay(ALL[2:], recording=recording)
     assert report["passed"] and used(report) == set(ALL[2:]) and not report["ignored"]
-    assert report["published_error"] is None
+    assert report["published_error"] is None and report["blind_spots"]
 
 
 def test_markers_that_are_off_still_score_the_others(replay):
