@@ -10,6 +10,7 @@ import numpy as np
 
 from softbot_models.backbone import BackboneModel
 from softbot_models.backbone.estimation.unseen import UnseenError
+from softbot_models.backbone.sensors import LoadCells
 from softbot_models.pipeline.pace import MAX_POSE_GAP
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
@@ -44,11 +45,15 @@ class _Pinning:
     The mode alone says only that one sample was used lately, which gives no velocity. The filter's
     covariance takes the restart for a true rest, so its size proves nothing either. But it drops
     with each one that is used and grows between them, which shows whether they keep coming.
+
+    Load cells give the mode too, but correct no velocity. With them alone the covariance stands
+    still, except that a touch widens it.
     """
 
     def __init__(self, model: BackboneModel) -> None:
         self._unseen, self._points = UnseenError(model.capture), (model.readout.point_count, 3)
-        self._least = math.inf
+        self._has_cells = any(isinstance(sensor, LoadCells) for sensor in model.sensors)
+        self._least = self._last = math.inf
         self._since: int | None = None
         self._corrected_at = 0
 
@@ -60,6 +65,9 @@ class _Pinning:
             return False
         unseen = self._unseen.covariance(state.positions, state.velocities)
         variance = float((state.tip_covariance - unseen).trace())
+        last, self._last = self._last, variance
+        if self._has_cells and (state.load.touched or math.isclose(variance, last, rel_tol=1e-9)):
+            return False
         self._least = min(self._least, variance)
         if not variance <= _FRESH_VARIANCE * self._least:
             return False

@@ -27,7 +27,7 @@ from softbot_models.pipeline.predictor.marker_intake import MarkerIntake
 from softbot_models.pipeline.predictor.sensor_intake import SensorIntake
 from softbot_models.pipeline.predictor.sensor_loss import SensorLoss
 from softbot_models.pipeline.predictor.sensor_use import SILENT, SensorUse
-from softbot_models.pipeline.predictor.settings import CAMERAS, PredictorSettings
+from softbot_models.pipeline.predictor.settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
 from softbot_models.recordings.input_guard import InputGuard
@@ -57,6 +57,7 @@ class Predictor:
         self._resets = 0
         self._stamp = 0  # of the last tensions that were used
         self._why_reset = ""
+        self._passed_over = ""  # a sensor's fault that the last load left out, as others watch
         self._clock, self._pace = InputClock(), Pace(model)
         self._heard_at = -math.inf
         self._limits = model.input_limits().T.tolist()
@@ -305,6 +306,8 @@ class Predictor:
         warnings = {
             name: text for name, text in failed.items() if not (told and text.endswith(told))
         }
+        if self._passed_over not in "; ".join(warnings.values()):
+            warnings["sensors"] = self._passed_over
         if MARKERS not in self.sensors.in_use and MARKERS not in self._settings.off:
             stopped = _NO_MARKERS * bool(self.markers.accepted)
             if statuses.get(MARKERS, SILENT) == SILENT or MARKERS not in warnings:
@@ -348,11 +351,13 @@ class Predictor:
 
     def _load(self, stream: CorrectedStream) -> Load:
         load, in_use = stream.load, self.sensors.in_use
-        if faults := self._faults():
-            # Orientations are no check on their own markers, since one driver sends both.
-            sound = set(in_use).difference(faults, CAMERAS if MARKERS in faults else ())
-            if not sound:
-                load = _with_fault(load, "; ".join(faults.values()))
+        faults, self._passed_over = self._faults(), ""
+        if faults or load.cause == Cause.MARKERS:
+            if not self.sensors.stand_in(stream, faults):
+                load = _with_fault(load, "; ".join(faults.values())) if faults else load
+            elif load.cause == Cause.MARKERS and load.watched and not load.touched:
+                self._passed_over = load.message
+                load = load._replace(cause=Cause.NONE, message=_OTHERS_AGREE)
         load = self._loss.reported(load, stream, in_use, self._settings.marker_timeout)
         if not (complaint := stream.check.complaint):
             return load
@@ -399,6 +404,7 @@ _NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
 _NO_MARKERS = (
     "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
 )
+_OTHERS_AGREE = "a sensor is set aside, and the others agree with the model"
 _OUT_OF_RANGE = (
     "outside the model's range, so the shape is an extrapolation, or an input is in doubt"
 )

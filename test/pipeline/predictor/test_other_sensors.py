@@ -91,6 +91,34 @@ def test_markers_on_another_clock_are_no_stop_while_imus_watch():
     assert nodes.having("set aside") == ("markers",) and "ahead" in nodes.health.message
 
 
+@pytest.mark.parametrize("others", [IMUS, ALL[2:]])
+def test_moved_cameras_are_named_and_the_others_go_on(others):
+    nodes, names = Nodes(), ("markers", *others)
+    moved = only("markers", lambda s: {"values": [value + 0.03 for value in s.values]})
+    nodes.run(0.5, names)
+    nodes.run(0.8, names, moved)
+    assert not nodes.run(0.2, names, moved) and "softbot align" in nodes.health.message
+    assert nodes.health.level == Level.WARN
+
+
+@pytest.mark.parametrize(("others", "holds"), [(NONE, {"MARKERS"}), (("markers",), set())])
+def test_frozen_load_cells_stop_the_arm_only_if_nothing_else_watches(others, holds):
+    nodes, names, first = Nodes(), (*CELLS, *others), {}
+    frozen = only("load_cells", lambda s: {"values": first.setdefault("values", s.values)})
+    nodes.run(0.6, names)
+    nodes.run(1.0, names, frozen)
+    assert nodes.run(0.1, names, frozen) == holds and "frozen" in nodes.health.message
+
+
+@pytest.mark.parametrize(("names", "holds"), [(CELLS, {"RESTARTED"}), (IMUS, set())])
+def test_load_cells_alone_do_not_pin_the_motion_after_a_restart(names, holds):
+    nodes = Nodes()
+    nodes.run(0.1, names)
+    nodes.arm.samples(0.6)
+    nodes.run(1.3, names)
+    assert nodes.arm.model.settling_time > 1.4 and nodes.run(0.1, names) == holds
+
+
 def test_turning_the_cameras_off_leaves_the_others_on_and_needed():
     nodes = Nodes(use_markers=False)
     nodes.run(0.5, ALL)
