@@ -5,13 +5,22 @@ from __future__ import annotations
 import math
 import warnings
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from typing import Any
 
-from softbot_models.backbone import load_model
+import numpy as np
+
+from softbot_models.backbone import BackboneModel, load_model
 from softbot_models.backbone.evaluation import PREDICTORS, SHORT, evaluate
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
+from softbot_models.backbone.identification.free_run import FreeRun
+from softbot_models.backbone.identification.sensor_readings import Readings
+from softbot_models.backbone.identification.sensor_screening import group_name
+from softbot_models.backbone.sensors import Imu, LoadCells
 from softbot_models.cli import arguments, output, report
+from softbot_models.common import InputError
 from softbot_models.files import atomic_write
+from softbot_models.recordings import Episode
 from softbot_models.recordings.input_check import checked_inputs
 
 _BASELINES = (
@@ -36,6 +45,9 @@ def run(options: Namespace) -> None:
         episodes = [episode.as_poses() for episode in episodes]
     else:
         warn_of_offsets(episodes)
+    if not any(np.isfinite(episode.markers).any() for episode in episodes):
+        _without_markers(model, episodes, options)
+        return
     result = evaluate(model, episodes, options.settled)
     notes = []
     if result.unscored:
@@ -55,6 +67,40 @@ def run(options: Namespace) -> None:
     for title, rows in _tables(result.summary).items():
         print("", title, output.table(rows), sep="\n")
     print(f"\n{_BASELINES}")
+
+
+def _without_markers(model: BackboneModel, episodes: Sequence[Episode], options: Namespace) -> None:
+    """Print how far a free run is from each of the model's other sensors."""
+    if options.settled != model.settled:
+        raise InputError("without markers, --settled must be set as it was for the model's fit")
+    for episode in episodes:
+        model.check_inputs(episode.inputs)
+    parts = episodes if model.settled else [p for e in episodes for p in e.split_at_gaps()]
+    sensors = [sensor for sensor in model.sensors if isinstance(sensor, Imu | LoadCells)]
+    errors: dict[str, dict[str, Any]] = {}
+    for sensor in sensors:
+        own = [e for e in parts if np.isfinite(e.measurements.get(sensor.name, ((), ()))[1]).any()]
+        if not own:
+            continue
+        misses, unit = Readings(FreeRun(model, own), own, sensor.name).misses(sensor), "rad"
+        if isinstance(sensor, LoadCells):
+            misses, unit = misses / np.abs(sensor.gains), "N"
+        for group in np.flatnonzero(np.isfinite(misses)).tolist():
+            errors[group_name(sensor, group)] = {"rms": float(misses[group]), "unit": unit}
+    if not errors:
+        names = " or ".join(["markers", *(sensor.name for sensor in sensors)])
+        raise InputError(f"the recordings have no {names} to compare with")
+    if options.report:
+        raise InputError("--report draws the markers, and the recordings have none; leave it out")
+    if options.json:
+        output.print_json({"model_id": model.id, "sensors": errors})
+        return
+    rows = [
+        (name, f"{e['rms']:.2f} N" if e["unit"] == "N" else f"{math.degrees(e['rms']):.2f} deg")
+        for name, e in errors.items()
+    ]
+    print("The recordings have no markers, so they do not show the tip's error.\n")
+    print(output.table([("sensor", "a free run misses it by (RMS)"), *rows]))
 
 
 def _headline(summary: dict[str, Any]) -> str:

@@ -192,7 +192,7 @@ def fit_model(
         if calibrate and not (settled or actuator):
             model.report["drawing_held_out_error"] = _drawing_error(drawing, before.model, episodes)
         model = replace(model, sensors=rod.sensors)
-        if not onboard and (own := rod.sensors[len(sensors) :]):
+        if own := rod.sensors[len(sensors) :]:
             found, model.report["sensor_errors"] = suited(model, own, rod.episodes)
             model = replace(model, sensors=(*rod.sensors[: len(sensors)], *found))
             rod = rod._replace(sensors=model.sensors)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
@@ -35,6 +36,7 @@ from softbot_models.backbone.identification.held_out import (
 from softbot_models.backbone.identification.known_payload import payload_of, with_least_payload
 from softbot_models.backbone.identification.onboard.first_look import (
     Look,
+    busiest_runs,
     first_look,
     misfit,
     misplaced,
@@ -47,11 +49,11 @@ from softbot_models.backbone.identification.onboard.usable import (
     usable_sensors,
 )
 from softbot_models.backbone.identification.preparation import upsampled
+from softbot_models.backbone.identification.sensor_matching import matched
 from softbot_models.backbone.identification.servo import inputs_are_measured, without_servos
 from softbot_models.backbone.identification.stretches import ages
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.sensor_run import SensorRun
-from softbot_models.backbone.sensors import LoadCells, Sensor
+from softbot_models.backbone.sensors import Imu, LoadCells, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.parameters import with_values
 from softbot_models.recordings import Episode
@@ -60,7 +62,10 @@ from softbot_models.rod import Arm, plain_arm, with_motors
 _GUESS_STEP = 0.01  # s, at which the actuator runs for the first look
 _HOPELESS = 0.9  # the drawing's misfit, from which it is not calibrated at all
 _REFUSED, _POOR = 0.35, 0.2  # a sensor's misfit after the calibration
+_ELSEWHERE = 0.3  # of an IMU's misfit. A calibration would bend the arm to suit a wrong place
 _SERVO = 0.05  # s. A shorter lag may be the sensors' own
+_SQUARE = 0.12  # rad about each axis
+_TOWARDS_SQUARE = 2 / 3  # of the way, since a board sits less exactly than a hole is drilled
 _CHECK = (
     "Check that the recording is of this arm, the order, unit and sign of its inputs and load"
     " cells, that all are on one clock, and gravity and imus[].arc_length in the arm file"
@@ -70,7 +75,7 @@ _CHECK = (
 class Onboard(NamedTuple):
     """A calibration without cameras."""
 
-    rod: Calibrated  # on all the data. Its episodes have stand-ins for markers
+    rod: Calibrated  # on all the data. Its ``episodes`` have stand-ins for markers
     before: Calibrated  # without the held-out data
     episodes: list[Episode]  # with the recorded inputs, and the same stand-ins
     unseen: Array  # (3, 3) in m^2, of the tip's error that the sensors cannot show
@@ -117,55 +122,57 @@ def calibrate_onboard(
         progress: Called with a stage's name and the fraction that is done.
     """
     progress("finding how the sensors are mounted", 0.0)
-    sensors = onboard_sensors(episodes, drawing, sensors)
-    episodes = sorted(usable_episodes(episodes, sensors), key=payload_of, reverse=True)
-    sensors, capture = (
-        usable_sensors(sensors, episodes, drawing),
-        Capture.ideal(capture.arc_lengths),
-    )
+    given, capture = len(sensors), Capture.ideal(capture.arc_lengths)
+    episodes = usable_episodes(episodes, onboard_sensors(episodes, drawing, sensors))
+    sensors, episodes, notes = usable_sensors(sensors, episodes, drawing)
+    episodes.sort(key=payload_of, reverse=True)  # the lightest are held out
     if measured := inputs_are_measured(episodes):
         drawing, step = without_servos(drawing), time_step_for(plain_arm(drawing))
         if np.median(np.concatenate([np.diff(e.times) for e in episodes])) >= 1.5 * step:
             episodes = [upsampled(episode, step) for episode in episodes]
             capture = replace(capture, sampled_inputs=True)
-    driven = driven_by(episodes, actuator, _GUESS_STEP)
+    driven = driven_by(with_least_payload(episodes), actuator, _GUESS_STEP)
     if fault := input_fault(drawing, driven):
         raise InputError(fault.cause)
-    look, notes = first_look(drawing, sensors, driven, adjust), []
-    if look.misfit > _HOPELESS:
+    look = first_look(drawing, sensors, driven, adjust)
+    if look.misfit > _HOPELESS or (look.misfit > _POOR and misplaced(look, _ELSEWHERE)):
         _refuse(look, f"the described arm misses the sensors by {look.misfit:.0%} of their motion")
     guessed = look.arm
     if guessed.tendons[0].pull_scale != drawing.tendons[0].pull_scale:
         limits, note = reversed_limits(drawing, guessed, driven)
         drawing = guessed = with_values(guessed, limits)
-        warnings.warn(note, stacklevel=2)
         notes.append(note)
     if adjust and not measured and look.lag > _SERVO:
         guessed = _with_lag(guessed, look.lag)
-    # The drawing's tensions are far less certain than a load cell's own gain and zero.
-    sensors = [
-        described if isinstance(described, LoadCells) else aligned
-        for described, aligned in zip(sensors, look.sensors, strict=True)
-    ]
+    sensors = [_starting(*pair) for pair in zip(sensors, look.sensors, strict=True)]
     lightest, training = with_least_payload(episodes), before_held_out(episodes)
     scope = Scope(adjust, not measured, len(lightest) < len(episodes), cameras=False)
     guess = Guess(guessed, capture, 0.0, ())
 
     def checked(result: Calibrated) -> dict[str, float]:
-        runs = [SensorRun.of(result.model, episode) for episode in result.episodes]
-        misfits = {sensor.name: misfit(runs, sensor) for sensor in result.sensors}
+        runs = busiest_runs(result.model, result.sensors, result.episodes)
+        misfits = {s.name: misfit(run, s) for run, s in zip(runs, result.sensors, strict=True)}
         if missed := [f"{n} by {share:.0%}" for n, share in misfits.items() if share > _REFUSED]:
-            _refuse(
-                look, f"the calibrated arm misses {' and '.join(missed)} of the measured motion"
-            )
+            _refuse(look, f"the calibrated arm misses {' and '.join(missed)} of the motion")
         return misfits
 
+    def started(used: Sequence[Sensor]) -> Calibration:
+        first = Calibration(drawing, guess, episodes, False, adjust, actuator, used, scope)
+        first.start(training)
+        progress("calibrating the drive and the material", 0.3)
+        first.refine(training, 4)
+        return first
+
     progress("calibrating the description", 0.1)
-    calibration = Calibration(drawing, guess, episodes, False, adjust, actuator, sensors, scope)
-    calibration.start(training)
-    progress("calibrating the drive and the material", 0.3)
-    calibration.refine(training, 4)
-    checked(result_of(calibration, episodes, False))
+    calibration = started(sensors)
+    checked(first := result_of(calibration, episodes, False))
+    kept, faults = matched(first.model, first.sensors[given:], first.episodes)
+    if faults:
+        if not (kept or given) or _has_imu(sensors) > _has_imu([*sensors[:given], *kept]):
+            _refuse(look, "; ".join(faults))  # nothing would be left that sees the shape
+        described = {sensor.name: sensor for sensor in sensors}
+        notes += faults
+        calibration = started([*sensors[:given], *(_starting(described[s.name], s) for s in kept)])
     calibration.let_motors_differ()
     calibration.refine(training, 0)  # linearises there
     calibration.prune()
@@ -183,6 +190,8 @@ def calibrate_onboard(
                 f"the model misses {name} by {share:.0%} of its motion. {causes}{_CHECK}",
                 stacklevel=2,
             )
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     check_preload(final.model, final.episodes)
     points = [stand_ins(final.model, final.sensors, episode) for episode in final.episodes]
 
@@ -204,11 +213,33 @@ def calibrate_onboard(
         each._replace(
             model=replace(each.model, tip_covariance=covariance, report=report),
             episodes=marked(each.episodes),
-            drifting=marked(each.drifting),
         )
         for each in (final, before)
     )
     return Onboard(final, before, marked(lightest), unseen_covariance(calibration, lightest))
+
+
+def _starting(described: Sensor, aligned: Sensor) -> Sensor:
+    """Return where a sensor's calibration starts, which is also the middle of its prior.
+
+    The drawing's tensions are far less certain than a load cell's own gain and zero. An IMU whose
+    axes nearly lie along its cross-section's was meant to sit squarely, and that is the only sign,
+    beside the tendons' angles, of how the base is turned about gravity.
+    """
+    if isinstance(aligned, Imu):
+        mounting = Rotation.from_rotvec(aligned.mounting)
+        misses = (mounting.inv() * Rotation.create_group("O")).as_rotvec()
+        miss = min(misses, key=np.linalg.norm)
+        if np.abs(miss).max() < _SQUARE:
+            mounting = mounting * Rotation.from_rotvec(_TOWARDS_SQUARE * miss)
+            return replace(aligned, mounting=tuple(mounting.as_rotvec().tolist()))
+    return (
+        replace(described, unused=aligned.unused) if isinstance(described, LoadCells) else aligned
+    )
+
+
+def _has_imu(sensors: Sequence[Sensor]) -> bool:
+    return any(isinstance(sensor, Imu) for sensor in sensors)
 
 
 def _with_lag(arm: Arm, lag: float) -> Arm:

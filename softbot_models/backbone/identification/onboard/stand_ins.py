@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
+from softbot_models.backbone.identification.free_run import FreeRun
 from softbot_models.backbone.model import BackboneModel
-from softbot_models.backbone.sensor_run import SensorRun
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array
 from softbot_models.recordings import Episode
@@ -19,6 +19,7 @@ _PROBE = 1e-4  # rad
 _ROUNDS = 12
 _GLITCH = 5  # samples, of which the median is taken
 _SMOOTHING = 2.0  # steps, over which the sensors' noise averages out
+_SHORT = 5.0  # s, in which an IMU's heading hardly drifts
 _SILENT = 0.25  # s from its nearest sample, where a sensor says nothing
 
 
@@ -35,38 +36,40 @@ def stand_ins(model: BackboneModel, sensors: Sequence[Sensor], episode: Episode)
         episode: With the tendons' inputs.
     """
     assert model.mechanics is not None
-    run, rod, layout = SensorRun.of(model, episode), model.mechanics.rod, model.readout.layout
+    run, rod, readout = FreeRun(model, [episode]), model.mechanics.rod, model.readout
+    times = episode.times[0] + np.arange(0, episode.duration, model.time_step)
+    states, layout = run.sampled(0.0, [times])[0], readout.layout
     modes = rod.modes()[1][:, : 2 + 2 * len(rod.arm.sections)].T / np.sqrt(rod.length)
-    q, inputs = run.states[:, layout.coordinates], run.states[:, layout.inputs]
+    q, inputs = states[:, layout.coordinates], states[:, layout.inputs]
     here, *probed = (rod.without_friction(q + move, inputs) for move in (0.0, *_PROBE * modes))
-    parts = []
-    for sensor in (each for each in sensors if len(run.samples(each)[0])):
-        usual = sensor.predict(run.readout, here)
-        slopes = [sensor.residual(sensor.predict(run.readout, each), usual) for each in probed]
-        residuals = _at(run.times, run.residuals(sensor))
-        seen = np.isfinite(residuals)
-        slopes_seen = np.stack(slopes, axis=-1) / _PROBE * seen[..., None]
-        parts.append((np.nan_to_num(residuals), slopes_seen, seen))
-    watched = np.any([np.zeros(len(q), bool), *(seen.any(axis=1) for *_, seen in parts)], axis=0)
-    states = run.states.copy()
-    if watched.any():
+    parts, watched = [], np.zeros(len(times), bool)
+    for sensor in sensors:
+        stamps, values = episode.measurements.get(sensor.name, (np.empty(0), np.empty((0, 0))))
+        if (read := np.isfinite(values).any(axis=1)).any():
+            predicted = sensor.predict(readout, run.sampled(sensor.latency, [stamps[read]])[0])
+            residuals = sensor.residual(sensor.masked(values[read]), predicted)
+            residuals = _at(times, stamps[read] - sensor.latency, residuals, sensor)
+            usual, seen = sensor.predict(readout, here), np.isfinite(residuals)
+            moves = [sensor.residual(sensor.predict(readout, each), usual) for each in probed]
+            slopes = np.stack(moves, axis=-1) / _PROBE * seen[..., None]
+            parts.append((np.nan_to_num(residuals), slopes, seen))
+            watched |= seen.any(axis=1)
+    if parts:
         amplitudes = gaussian_filter1d(_amplitudes(parts), _SMOOTHING, axis=0)
         states[:, layout.coordinates] += amplitudes @ modes
-    markers = np.where(watched[:, None, None], model.markers(states), np.nan)
-    return Series(run.times[:-1], markers[:-1])
+    return Series(times, np.where(watched[:, None, None], model.markers(states), np.nan))
 
 
-def _at(times: Array, series: Series) -> Array:
-    """Return a series at other times (s), without glitches; NaN where it is silent."""
-    result = np.full((len(times), series.values.shape[1]), np.nan)
-    for index, column in enumerate(series.values.T):
-        if (seen := np.isfinite(column)).any():
-            stamps = series.times[seen]
-            nearest = np.rint(np.interp(times, stamps, range(len(stamps)))).astype(int)
-            near = np.abs(stamps[nearest] - times) <= _SILENT
-            result[near, index] = np.interp(
-                times[near], stamps, median_filter(column[seen], _GLITCH)
-            )
+def _at(times: Array, stamps: Array, residuals: Array, sensor: Sensor) -> Array:
+    """Return residuals at other times (s), centred and without glitches; NaN in a silence."""
+    pieces = np.split(residuals, np.flatnonzero(np.diff((stamps - stamps[0]) // _SHORT)) + 1)
+    result = np.full((len(times), residuals.shape[1]), np.nan)
+    for index, column in enumerate(np.vstack([*map(sensor.centred, pieces)]).T):
+        if len(own := stamps[np.isfinite(column)]):
+            nearest = np.rint(np.interp(times, own, range(len(own)))).astype(int)
+            near = np.abs(own[nearest] - times) <= _SILENT
+            cleaned = median_filter(column[np.isfinite(column)], _GLITCH)
+            result[near, index] = np.interp(times[near], own, cleaned)
     return result
 
 

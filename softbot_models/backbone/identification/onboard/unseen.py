@@ -63,6 +63,6 @@ def unseen_note(rod: Calibrated, seen: float, unseen: float) -> str:
         f"fitted without cameras, on {', '.join(sensor.name for sensor in rod.sensors)}. The"
         f" held-out error joins {1e3 * seen:.2f} mm that these sensors show and an estimated"
         f" {1e3 * unseen:.2f} mm that they cannot: {why}."
-        " The estimate holds if the arm file has the lengths right, and the bend at rest to about"
-        " 2 degrees"
+        " The estimate holds if the arm file has the lengths and the sensors' places right, and the"
+        " bend at rest to about 2 degrees"
     )

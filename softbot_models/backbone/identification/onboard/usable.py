@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from softbot_models.backbone.capture import Capture
-from softbot_models.backbone.identification.preparation import MIN_SAMPLES, RECORD_INSTEAD
+from softbot_models.backbone.identification.preparation import RECORD_INSTEAD
 from softbot_models.backbone.identification.sensor_choice import described_sensors
+from softbot_models.backbone.identification.sensor_screening import screened
 from softbot_models.backbone.sensors import Imu, LoadCells, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
@@ -59,37 +59,29 @@ def usable_episodes(episodes: Sequence[Episode], sensors: Sequence[Sensor]) -> l
 
 
 def usable_sensors(
-    sensors: Sequence[Sensor], episodes: Sequence[Episode], arm: Arm
-) -> list[Sensor]:
-    """Return the sensors that measure a change, and warn of the others."""
-    usable, faults = [], []
-    for sensor in sensors:
-        values = _samples(episodes, sensor)
-        if len(values) < MIN_SAMPLES:
-            faults.append(f"{sensor.name} has {len(values)} samples, and a fit needs {MIN_SAMPLES}")
-        elif not (span := np.nanmax(np.fmax.reduce(values) - np.fmin.reduce(values))):
-            faults.append(f"{sensor.name} never changes")
-        elif isinstance(sensor, Imu) and not any(arm.gravity):
+    given: Sequence[Sensor], episodes: Sequence[Episode], arm: Arm
+) -> tuple[list[Sensor], list[Episode], list[str]]:
+    """Return what ``screened`` does for the recordings' own sensors, after the given ones."""
+    found, episodes, faults = screened(
+        onboard_sensors(episodes, arm, given)[len(given) :], episodes
+    )
+    if not (given or found):
+        raise InputError(f"the recordings have no markers; {'; '.join(faults)}. {RECORD_INSTEAD}")
+    for sensor in found:
+        if isinstance(sensor, Imu) and not any(arm.gravity):
             raise InputError(
                 "an IMU measures against gravity, and the arm file has none; give its gravity in"
                 " the base frame"
             )
-        elif isinstance(sensor, LoadCells) and not (
-            _TENSIONS[0] < span / max(arm.max_tensions) < _TENSIONS[1]
-        ):
-            raise InputError(
-                f"the load cells change by up to {span:.3g}, and max_tension is"
-                f" {max(arm.max_tensions):g} N. Convert them to N with --load-cell-scale"
-            )
-        else:
-            usable.append(sensor)
-    if not usable:
-        raise InputError(
-            f"the recordings have no markers, and {'; '.join(faults)}. {RECORD_INSTEAD}"
-        )
-    for fault in faults:
-        warnings.warn(f"{fault}, so the model is fitted without it", stacklevel=3)
-    return usable
+        if isinstance(sensor, LoadCells):
+            values = np.delete(_samples(episodes, sensor), sensor.unused, axis=1)
+            span = np.ptp(np.nanpercentile(values, (1, 99), axis=0), axis=0).max()
+            if not _TENSIONS[0] < span / max(arm.max_tensions) < _TENSIONS[1]:
+                raise InputError(
+                    f"the load cells change by up to {span:.3g}, and max_tension is"
+                    f" {max(arm.max_tensions):g} N. Convert them to N with --load-cell-scale"
+                )
+    return [*given, *found], episodes, faults
 
 
 def _samples(episodes: Sequence[Episode], sensor: Sensor) -> Array:
