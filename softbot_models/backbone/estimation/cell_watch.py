@@ -66,7 +66,8 @@ class CellWatcher:
         warm_up: Before a touch is looked for.
         transient: For which the run may swing otherwise than the arm after its start.
         interval: In which the balance is renewed, and the zeros learn.
-        adapting: In which the run's tendons take on their estimated zeros.
+        adapting: In which tendons take on their estimated zeros: the run's, and the stream's. The
+            first estimates rest on few poses, and would move the shape wrongly.
         timing: By which measured motors may be off the model's; and the share of a drive's lag that
             is added where only commands are known.
         prior: The standard deviations of y that forces are expected to give.
@@ -79,7 +80,7 @@ class CellWatcher:
     warm_up: float = 0.3
     transient: float = 1.7
     interval: float = 0.1
-    adapting: float = 0.5
+    adapting: tuple[float, float] = (0.5, 5.0)
     timing: tuple[float, float] = (0.005, 0.1)
     prior: float = 30.0
     shown: tuple[float, float] = (0.5, 0.6)
@@ -128,7 +129,7 @@ class CellWatcher:
         before[self._layout.payload] = move.before[self._layout.payload]
         if len(drift := before[self._drift]):
             wanted = watch.zeros.mean[: len(drift)] / self._scales
-            drift += min(self._step / self.adapting, 1.0) * (wanted - drift)
+            drift += min(self._step / self.adapting[0], 1.0) * (wanted - drift)
         after = self.model.system.step(before, move.inputs)[0]
         watch = watch._replace(reference=after)
         if not measurements or np.isnan(measurements[-1].values).all():
@@ -143,11 +144,18 @@ class CellWatcher:
         return self._measured(watch, move.step, state, readings, shape)
 
     def apply(self, watch: CellWatch, state: Array, with_drift: bool) -> None:
-        """Give a state the forces of a touch in place, and the tendons' drift if so asked."""
+        """Give a state the forces of a touch in place, and the tendons' drift if so asked.
+
+        The forces come from statics, so they hold the arm's swing already. The state's own swing
+        under them is damped, or it would count twice.
+        """
         if watch.forces is not None:
-            state[self._rows] = watch.forces
+            state[self._rows], rates = watch.forces, state[self._layout.rates]
+            share = min(self._step / SMOOTHING[1], 1.0)
+            rates += share * (watch.reference[self._layout.rates] - rates)
         if with_drift:
-            state[self._drift] = watch.reference[self._drift]
+            drift = state[self._drift]
+            drift += min(self._step / self.adapting[1], 1.0) * (watch.reference[self._drift] - drift)
 
     def _start(self, move: Transition) -> CellWatch:
         state = move.before.copy()
@@ -247,18 +255,16 @@ class CellWatcher:
             least = min(limits[2] / self.shown[0], limits[1] / self.shown[1]) * leniency
             least /= across[:2].min() + 1e-300
         load = Load(True, force=_NO_FORCE, message="the load cells agree with the model")
-        evidence, forces = None, watch.forces
+        evidence, forces = None, None
         if excess > 1 or touch.peak:
             carried = watch.load.cause == Cause.PAYLOAD
             touch = self._course.after(touch, step, elapsed, excess, sizes.lasting, carried)
-            found = np.zeros(self._rows.stop - self._rows.start)
+            forces = np.zeros(self._rows.stop - self._rows.start)
             if touch.stands:
-                found, weight = self._forces(watch.balance, misfit, 100 * spread)
+                forces, weight = self._forces(watch.balance, misfit, 100 * spread)
                 load, evidence = watch.load, watch.evidence
             if touch.last_detection == step:
-                load, evidence = self._explained(watch, state, found, weight, elapsed)
-            forces = 0 * found if forces is None else forces
-            forces = forces + min(elapsed / SMOOTHING[1], 1.0) * (found - forces)
+                load, evidence = self._explained(watch, state, forces, weight, elapsed)
         return watch._replace(
             load=load._replace(least_force=least),
             smoothed=smoothed,

@@ -25,7 +25,8 @@ class CellZeros:
     Args:
         arm: Driven by position.
         noise: In N RMS, by which the cells missed the model in the fit.
-        shared: The prior's deviation of what all z share, as a share of a motor's range.
+        shared: The prior's deviation of what all z share, as a share of a motor's range; and of
+            what those of one section share beside that.
         single: The same, of each z on its own.
         cells: The same, of b, as a share of the noise.
         drift_time: In s, in which x may move by those deviations.
@@ -34,9 +35,9 @@ class CellZeros:
 
     arm: Arm
     noise: float
-    shared: float = 0.01
-    single: float = 0.001
-    cells: float = 0.5
+    shared: float = 0.005
+    single: float = 0.0015
+    cells: float = 1.0
     drift_time: float = 300.0
     alike: float = 1.0
 
@@ -44,7 +45,8 @@ class CellZeros:
         spans = np.abs(np.subtract(*self.arm.pulled(self.arm.input_range)))
         self._count, self._bounds, span = len(spans), BOUND * spans, spans.mean()
         self._eye = np.eye(self._count)
-        tendons = (self.shared * span) ** 2 + (self.single * span) ** 2 * self._eye
+        together = 1.0 + np.equal.outer(self.arm.tendon_ends, self.arm.tendon_ends)
+        tendons = (self.shared * span) ** 2 * together + (self.single * span) ** 2 * self._eye
         self._prior = scipy.linalg.block_diag(tendons, (self.cells * self.noise) ** 2 * self._eye)
 
     def start(self, tendons: Array) -> Ekf:
