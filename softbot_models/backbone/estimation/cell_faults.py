@@ -32,7 +32,8 @@ class Fall(NamedTuple):
     tendon: int = -1
     lasted: float = 0.0  # s
     certain: bool = False  # whether no outside force explains it
-    moved: bool = False  # whether other sensors have seen the arm move by it
+    before: Array | None = None  # ``recent``, as it was when that became certain
+    moved: bool = False  # whether other cells or sensors have seen the arm move by it
     dead: bool = False  # whether they have not, so that it is the cell's fault
 
 
@@ -145,16 +146,19 @@ class CellFaults:
         lasted, change = elapsed + before.lasted * (tendon == before.tendon), left - earlier
         drop = -change[tendon]
         if drop > max(0.6 * predicted[tendon], self.taut * self.noise) and change.max() < drop / 2:
-            return Fall(recent, tendon, lasted, True)
+            return Fall(recent, tendon, lasted, True, earlier)
         inverse = np.linalg.inv(misfit.covariance + of_forces)[tendon]
         if inverse.dot(misfit.lengths) > -self.deviations * math.sqrt(inverse[tendon]):
             return Fall(recent)
-        return Fall(recent, tendon, lasted, lasted >= self.confirmed)
+        return Fall(recent, tendon, lasted, lasted >= self.confirmed, earlier)
 
     def witnessed(self, fall: Fall, shape: Load, predicted: Array) -> Fall:
-        """Return a certain fall, held against the ``shape`` sensors' verdict."""
-        if fall.dead or fall.moved:
+        """Return a certain fall, held against the other cells and the ``shape`` sensors."""
+        if fall.dead or fall.moved or fall.recent is None:
             return fall
+        others = np.abs(np.delete(fall.recent - fall.before, fall.tendon)).max(initial=0.0)
+        if fall.lasted <= 3 * self.confirmed and others > self.far * self.noise:
+            return fall._replace(moved=True)
         taut = predicted[fall.tendon] > self.taut * self.noise
         dead = bool(shape.watched and not shape.touched and taut and fall.lasted > self.patience)
         return fall._replace(moved=shape.touched, dead=dead)

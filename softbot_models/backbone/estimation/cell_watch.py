@@ -45,6 +45,7 @@ class CellWatch(NamedTuple):
     agitation: Agitation = Agitation()
     smoothed: Array | None = None  # (3, tendons): the signal, over each of three times
     sizes: Sizes = Sizes()
+    started_moving: bool = False
     touch: Touch = Touch()
     evidence: Evidence | None = None
     forces: Array | None = None  # (3 x load points,) in N, in a touch and its aftermath
@@ -64,7 +65,9 @@ class CellWatcher:
         model: One with a rod that is driven by position.
         cells: Its load cells.
         warm_up: Before a touch is looked for.
-        transient: For which the run may swing otherwise than the arm after its start.
+        transient: For which the run may swing otherwise than the arm after a start in motion.
+        resting: The inputs' range a second, from which it is such a start.
+        swinging: The same, of the signal's change from one sample to the next.
         interval: In which the balance is renewed, and the zeros learn.
         adapting: In which tendons take on their estimated zeros: the run's, and the stream's. The
             first estimates rest on few poses, and would move the shape wrongly.
@@ -79,6 +82,8 @@ class CellWatcher:
     cells: LoadCells
     warm_up: float = 0.3
     transient: float = 1.7
+    resting: float = 0.1
+    swinging: float = 2.0
     interval: float = 0.1
     adapting: tuple[float, float] = (0.5, 5.0)
     timing: tuple[float, float] = (0.005, 0.1)
@@ -155,7 +160,9 @@ class CellWatcher:
             rates += share * (watch.reference[self._layout.rates] - rates)
         if with_drift:
             drift = state[self._drift]
-            drift += min(self._step / self.adapting[1], 1.0) * (watch.reference[self._drift] - drift)
+            drift += min(self._step / self.adapting[1], 1.0) * (
+                watch.reference[self._drift] - drift
+            )
 
     def _start(self, move: Transition) -> CellWatch:
         state = move.before.copy()
@@ -241,13 +248,17 @@ class CellWatcher:
         explained = of_forces.dot(np.linalg.solve(of_forces + misfit.covariance, misfit.lengths))
         signal, age = whiten.dot(explained), (step - watch.track.started) * self._step
         if age < self.warm_up:
-            return watch._replace(smoothed=np.array([0 * signal, signal, signal]))
+            swings = watch.smoothed is not None and norm(signal - watch.smoothed[1]) > self.swinging
+            moving = watch.started_moving or swings or watch.agitation.pace > self.resting
+            return watch._replace(
+                smoothed=np.array([0 * signal, signal, signal]), started_moving=moving
+            )
         smoothed = smoothed_after(watch.smoothed, signal, elapsed, touch.stands)
         sizes = Sizes(norm(signal), norm(smoothed[0]), onset(smoothed), 0.0, watch.agitation.pace)
         if sizes.lasting > 3 * sizes.sudden and touch.stands:
             smoothed[0] *= 0.5  # the touch is over, so forget it
         leniency = self._leniency.factor(watch.agitation, 1.0)
-        limits = self._course.limits(touch, age < self.transient)
+        limits = self._course.limits(touch, watch.started_moving and age < self.transient)
         excess = max(size / limit for size, limit in zip(sizes, limits, strict=False)) / leniency
         least = watch.load.least_force
         if watch.renewed == step or not watch.load.watched:
