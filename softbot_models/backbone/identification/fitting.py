@@ -60,10 +60,12 @@ from softbot_models.backbone.identification.thresholds import with_thresholds
 from softbot_models.backbone.io.parts import part_to_dict
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Sensor
+from softbot_models.backbone.sensors.blind_spots import blind_spots
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings import Episode
 from softbot_models.recordings.input_check import checked_inputs
 from softbot_models.recordings.markers import check_length_unit
+from softbot_models.recordings.streams import ORIENTATIONS
 from softbot_models.rod import Arm
 from softbot_models.rod.plausibility import check_calibrated, check_physics
 from softbot_models.values import function, instance, integer, listed, vector
@@ -224,6 +226,9 @@ def fit_model(
         model = with_thresholds(with_residuals(model, episodes), episodes)
     if not (settled or is_varied(episodes)):
         model.report["notes"] = [*model.report.get("notes", ()), _ONE_MOTION]
+    carried = [sensor.name for sensor in model.sensors if sensor.name != ORIENTATIONS]
+    if unseen := [f"without cameras, {text}" for text in blind_spots(model, carried)]:
+        model.report["notes"] = [*model.report["notes"], *unseen]
     report = {
         **model.report,
         "seed": seed,

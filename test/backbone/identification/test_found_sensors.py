@@ -208,4 +208,5 @@ def test_load_cells_give_the_scale_of_forces_and_the_fit_lists_its_sensors():
     assert [sensor.name for sensor in fitted.sensors] == [CELLS, BODIES, "imu2"]
     assert angles(fitted.sensors[1].mountings, MOUNTINGS).max() < 0.03
     text = describe(fitted)
+    assert "without cameras, IMUs cannot see a slow turn about gravity" in text
     assert "load cell 3" in text and "orientation of marker 4" in text and "sensors[" not in text

@@ -49,7 +49,7 @@ from softbot_models.rod import Arm, Rod, plain_arm
 _SHORT = (40, 16)  # steps in a stretch, and stretches
 _MIDDLE = (200, 4)  # likewise, for a brief calibration
 _LONG = 500  # steps
-_ADDED_SAMPLES = 750  # of each sensor that joins the markers, in all stretches
+_ADDED_SAMPLES = 500  # of each sensor that joins the markers, in all stretches
 _LEAD = 60  # steps
 _EFFORT = 1.5e6  # steps of one Jacobian, times the rod's coordinates
 _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at rest

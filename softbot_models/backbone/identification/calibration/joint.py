@@ -13,13 +13,14 @@ from softbot_models.backbone.identification.sensor_matching import matched
 from softbot_models.backbone.identification.sensor_readings import last_runs
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import LoadCells, Sensor
-from softbot_models.common import InputError
+from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 
 _DESCENTS = 3
 _NEWTONS = 2.5  # factor around 1, within which a gain is the error of the model's scale of forces
 _ALIKE = 1.6  # factor around the cells' median gain, beyond which one is in a unit of its own
 _SLACK = 0.05  # of the time: a tendon that is slack for this long shows its cell's zero
+_UNTARED = 0.2  # of max_tension: a greater excess over the model's tension is a cell's zero
 _WORSE = 1.25  # factor by which the markers' error may grow
 
 
@@ -55,6 +56,11 @@ def joined(
             starts.append(sensor)
         elif cells := _in_newtons(sensor, model, driven):
             starts.append(cells)
+            notes += [
+                f"load cell {cell + 1} reads {cells.zeros[cell]:.3g} N with a slack tendon, by the"
+                " model. If that is a real preload and not the cell's zero, check the motor's zero"
+                for cell in np.flatnonzero(_untared(cells, model))
+            ]
         else:
             apart.append(sensor)
             gains = ", ".join(f"{gain:.3g}" for gain in np.delete(sensor.gains, sensor.unused))
@@ -83,7 +89,8 @@ def _in_newtons(
 ) -> LoadCells | None:
     """Return the cells as their maker meant them, if they can be in N: the prior of a calibration.
 
-    The gain is 1. The zero is 0, unless the readings of a slack tendon show another.
+    The gain is 1. The zero is 0, unless the readings of a slack tendon show another, or they
+    are far above the model's tension.
     """
     gains = np.delete(cells.gains, cells.unused)
     usual = np.median(gains)
@@ -94,8 +101,11 @@ def _in_newtons(
     read = np.where(np.isfinite(run.values).any(axis=0), run.values, 0.0)
     least = np.nanpercentile(read, 100 * _SLACK / 2, axis=0)
     own = np.abs(np.log(np.abs(cells.gains) / usual)) > np.log(_ALIKE)
-    return replace(
-        cells,
-        gains=np.where(own, np.abs(cells.gains) / usual, 1.0),
-        zeros=np.where(slack | (least < 0), least, 0.0),
-    )
+    zeros = np.where(slack | (least < 0), least, cells.zeros * _untared(cells, model))
+    return replace(cells, gains=np.where(own, np.abs(cells.gains) / usual, 1.0), zeros=zeros)
+
+
+def _untared(cells: LoadCells, model: BackboneModel) -> Array:
+    """Return which cells (tendons,) have a zero that could only be a high preload otherwise."""
+    assert model.arm is not None
+    return cells.zeros > _UNTARED * model.arm.max_tensions
