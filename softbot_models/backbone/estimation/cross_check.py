@@ -65,6 +65,7 @@ class CrossCheck:
         interval: Between two tests, unless a part jumps.
         recent: For which a measurement bears witness.
         probation: For which a part must agree before it is used again, at most.
+        forget: Without any sensor but markers, after which the free run is dropped.
     """
 
     filter: Filter
@@ -77,6 +78,7 @@ class CrossCheck:
     interval: float = 0.05
     recent: float = 0.25
     probation: float = 1.0
+    forget: float = 5.0
 
     def __post_init__(self) -> None:
         self._model = model = self.filter.model
@@ -110,6 +112,9 @@ class CrossCheck:
                 return None, measurements
             reference = Reference(move.before.copy())
             reference.state[self._port.rows] = 0.0
+        others = [each.step for name, each in reference.departures.items() if name != Markers.name]
+        if others and (step - max(others)) * self._step > self.forget:
+            return self.step(None, belief, move, measurements)
         before = reference.state.copy()
         before[self._shared] = move.before[self._shared]
         after, departures = model.system.step(before, move.inputs)[0], dict(reference.departures)
@@ -156,6 +161,22 @@ class CrossCheck:
             disagreement=float(np.fmax(load.disagreement, size)),
             message=f"{text}; {load.message}" if load.touched else text,
         )
+
+    def sample(self, reference: Reference, step: int) -> tuple[Array, Array] | None:
+        """Return this step's departures (rows,) as moves of the tip in m, and their Jacobian.
+
+        That is (rows, coordinates). There are none while any sensor is in doubt.
+        """
+        readout, residuals, jacobians = self._model.readout, [], []
+        for name, each in reference.departures.items():
+            if each.step == step and name != Markers.name and not each.frozen.any():
+                gauge, rows = self._gauges[name], slice(2 if each.heading else None)
+                jacobian = gauge.sensor.jacobian(readout, reference.state)
+                residuals.append(gauge.lever * gauge.tolerance * each.now.ravel()[rows])
+                jacobians.append(gauge.lever * jacobian[rows, readout.layout.coordinates])
+        if reference.findings or reference.doubted or not residuals:
+            return None
+        return np.concatenate(residuals), np.vstack(jacobians)
 
     def _judged(self, reference: Reference, belief: Belief, step: int) -> Reference:
         """Find the wrong parts anew, and take back those that have agreed for long enough."""
@@ -205,7 +226,7 @@ class CrossCheck:
                     far.add((name, index))
                 if size > self.far[1] or not each.repeats[index]:  # else it may be frozen
                     values[name, index] = row
-        if not far:
+        if not far or all(name == Markers.name for name, _ in values):
             return {}, frozenset()
         if swapped := self._swapped(heard, far):
             return swapped, frozenset()
@@ -261,7 +282,7 @@ class CrossCheck:
     def _screened(self, reference: Reference, measurement: Measurement) -> Measurement:
         """Return a measurement less its heading, with the parts that are set aside and why."""
         name, departure = measurement.name, reference.departures.get(measurement.name)
-        if departure is None:
+        if departure is None or np.isnan(measurement.values).all():
             return measurement
         if departure.heading:
             level = Imu.turned(measurement.values, -departure.heading.angle)

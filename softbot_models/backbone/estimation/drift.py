@@ -84,17 +84,21 @@ class ZeroEstimator:
         self._square = 0.0  # m^2, the recent mean of r'r
         self._inputs: Array | None = None
 
-    def learn(self, model: BackboneModel, state: Array, residual: Array) -> None:
+    def learn(
+        self, model: BackboneModel, state: Array, residual: Array, of_shape: Array | None = None
+    ) -> None:
         """Take one sample.
 
         Args:
             model: The form of the model that ran, with its payload and its markers.
             state: (n,) of the free run.
             residual: (markers, 3) in m, the measured markers less that state's; NaN if hidden.
+            of_shape: (rows, coordinates), the Jacobian of a residual (rows,) of other sensors.
         """
         layout, seen = model.system.layout, np.isfinite(residual.ravel())
         inputs = steady_tendon_inputs(model.system, state[layout["actuator_inputs"]], state)
-        jacobian, left = self._sensitivity(model, state, inputs)[seen], residual.ravel()[seen]
+        jacobian = self._sensitivity(model, state, inputs, of_shape)[seen]
+        left = residual.ravel()[seen]
         moved = 0.0 if self._inputs is None else np.abs((inputs - self._inputs) / self._spans).max()
         square, self._inputs = float(left.dot(left)), inputs
         usual = max(self._square or square, model.held_out_error**2, 1e-12)
@@ -108,8 +112,10 @@ class ZeroEstimator:
         prior = self.alike * self._square * np.eye(len(inputs))
         self.zeros = self.spread * self._spans * np.linalg.solve(self._normal + prior, self._moment)
 
-    def _sensitivity(self, model: BackboneModel, state: Array, inputs: Array) -> Array:
-        """Return J (3 markers, tendons), by which the markers' rest moves with the zeros."""
+    def _sensitivity(
+        self, model: BackboneModel, state: Array, inputs: Array, of_shape: Array | None
+    ) -> Array:
+        """Return J (rows, tendons), by which the readings at rest move with the zeros."""
         assert isinstance(model.system, ActuatedDynamics)
         probes, mechanics, readout = _PROBE * self._spans, model.mechanics, model.readout
         markers = Markers(capture=model.capture, noise_std=1.0)
@@ -122,4 +128,6 @@ class ZeroEstimator:
         here, *pulled = map(rod.terms, poses)
         forces = np.array([each.force - here.force for each in pulled]).T / (1e-3 * probes)
         bends = np.linalg.lstsq(here.stiffness, forces, rcond=None)[0]
-        return markers.jacobian(readout, state)[:, readout.layout.coordinates].dot(bends)
+        if of_shape is None:
+            of_shape = markers.jacobian(readout, state)[:, readout.layout.coordinates]
+        return of_shape.dot(bends)

@@ -58,6 +58,7 @@ class FreeRunCheck:
         self.lag = LagEstimator(model)
         self._taken: deque[_Sample] = deque(maxlen=_JUDGED - _HELD_BACK)
         self._was_far = False
+        self._sampled = 0  # the step of the last sample of other sensors than markers
         self._moment = model.tip_covariance
         #: (3, 3) in m^2, of the tip's error in a free run.
         self.tip_covariance = _widened(self._moment) if self._estimator else self._moment
@@ -103,6 +104,27 @@ class FreeRunCheck:
             self._waiting.append(_Sample(states[0], free, left[-1], self.lag.costs(free, inputs)))
         if len(self._waiting) > _HELD_BACK:
             self._take(self._waiting.popleft(), noise)
+
+    def wants_sample(self, step: int) -> bool:
+        """Return whether ``learn_zeros`` is due at this step of the stream."""
+        running = self._estimator is not None and self._states is not None
+        return running and abs(step - self._sampled) * self._model.time_step >= _INTERVAL
+
+    def learn_zeros(self, step: int, state: Array, residual: Array, jacobian: Array) -> None:
+        """Learn the drift from other sensors of the shape than markers.
+
+        Args:
+            step: Of the stream.
+            state: (n,) of a free run.
+            residual: (rows,) of the sensors against it, as moves of the tip in m; NaN if missing.
+            jacobian: (rows, coordinates) of what they read, in the same unit.
+        """
+        estimator, self._sampled = self._estimator, step
+        assert estimator is not None
+        estimator.learn(self._model, state, residual, jacobian)
+        self.zeros = estimator.zeros.clip(-estimator.bounds, estimator.bounds)
+        fault = self._past_bounds()
+        self.complaint = fault and f"{fault}; if nothing touches the arm, {REFRESH}"
 
     def _take(self, sample: _Sample, noise: float) -> None:
         self._taken.append(sample)

@@ -30,11 +30,13 @@ class HeadingTracker:
         usual: In rad, a turn that the model's error and the noise can explain.
         time: In s, of the filter. It starts as the mean of all samples.
         most_drift: In rad/s.
+        swing: In rad, a turn that is followed at the start, where the arm may swing otherwise.
     """
 
     usual: float
     time: float = 4.0
     most_drift: float = math.radians(6) / 60
+    swing: float = 0.3
 
     def after(self, heading: Heading, turn: float, elapsed: float) -> Heading:
         """Return the heading after a sample.
@@ -45,7 +47,7 @@ class HeadingTracker:
             elapsed: In s since the sample before.
         """
         left, count, drift = heading.taken_off(turn), heading.samples + 1, self.most_drift * elapsed
-        if count * elapsed < self.time / 4:  # the first samples may have met the model in a swing
+        if count * elapsed < self.time / 4 and abs(left) < self.swing:
             return Heading(heading.angle + left / count, count)
         if abs(left) > self.usual + heading.slack:
             return heading._replace(slack=heading.slack + drift)

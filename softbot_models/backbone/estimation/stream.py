@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from softbot_models.backbone.estimation.cell_watch import CellWatch, CellWatcher, joined
-from softbot_models.backbone.estimation.channels import channels_of
-from softbot_models.backbone.estimation.cross_check import CrossCheck, Reference
-from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Track, Transition
+from softbot_models.backbone.estimation.cell_watch import CellWatch, joined
+from softbot_models.backbone.estimation.corrector import Corrector, Estimate
+from softbot_models.backbone.estimation.cross_check import Reference
+from softbot_models.backbone.estimation.filter import Filter, Measurement, Track, Transition
 from softbot_models.backbone.estimation.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
-from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.estimation.payload_runs import PayloadRuns
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
 from softbot_models.backbone.estimation.sensor_status import SensorStatus, Use, status_of
-from softbot_models.backbone.estimation.stiction import Stiction
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
-from softbot_models.backbone.sensors import LoadCells, Markers
+from softbot_models.backbone.sensors import Markers
 from softbot_models.backbone.stream import Stream, checked_stamp
 from softbot_models.common import Array, InputError, unknown
 from softbot_models.recordings.streams import LOAD_CELLS
@@ -36,16 +32,6 @@ _MISFIT_AT_TIP = 1.5  # the tip is the farthest from a shape that fits on averag
 _UNSEEN_SHARE = 0.3  # of the move by which load cells alone put the arm under a touch
 _DOUBTFUL = (Cause.UNKNOWN, Cause.MARKERS)
 _AT_POSE = Load(message="poses at rest are corrected, but not searched for a touch")
-
-
-class Estimate(NamedTuple):
-    """What the measurements so far have shown."""
-
-    belief: Belief
-    watch: Watch
-    anchor: Array | None = None  # the state near which an arm with friction has stayed since
-    outer: int | None = None  # the last step that used a sensor which can show a touch at the tip
-    reference: Reference | None = None  # while there are other sensors than markers
 
 
 @dataclass(slots=True)
@@ -85,6 +71,7 @@ class CorrectedStream(Stream):
         self._free_pose = self.state  # the last pose from inputs alone
         noise = number("marker_noise", marker_noise, least=0)
         self._noise = noise or max(model.errors.marker_noise if model.errors else 0.0, 1e-9)
+        self._corrector = Corrector(model, self._noise)
 
     def observe(self, stamp: int, markers: Array) -> None:
         """Take markers for the next ``push`` to use. Of several in one step, the last count.
@@ -155,11 +142,8 @@ class CorrectedStream(Stream):
             self._on_grid, self.estimate = steps[0].state, steps[0].estimate
             self.cell_watch = steps[0].cells
             for step in steps:
-                step.state, step.estimate, step.cells = (
-                    self._on_grid,
-                    self.estimate,
-                    self.cell_watch,
-                )
+                step.state, step.estimate = self._on_grid, self.estimate
+                step.cells = self.cell_watch
                 self._take(step)
                 self._feel(step)
         return super().advance(stamp, inputs)
@@ -175,14 +159,14 @@ class CorrectedStream(Stream):
     def _shape_load(self) -> Load:
         """The verdict of the sensors that the filter takes."""
         estimate = self.estimate
-        if not estimate or self._since(_last_heard(estimate.belief)) > self._filter.blind_time:
+        if not estimate or self._since(estimate.last_heard) > self._filter.blind_time:
             return _AT_POSE if self.at_pose else NO_MARKERS
         load = self._payload_runs.amended(estimate.watch.load, self.state)
         if estimate.reference is None:
             return load
         untouched = bool((cells := self._cells_in_use) and cells.load.all_clear)
-        reference, belief = estimate.reference, estimate.belief
-        return self._cross_check.amended(load, reference, belief, self._index, untouched)
+        check = self._corrector.cross_check
+        return check.amended(load, estimate.reference, estimate.belief, self._index, untouched)
 
     def age(self, name: str) -> float:
         """Return the seconds since a sensor was last used; infinite if it never was."""
@@ -274,7 +258,7 @@ class CorrectedStream(Stream):
     @property
     def _has_markers(self) -> bool:
         track = self._markers
-        return track is not None and self._since(track.accepted) <= self._watcher.absence
+        return track is not None and self._since(track.accepted) <= self._corrector.watcher.absence
 
     @property
     def _cells_in_use(self) -> CellWatch | None:
@@ -282,39 +266,12 @@ class CorrectedStream(Stream):
         return cells if cells and self.age(LOAD_CELLS) <= self._filter.blind_time else None
 
     @cached_property
-    def _cell_watcher(self) -> CellWatcher:
-        cells = self._filter.channels[LOAD_CELLS].sensor
-        if not (isinstance(cells, LoadCells) and self.model.motor_driven):
-            raise InputError(
-                f"'{LOAD_CELLS}' must be LoadCells, on an arm with a drive by position"
-            )
-        return CellWatcher(self.model, cells)
-
-    @cached_property
     def _filter(self) -> Filter:
-        model, errors = self.model, self.model.errors
-        if errors is None:
-            raise InputError("this model has no error model to correct it with")
-        return Filter(model, errors, channels_of(model, self._noise))
-
-    @cached_property
-    def _cross_check(self) -> CrossCheck:
-        return CrossCheck(self._filter)
-
-    @cached_property
-    def _watcher(self) -> LoadWatcher:
-        return LoadWatcher(self._filter)
+        return self._corrector.filter
 
     @cached_property
     def _payload_runs(self) -> PayloadRuns:
         return PayloadRuns(self.model)
-
-    @cached_property
-    def _stiction(self) -> Stiction | None:
-        """None where corrections slide the tendons, and so do not shake them loose."""
-        mechanics = self.model.mechanics
-        slides = mechanics is not None and not mechanics.arm.motor_driven
-        return Stiction(self._filter) if self.model.system.has_friction and not slides else None
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -323,17 +280,9 @@ class CorrectedStream(Stream):
         return {name: c.sensor.predict(readout, self.state).shape for name, c in channels.items()}
 
     def _replace_model(self, model: BackboneModel) -> None:
-        self.model = model
+        self.model, self._corrector = model, Corrector(model, self._noise)
         self.check.restart(model)
-        for name in (
-            "_filter",
-            "_cross_check",
-            "_watcher",
-            "_cell_watcher",
-            "_payload_runs",
-            "_stiction",
-            "_shapes",
-        ):
+        for name in ("_filter", "_payload_runs", "_shapes"):
             vars(self).pop(name, None)
 
     def _forget(self) -> None:
@@ -420,14 +369,9 @@ class CorrectedStream(Stream):
         if cells and (step.index - cells.track.outcome.step) * self.model.time_step > _FORGET:
             self._last_tracks[LOAD_CELLS], self.cell_watch = cells.track, None
             return
-        watcher, shape = self._cell_watcher, self.estimate.watch if self.estimate else Watch()
-        recent = (step.index - shape.step) * self.model.time_step <= self._watcher.absence
         move = Transition(step.index, step.inputs, step.state, self._on_grid)
-        cells = self.cell_watch = watcher.step(
-            cells, move, tensions, shape.load if recent else NO_MARKERS
-        )
-        if not (recent and Markers.name in shape.sensors):
-            watcher.apply(cells, self._on_grid, step.zeros is None)
+        with_drift = step.zeros is None
+        self.cell_watch = self._corrector.feel(cells, self.estimate, move, tensions, with_drift)
 
     def _retire(self, step: _Step, following: _Step) -> None:
         """Hand a step that no late measurement can redo any more to the free runs."""
@@ -446,62 +390,47 @@ class CorrectedStream(Stream):
         self._payload_runs.follow(move, markers, estimate.watch.load)
         if estimate.watch.load.all_clear and not self._payload_runs.mass:
             self.check.follow(move, markers, self._noise)
+            if estimate.reference and not (
+                step.cells or self._filter.is_led(estimate.belief, move.step)
+            ):
+                self._learn_zeros(estimate.reference, step.index)
         else:
             self.check.restart(self.model)
 
+    def _learn_zeros(self, reference: Reference, index: int) -> None:
+        """Learn the drift from IMUs or orientations, where neither markers nor cells show it."""
+        if self.check.wants_sample(index):
+            sample = self._corrector.cross_check.sample(reference, index)
+            if sample:
+                self.check.learn_zeros(index, reference.state, *sample)
+
     def _take(self, step: _Step) -> None:
-        """Take a step of the model, of the filter and of the watch for outside loads."""
-        index, state, estimate, anchor = step.index, step.state, step.estimate, None
-        measurements: Sequence[Measurement] = self._measurements.get(index, ())
-        if estimate and self._stiction:
-            state, anchor = self._stiction.start(
-                state, estimate.anchor, estimate.belief, estimate.watch.load.touched
-            )
+        """Take a step of the model, and correct it."""
+        index, state, estimate = step.index, step.state, step.estimate
+        measurements = self._measurements.get(index, ())
+        if estimate and (stiction := self._corrector.stiction):
+            belief, touched = estimate.belief, estimate.watch.load.touched
+            state, anchor = stiction.start(state, estimate.anchor, belief, touched)
+            estimate = estimate._replace(anchor=anchor)
         self._on_grid, self.within_reach = self.model.system.step(state, step.inputs)
-        if estimate is None and not measurements:
-            return
-        belief, watch, _, outer, reference = estimate or Estimate(self._filter.start(), Watch())
         if not measurements:
-            if (index - _last_heard(belief)) * self.model.time_step > _FORGET:
-                self._last_tracks.update(belief.tracks)
+            if estimate is None:
+                return
+            if (index - estimate.last_heard) * self.model.time_step > _FORGET:
+                self._last_tracks.update(estimate.belief.tracks)
                 self.estimate = None
                 return
-        elif watch.touch.peak:
-            belief = self._watcher.prepare(watch, belief, self._on_grid, index)
         move = Transition(index, step.inputs, step.state, self._on_grid)
-        if self.model.sensors:
-            reference, measurements = self._cross_check.step(reference, belief, move, measurements)
-        if reference and reference.misled == index and self._was_misled(reference, belief):
-            self._on_grid, belief = reference.state.copy(), self._filter.restarted(belief)
-            move = move._replace(before=self._on_grid, after=self._on_grid)
-        self._on_grid, belief = self._filter.step(belief, move, measurements)
-        if measurements and self._filter.expects_forces(belief):
-            self._on_grid, belief = self._filter.recovered(self._on_grid, belief, measurements)
-        for name, track in belief.tracks.items():
-            outcome = track.outcome
-            if outcome.step != index:
-                continue
-            if (outcome.outliers or outcome.fault) and index > self._counted:
-                self.glitches += len(outcome.outliers) + (outcome.used is None)
-            first = self._filter.channels[name].outer
-            if outcome.used is not None and True in outcome.used.tolist()[first:]:
-                outer = index
-        if measurements:
-            watch = self._watcher.update(watch, belief, move, measurements, self._on_grid)
-            self._counted = max(index, self._counted)
-        if step.zeros is not None and watch.load.all_clear:
+        self._on_grid, self.estimate = self._corrector.step(estimate, move, measurements)
+        if measurements and index > self._counted:
+            self._counted = index
+            for track in self.estimate.belief.tracks.values():
+                outcome = track.outcome
+                if outcome.step == index and (outcome.outliers or outcome.fault):
+                    self.glitches += len(outcome.outliers) + (outcome.used is None)
+        if step.zeros is not None and self.estimate.watch.load.all_clear:
             zeros = self._on_grid[self._drift]
             zeros += min(self.model.time_step / _ADAPTING, 1.0) * (step.zeros - zeros)
-        self.estimate = Estimate(belief, watch, anchor, outer, reference)
-
-    def _was_misled(self, reference: Reference, belief: Belief) -> bool:
-        """Return whether the state follows a sensor that has just been set aside."""
-        markers = any(name == Markers.name for name, _ in reference.findings)
-        return markers or not self._filter.is_led(belief, reference.misled)
-
-
-def _last_heard(belief: Belief) -> int:
-    return max([track.outcome.step for track in belief.tracks.values()])
 
 
 def _hide_absurd(values: Array, group_size: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,10 +35,12 @@ class SuspectTest:
     Args:
         inexact: The share of a sensor's departure that linearising a bend gets wrong.
         coincidence_cost: -2 log of the probability that a further sensor is wrong as well.
+        axis_cost: That of a fault in the last row alone, as when an IMU's heading jumps.
     """
 
     inexact: float = 0.15
     coincidence_cost: float = 8.0
+    axis_cost: float = 3.0
 
     def __call__(
         self, departures: Mapping[Part, Array], bends: Mapping[Part, Array], far: frozenset[Part]
@@ -54,8 +57,9 @@ class SuspectTest:
             right = [part for part in departures if part not in wrong]
             total = self._of_load(right, departures, bends) if right else 0.0
             for part in wrong:
-                square = float(np.mean(departures[part] ** 2))
-                total += 3 * (min(square, 1.0) + np.log(max(square, 1.0)))
+                squares = departures[part] ** 2
+                turned = _of_noise(squares[:2]) + _of_noise(squares[2:]) + self.axis_cost
+                total += min(_of_noise(squares), turned)
             return total + self.coincidence_cost * max(len({name for name, _ in wrong}) - 1, 0)
 
         worst = sorted(far, key=lambda part: -float(np.linalg.norm(departures[part])))
@@ -80,3 +84,9 @@ class SuspectTest:
         variances = 1 + _SCALES * np.abs(gains)
         costs = (values.ravel() / noise).dot(axes) ** 2 / variances + np.log(variances)
         return float(costs.sum(axis=1).min() + 2 * np.log(noise).sum())
+
+
+def _of_noise(squares: Array) -> float:
+    """Return -2 log likelihood of values, as noise of the likeliest variance from 1 up."""
+    mean = float(squares.mean())
+    return len(squares) * (min(mean, 1.0) + math.log(max(mean, 1.0)))
