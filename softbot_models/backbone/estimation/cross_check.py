@@ -63,8 +63,10 @@ class CrossCheck:
         abrupt: What a jump between two samples adds to it; so does being set aside already.
         swapped: The share of two IMUs' squared tilts that exchanging them leaves at most.
         interval: Between two tests, unless a part jumps.
+        patience: For which a doubt must last to be reported.
         recent: For which a measurement bears witness.
         probation: For which a part must agree before it is used again, at most.
+        realign: For which only an IMU's heading must be wrong, before that is found anew.
         forget: Without any sensor but markers, after which the free run is dropped.
     """
 
@@ -76,8 +78,10 @@ class CrossCheck:
     abrupt: float = 8.0
     swapped: float = 0.2
     interval: float = 0.05
+    patience: float = 0.12
     recent: float = 0.25
     probation: float = 1.0
+    realign: float = 3.0
     forget: float = 5.0
 
     def __post_init__(self) -> None:
@@ -142,7 +146,7 @@ class CrossCheck:
         """
         unsure = {part: each.since for part, each in reference.findings.items() if not each.certain}
         parts = {**dict.fromkeys(reference.doubted, reference.doubted_since), **unsure}
-        parts = {part: at for part, at in parts.items() if (step - at) * self._step > self.interval}
+        parts = {part: at for part, at in parts.items() if (step - at) * self._step > self.patience}
         if self.filter.is_led(belief, step):
             parts = {part: at for part, at in parts.items() if part[0] == Markers.name}
         if not parts:
@@ -201,7 +205,7 @@ class CrossCheck:
                 )
                 misled = misled if last or departure.abrupt[index] else step
             probation = min(found.confirmed - found.since, self.probation / self._step)
-            upright = departure.heading and (step - found.tilted) * self._step > self.probation
+            upright = departure.heading and (step - found.tilted) * self._step > self.realign
             if not upright and step - found.confirmed <= probation:
                 findings[part] = found
             elif upright:
@@ -241,7 +245,8 @@ class CrossCheck:
             return {}, parts if calm and evidence > self.likely else frozenset()
         if (calm or (known and rest)) and evidence + sudden * self.abrupt > self.likely:
             return dict.fromkeys(parts, (False, "")), frozenset()
-        return {}, parts if evidence > self.cleared or len(values) == 1 else frozenset()
+        least = self.cleared if parts == far else self.abrupt  # else it takes a load as well
+        return {}, parts if evidence > least or len(values) == 1 else frozenset()
 
     def _swapped(
         self, heard: Mapping[str, Departure], far: set[Part]

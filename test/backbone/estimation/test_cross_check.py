@@ -6,11 +6,12 @@ from functools import cache
 
 import numpy as np
 import pytest
+import sensed_arm
 from scipy.spatial.transform import Rotation
-from sensed_arm import sensed_model
 from support import STEP, smooth_pulls
 
 from softbot_models.backbone import CorrectedStream
+from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.estimation.heading import Heading, HeadingTracker
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import Cause
@@ -18,11 +19,16 @@ from softbot_models.backbone.estimation.sensor_status import Use
 from softbot_models.backbone.sensors import Imu
 from softbot_models.backbone.sensors.blind_spots import blind_spots
 
-TIMES = np.arange(260) / 100
+TIMES = np.arange(700) / 100
 PULLS = 0.5 * smooth_pulls(TIMES + 2, 1)
 IMUS = ("imu1", "imu2")
 SHAPE = (*IMUS, "markers", "orientations")
 FAULT = slice(60, 120)
+
+
+@cache
+def sensed_model():
+    return with_drift(sensed_arm.sensed_model())
 
 
 @cache
@@ -70,7 +76,9 @@ def test_imus_of_any_heading_correct_the_tip_and_show_a_tendon_s_drift():
     assert errors[50:].mean() < 0.7 * np.linalg.norm(tips[0] - tips[1], axis=1).mean()
     assert not any(map(aside, sensors)) and sensors[-1]["markers"].use == Use.SILENT
     assert stream.correction_age == 0 and stream.marker_age == math.inf
-    assert stream.watched_at == stream.stamp and stream.check.zeros.argmax() == 0
+    assert stream.watched_at == stream.stamp
+    adapted = sensed_model().readout.tip(sensed_model().run(TIMES, PULLS + stream.check.zeros)[0])
+    assert np.linalg.norm(adapted - tips[1]) < 0.9 * np.linalg.norm(tips[0] - tips[1])
 
 
 def test_a_knocked_imu_is_named_and_never_passes_for_a_sound_arm():
