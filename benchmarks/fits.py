@@ -108,9 +108,23 @@ def hardware():
         times, commands = run.measurements["commands"]
         return replace(run, times=times, inputs=commands, measurements={})
 
+    def markers_alone(run):
+        return replace(run, measurements={"commands": run.measurements["commands"]})
+
+    def tip_pose(run):
+        times, bodies = run.measurements["orientations"]
+        measured = {"orientations": (times, bodies[:, -4:])}
+        return replace(run, markers=run.markers[:, -1:], measurements=measured)
+
+    variants = {
+        "readings": markers_alone,
+        "commands": commanded,
+        "readings, all sensors": lambda run: run,
+        "readings, the tip's pose": tip_pose,
+    }
     rows = [("", "inputs", "test", "time", "memory")]
     for name in ("hardware_tension", "hardware_motors"):
-        for inputs, taken in (("readings", lambda run: run), ("commands", commanded)):
+        for inputs, taken in variants.items():
             train, test = taken(read(f"{name}/train")), taken(read(f"{name}/test"))
             model, seconds, megabytes = fit(train, VARIANTS["all"], DATA / name / "arm.yaml")
             error = f"{free_run_error(model, test):.2f}"
