@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseStamped, TransformStamped, TwistStamped
@@ -140,10 +141,22 @@ class Player(Node):
 
 
 def _by_message(samples: Iterator[Sample]) -> Iterator[tuple[Sample, Sequence[float]]]:
-    """Pair each sample with the orientations that follow it, and that share its message."""
-    for sample, following in pairwise(chain(samples, [Sample("", 0, 0, ())])):
-        if sample.topic != ORIENTATIONS:
-            yield sample, following.values if following.topic == ORIENTATIONS else ()
+    """Pair markers with the orientations that follow them. Those without get hidden markers."""
+    held: Sample | None = None
+    for sample in samples:
+        markers = None
+        if held and (sample.topic, sample.stamp) == (ORIENTATIONS, held.stamp):
+            markers = held
+        elif held:
+            yield held, ()
+        held = sample if sample.topic == MARKERS else None
+        if sample.topic == ORIENTATIONS:
+            hidden = [math.nan] * (len(sample.values) // 4 * 3)
+            yield markers or sample._replace(topic=MARKERS, values=hidden), sample.values
+        elif not held:
+            yield sample, ()
+    if held:
+        yield held, ()
 
 
 def _message(sample: Sample, orientations: Sequence[float]) -> Any:

@@ -17,7 +17,18 @@ from softbot_models.msg import BackboneState, TendonTensions
 from softbot_models.nodes import conversions, player
 from softbot_models.pipeline.replay.replay import Replay
 from softbot_models.pipeline.state import State
-from softbot_models.recordings.samples import MARKERS, TENSIONS
+from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
+from softbot_models.recordings.streams import ORIENTATIONS
+
+
+def test_orientations_are_played_in_their_markers_or_in_hidden_ones():
+    place, turn = [1.0, 2.0, 3.0], [0.6, 0.0, 0.0, 0.8]
+    rows = [(MARKERS, 1, place), (MARKERS, 2, place), (ORIENTATIONS, 2, turn)]
+    rows += [(MARKERS, 3, place), (ORIENTATIONS, 4, turn), (MARKERS, 5, place)]
+    samples = (Sample(topic, stamp, stamp, values) for topic, stamp, values in rows)
+    poses = [player._message(*each).poses[0] for each in player._by_message(samples)]
+    assert [pose.orientation.x for pose in poses] == [0, 0.6, 0, 0.6, 0]
+    assert [pose.position.x == 1 for pose in poses] == [True, True, True, False, True]
 
 
 def test_every_sensor_is_merged_as_offline_and_a_silent_one_is_named(graph, tmp_path):
