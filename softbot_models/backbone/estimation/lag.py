@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from statistics import median
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def stream_at_stamp(
     """Return a stream whose ``push`` gives the best estimate of the arm at the stamp (ns)."""
     lag, lead = model.capture.lag, _sensors_lead(model)
     kind: type[CorrectedStream] = SampledStream if runs_ahead(model) or lead else CorrectedStream
-    if not model.settled and (lag < -lead or lead > model.time_step):
+    if _is_far_behind(model):
         kind = ExtrapolatedStream
     elif not (model.settled or _markers_are_old(model) or lead) and lag:
         kind = DelayedStream
@@ -39,7 +40,7 @@ def marker_latency(model: BackboneModel, interval: float) -> float:
         interval: In s, between two samples of the inputs.
     """
     lag, lead = model.capture.lag, _sensors_lead(model)
-    if lead and (lag < -lead or lead > model.time_step):
+    if _is_far_behind(model):
         return max(lag + lead, 0.0)
     return bool(_markers_are_old(model) or lead) * lag + _run_on(model, interval)
 
@@ -51,7 +52,14 @@ def runs_ahead(model: BackboneModel) -> bool:
 
 def _sensors_lead(model: BackboneModel) -> float:
     """Return by how much (s) the model trails the arm: no sensor is early, though one seems so."""
-    return 0.0 if model.settled else max([0.0, *(-each.latency for each in model.sensors)])
+    leads = [-each.latency for each in model.sensors if each.latency < 0]
+    return median(leads) if leads and not model.settled else 0.0
+
+
+def _is_far_behind(model: BackboneModel) -> bool:
+    """Return whether the model trails the arm by more than a step with held inputs makes up for."""
+    earliest = min([0.0, *(each.latency for each in model.sensors)])
+    return not model.settled and (model.capture.lag < earliest or earliest < -1.5 * model.time_step)
 
 
 def _run_on(model: BackboneModel, interval: float) -> float:

@@ -16,6 +16,7 @@ from softbot_models.backbone.estimation.heading import Heading, HeadingTracker
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.sensor_status import Use
+from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.backbone.sensors import Imu
 from softbot_models.backbone.sensors.blind_spots import blind_spots
 
@@ -158,3 +159,11 @@ def test_a_model_that_trails_its_sensors_is_published_ahead():
 def test_what_sensors_cannot_see_is_said(names, words):
     assert any(words in text for text in blind_spots(sensed_model(), names))
     assert not blind_spots(sensed_model(), [*names, "markers"])
+
+
+def test_a_fit_with_sensors_on_the_arm_leaves_less_of_the_latency_unseen():
+    capture = replace(sensed_model().capture, lag=0.02)
+    tip, velocity = np.array([[0, 0, 0.3]]), np.array([[1.0, 0, 0]])
+    assert UnseenError(capture).covariance(tip, velocity)[0, 0] == pytest.approx(0.014**2)
+    timed = UnseenError(capture, sensed_model().sensors)
+    assert timed.covariance(tip, velocity)[0, 0] == pytest.approx(0.004**2)
