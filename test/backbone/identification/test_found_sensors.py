@@ -13,7 +13,11 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.alignment import in_moved_frame
+from softbot_models.backbone.identification.calibration.arm_parameters import Scope
+from softbot_models.backbone.identification.calibration.calibration import Calibration
+from softbot_models.backbone.identification.calibration.joint import joined
 from softbot_models.backbone.identification.clock_offset import shifted
+from softbot_models.backbone.identification.first_guess import Guess
 from softbot_models.backbone.identification.fitting import _tip_alone
 from softbot_models.backbone.identification.refresh.sensors import with_renewed_sensors
 from softbot_models.backbone.identification.sensor_choice import described_sensors
@@ -114,6 +118,34 @@ def test_load_cells_may_read_in_any_unit_and_sign():
     (cells,), notes = found_in(changed(load_cells=lambda values: 5000 - 800 * values))
     assert not notes and cells.gains == pytest.approx(-800 * GAINS, rel=0.02)
     assert cells.zeros == pytest.approx(5000 - 800 * ZEROS, abs=25)
+
+
+def calibration_of(episode, lag=0.0, faults=False):
+    guess = Guess(MOTOR_ARM, replace(true_model().capture, lag=lag), 0.0, ())
+    return Calibration(MOTOR_ARM, guess, [episode], False, scope=Scope(faults=faults))
+
+
+def test_load_cells_in_counts_are_kept_but_set_no_scale_of_forces():
+    model, episode = true_model(), changed(load_cells=lambda values: 800 * values)
+    sensors, episodes, _ = screened(
+        described_sensors([episode], model.arm, model.capture), [episode]
+    )
+    before = calibration_of(episode)
+    after, (cells,), (note,) = joined(before, sensors, episodes, lambda _: (model, episodes))
+    assert after is before and "--load-cell-scale" in note
+    assert cells.gains == pytest.approx(800 * GAINS, rel=0.02)
+
+
+def test_the_servos_get_the_latency_of_load_cells_as_their_dead_time():
+    cells, _, imu, _ = true_sensors(true_model())
+    short = run().during(0, 0.3)
+    calibration = calibration_of(run(), 0.1, True).with_sensors([replace(cells, latency=0.03), imu])
+    calibration.refine([short], 0)
+    lag = calibration.capture.lag
+    calibration.settle_drive()
+    assert calibration.arm.motors[0].delay == pytest.approx(0.03)
+    assert [each.latency for each in calibration.setup.sensors] == pytest.approx([0, 0.05])
+    assert calibration.capture.lag == pytest.approx(lag - 0.03)
 
 
 def knocked(values):
