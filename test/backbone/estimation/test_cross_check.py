@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from support import STEP, smooth_pulls
 
 from softbot_models.backbone import CorrectedStream
+from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.estimation.heading import Heading, HeadingTracker
 from softbot_models.backbone.estimation.lag import stream_at_stamp
@@ -162,7 +163,7 @@ def test_what_sensors_cannot_see_is_said(names, words):
 
 
 def test_a_fit_with_sensors_on_the_arm_leaves_less_of_the_latency_unseen():
-    capture = replace(sensed_model().capture, lag=0.02)
+    capture = replace(Capture.ideal([0.3]), lag=0.02)
     tip, velocity = np.array([[0, 0, 0.3]]), np.array([[1.0, 0, 0]])
     assert UnseenError(capture).covariance(tip, velocity)[0, 0] == pytest.approx(0.014**2)
     timed = UnseenError(capture, sensed_model().sensors)
