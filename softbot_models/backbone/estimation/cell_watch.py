@@ -149,7 +149,7 @@ class CellWatcher:
         return self._measured(watch, move.step, state, readings, shape)
 
     def apply(self, watch: CellWatch, state: Array, with_drift: bool) -> None:
-        """Give a state the forces of a touch in place, and the tendons' drift if so asked.
+        """Give a state the forces of a touch in place, and if so asked the drift that is sure.
 
         The forces come from statics, so they hold the arm's swing already. The state's own swing
         under them is damped, or it would count twice.
@@ -160,9 +160,9 @@ class CellWatcher:
             rates += share * (watch.reference[self._layout.rates] - rates)
         if with_drift:
             drift = state[self._drift]
-            drift += min(self._step / self.adapting[1], 1.0) * (
-                watch.reference[self._drift] - drift
-            )
+            if len(drift):
+                shared = self._zeros.shared_part(watch.zeros) / self._scales
+                drift += min(self._step / self.adapting[1], 1.0) * (shared - drift)
 
     def _start(self, move: Transition) -> CellWatch:
         state = move.before.copy()
@@ -188,7 +188,11 @@ class CellWatcher:
         slack = np.maximum(-self._physics.rod.tensions(q, inputs), 0) / self._arm.tendon_stiffnesses
         zeros = cells.zeros + cells.gains * watch.zeros.mean[count:]
         tensions = (readings - zeros) / cells.gains
-        idle = tensions < self._faults.slack * noise
+        # A zero that has drifted must not make a slack tendon look taut.
+        unsure = self._faults.slack * noise + 2 * np.sqrt(watch.zeros.covariance.diagonal()[count:])
+        idle = tensions < np.where(
+            predicted > 0, unsure, np.maximum(unsure, self._faults.taut * noise)
+        )
         history, aside, faults = self._faults.screen(
             watch.history, readings, cells.gains * predicted + zeros, idle, elapsed
         )

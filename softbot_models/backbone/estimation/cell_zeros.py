@@ -45,13 +45,18 @@ class CellZeros:
         spans = np.abs(np.subtract(*self.arm.pulled(self.arm.input_range)))
         self._count, self._bounds, span = len(spans), BOUND * spans, spans.mean()
         self._eye = np.eye(self._count)
-        together = 1.0 + np.equal.outer(self.arm.tendon_ends, self.arm.tendon_ends)
+        sections = np.equal.outer(self.arm.tendon_ends, self.arm.tendon_ends)
+        together, self._means = 1.0 + sections, sections / sections.sum(axis=1, keepdims=True)
         tendons = (self.shared * span) ** 2 * together + (self.single * span) ** 2 * self._eye
         self._prior = scipy.linalg.block_diag(tendons, (self.cells * self.noise) ** 2 * self._eye)
 
     def start(self, tendons: Array) -> Ekf:
         """Return the prior, around these z (tendons,) in m."""
         return Ekf(np.append(tendons, np.zeros(self._count)), self._prior)
+
+    def shared_part(self, zeros: Ekf) -> Array:
+        """Return each tendon's section's mean of z in m. The rest holds the model's own error."""
+        return self._means.dot(zeros.mean[: self._count])
 
     def doubt(self, zeros: Ekf, balance: Balance, taut: Array) -> Array:
         """Return the covariance (tendons, tendons) in m^2 that the zeros add to y."""

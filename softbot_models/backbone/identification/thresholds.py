@@ -36,20 +36,15 @@ _LEAST_PACE = 0.5  # of the inputs' range a second
 def with_thresholds(model: BackboneModel, episodes: Sequence[Episode]) -> BackboneModel:
     """Return the model with thresholds of a touch; as it is, if the recordings show too little.
 
-    They are learnt for the markers alone, the IMUs alone, all sensors of the filter together, and
-    the load cells, as far as the model and the recordings have those.
+    They are learnt for the markers, the IMUs and the load cells, each alone. Markers lead the
+    filter's other sensors, so theirs hold for any mix; without them, those others are run together.
     """
     if model.errors is None or model.settled:
         return model
     recorded = {name for episode in episodes for name in episode.measurements}
     names = {sensor.name for sensor in model.sensors} & recorded
     markers = {Markers.name} if any(np.isfinite(each.markers).any() for each in episodes) else set()
-    sets = (
-        markers,
-        set(filter(imu_number, names)),
-        markers | names - {LOAD_CELLS},
-        names & {LOAD_CELLS},
-    )
+    sets = markers or names - {LOAD_CELLS}, set(filter(imu_number, names)), names & {LOAD_CELLS}
     asked = {set_name(each): each for each in sets if each}
     found = {key: own for key, each in asked.items() if (own := _learnt(model, episodes, each))}
     if not found:
@@ -96,7 +91,7 @@ def _sizes(model: BackboneModel, episodes: Sequence[Episode], names: set[str]) -
     model = replace(
         model, thresholds=replace(deaf, others={set_name(names): deaf}), sensors=sensors
     )
-    steps = _MAX_STEPS if names == {Markers.name} else _MAX_STEPS // 3
+    steps = _MAX_STEPS if names == {Markers.name} else _MAX_STEPS // 4
     left, rng = steps * model.time_step / model.system.relative_cost**0.5, np.random.default_rng(0)
     missing = math.nan  # the noise that markers get, which hides them if they are not asked for
     if Markers.name in names and model.errors:
