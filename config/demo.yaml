@@ -3,6 +3,8 @@
   ros__parameters:
     marker_count: 10
     use_arm_markers: false  # so that the last marker is the tip
+    load_cell_noise: 0.02   # N, for `softbot demo --sensors`
+    imu_noise: 0.005        # rad
 
 /**/backbone_predictor:
   ros__parameters:

@@ -26,7 +26,10 @@ from softbot_models.files import shipped
 from softbot_models.nodes.runner import Stop, ros
 from softbot_models.nodes.support.processes import keep_traffic_local, running
 from softbot_models.pipeline.simulator.demo_scene import EXAMPLE, DemoScene, demo_push, demo_scene
+from softbot_models.pipeline.simulator.simulated_sensors import IMUS
 from softbot_models.recordings import read_recording
+from softbot_models.recordings.samples import MARKERS
+from softbot_models.recordings.streams import LOAD_CELLS
 from softbot_models.rod import load_arm
 from softbot_models.values import number
 
@@ -37,6 +40,7 @@ _NODES = ("arm_simulator", "backbone_predictor", "contact_monitor", "deflection_
 _START_TIME = 180.0  # s that the nodes get to come up; on a first run they compile
 _NOT_STARTED = f"the nodes did not find each other within {_START_TIME:g} s"
 _ALARM_TIME = 5.0  # s of the script by which its alarm has come and gone
+_SENSORS = {MARKERS: "markers", LOAD_CELLS: "load cells", IMUS: "IMUs"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +48,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--arm",
         default="",
         metavar="ARM.yaml",
-        help=f"an arm file, or {EXAMPLE} (default: the reference arm)",
+        help=f"an arm file, or {EXAMPLE} (default: the reference arm; with other sensors than"
+        f" markers, {EXAMPLE})",
+    )
+    parser.add_argument(
+        "--sensors",
+        nargs="+",
+        default=[MARKERS],
+        choices=list(_SENSORS),
+        metavar="KIND",
+        help=f"what the predictor gets, of {', '.join(_SENSORS)} (default: markers)",
     )
     parser.add_argument(
         "--control",
@@ -69,7 +82,13 @@ def run(options: Namespace) -> int:
     require_numba()
     with tempfile.TemporaryDirectory(prefix="softbot_demo_") as folder:
         show = _run_controller if options.control else _run
-        return show(demo_scene(options.arm, Path(folder)), duration, options.output, stop)
+        scene = demo_scene(options.arm, Path(folder), sensors=options.sensors)
+        return show(scene, duration, options.output, stop)
+
+
+def _truth(scene: DemoScene) -> str:
+    """Return the topic of the simulator's markers; without cameras, one that only we follow."""
+    return MARKERS if MARKERS in scene.sensors else "true_shape"
 
 
 @contextmanager
@@ -83,6 +102,8 @@ def _started(
     if scene.arm:
         for name, path in (("arm", scene.arm), ("model", scene.model)):
             ros_arguments += ["-p", f"{name}:={json.dumps(path, ensure_ascii=False)}"]
+    ros_arguments += ["-p", f"sensors:={json.dumps([MARKERS, *scene.sensors])}"]
+    ros_arguments += ["-r", f"arm_simulator:{MARKERS}:={_truth(scene)}"]
     print(f"Starting {', '.join(names)} in {namespace}", flush=True)
     with ros([]), running(names, [*ros_arguments, *more]) as processes:
         yield namespace, lambda: [name for name in names if processes[name].poll() is not None]
@@ -95,7 +116,9 @@ def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop)
         from softbot_models.nodes.support.leaving import leave
 
         model, problem = load_model(scene.model), _NOT_STARTED
-        demo = ControlDemo(namespace, lambda: bool(stop or ended()), shortest_period(model))
+        demo = ControlDemo(
+            namespace, lambda: bool(stop or ended()), shortest_period(model), _truth(scene)
+        )
         if demo.wait(_START_TIME, demo.ready):
             demo.wait(DISCOVERY)  # for the controller to find the arm, which nothing else shows
             problem = demo.enable(_START_TIME)
@@ -114,11 +137,14 @@ def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
         from softbot_models.nodes.demo import Demo
         from softbot_models.nodes.support.leaving import leave
 
-        demo = Demo(namespace, lambda: bool(stop or ended()))
+        demo = Demo(namespace, lambda: bool(stop or ended()), _truth(scene))
         problem = _perform(demo, scene, duration)
         frames, touch = list(demo.frames), None
         if not problem:
-            print("The predictor now uses the markers, and the arm is pushed", flush=True)
+            print(
+                f"The arm is pushed, while the predictor uses the {_named(scene.sensors)}",
+                flush=True,
+            )
             touch = demo.touch(demo_push(load_arm(scene.arm) if scene.arm else load_arm()))
         if ended():
             problem = f"{ended()[0]} ended early"
@@ -133,16 +159,22 @@ def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
     print(f"Tip error: {1e3 * np.sqrt(np.mean(errors**2)):.2f} mm RMS over {len(errors)} states")
     print(f"Contact levels: {' > '.join(levels)}")
     found = _report(touch)
-    draw(frames, touch, picture)
+    further = [kind for kind in scene.sensors if kind != MARKERS]  # which the script has too
+    draw(frames, touch, _named(["inputs", *further]), _named(scene.sensors), picture)
     print(f"Picture: {picture}")
     cleared = "ERROR" in levels and "OK" in levels[levels.index("ERROR") :]
     if scene.raises_alarm and not cleared and duration >= _ALARM_TIME:
         print("softbot demo: the alarm was not raised and cleared", file=sys.stderr)
         return 1
-    if scene.raises_alarm and not found:
+    if (scene.raises_alarm or MARKERS not in scene.sensors) and not found:
         print("softbot demo: the push was not found", file=sys.stderr)
         return 1
     return 0
+
+
+def _named(kinds: Sequence[str]) -> str:
+    *others, last = (_SENSORS.get(kind, kind) for kind in kinds)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _report(touch: Touch) -> bool:
@@ -152,6 +184,9 @@ def _report(touch: Touch) -> bool:
     found = [(stamp, load) for stamp, load in touch.loads if load.touched and stamp > touch.stamp]
     if not found:
         print("Touch: none was found")
+        return False
+    if any(load.touched for stamp, load in touch.loads if stamp <= touch.stamp):
+        print("Touch: a false one was reported before the push")
         return False
     during = [load for stamp, load in found if stamp <= touch.end] or [found[0][1]]
     typical = during[len(during) // 2]

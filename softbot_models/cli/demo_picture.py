@@ -18,15 +18,18 @@ if TYPE_CHECKING:
     from softbot_models.nodes.demo import Frame, Touch
 
 
-def draw(frames: Sequence[Frame], touch: Touch, path: str) -> None:
-    """Draw the shapes, the tip's error and the impact force of the script, and then the push."""
+def draw(frames: Sequence[Frame], touch: Touch, sources: str, sensors: str, path: str) -> None:
+    """Draw the shapes, the tip's error and the impact force of the script, and then the push.
+
+    ``sources`` names what the shapes were predicted from, and ``sensors`` what felt the push.
+    """
     picture = output.figure(10, 5.6)
     axes = picture.subplot_mosaic([["shape", name] for name in ("error", "force", "touch")])
     for index in np.linspace(0, len(frames) - 1, 12).astype(int):
         frame = frames[index]
         (line,) = axes["shape"].plot(frame.predicted[:, 2], frame.predicted[:, 0], "C0")
         (dots,) = axes["shape"].plot(frame.true[:, 2], frame.true[:, 0], "k.")
-    axes["shape"].legend([line, dots], ["predicted from inputs", "true, from the simulator"])
+    axes["shape"].legend([line, dots], [f"predicted from {sources}", "true, from the simulator"])
     axes["shape"].set(xlabel="z (m)", ylabel="x (m)", aspect="equal")
     times = [(frame.stamp - frames[0].stamp) / 1e9 for frame in frames]
     axes["error"].plot(times, [1e3 * frame.tip_error for frame in frames])
@@ -38,7 +41,7 @@ def draw(frames: Sequence[Frame], touch: Touch, path: str) -> None:
     _shade_levels(force, frames, frames[0].stamp)
     force.set(xlabel="time (s)", ylabel="impact force (N)")
     force.legend(loc="upper right", fontsize="small")
-    _draw_touch(axes["touch"], touch)
+    _draw_touch(axes["touch"], touch, sensors)
     output.save_figure(picture, path)
 
 
@@ -70,12 +73,12 @@ def draw_control(demo: ControlDemo, path: Array, unit: str, file: str) -> None:
     output.save_figure(picture, file)
 
 
-def _draw_touch(axis: Any, touch: Touch) -> None:
+def _draw_touch(axis: Any, touch: Touch, sensors: str) -> None:
     size, end = math.hypot(*touch.push.force), (touch.end - touch.stamp) / 1e9
     times = [(stamp - touch.stamp) / 1e9 for stamp, _ in touch.loads]
     found = [math.hypot(*load.force) if load.touched else 0.0 for _, load in touch.loads]
     axis.plot([0, 0, end, end], [0, size, size, 0], "k--", label="push")
-    axis.plot(times, found, label="found from markers")
+    axis.plot(times, found, label=f"found from {sensors}")
     _shade_levels(axis, touch.frames, touch.stamp)
     axis.set(xlabel="time from the push (s)", ylabel="outside force (N)")
     axis.legend(loc="upper right", fontsize="small")

@@ -18,6 +18,7 @@ from softbot_models.msg import TendonTensions
 from softbot_models.nodes import conversions
 from softbot_models.nodes.demo import Watcher
 from softbot_models.recordings.messages.fields import header_stamp
+from softbot_models.recordings.samples import MARKERS
 
 _STEP = 10_000_000  # ns
 _STEP_PATIENCE = 0.5  # s on the wall clock, for a message that may have been lost
@@ -34,10 +35,13 @@ class ControlDemo(Watcher):
         namespace: Of the nodes.
         cancelled: Returns whether to stop waiting.
         period: In s, of the controller, which sends no command in between.
+        truth: The topic of the simulator's markers.
     """
 
-    def __init__(self, namespace: str, cancelled: Callable[[], bool], period: float) -> None:
-        super().__init__(namespace, cancelled)
+    def __init__(
+        self, namespace: str, cancelled: Callable[[], bool], period: float, truth: str = MARKERS
+    ) -> None:
+        super().__init__(namespace, cancelled, truth)
         self._between = max(round(period * 1e9) - _STEP, 0)
         self.commands: list[TendonTensions] = []
         self.feedback: list[FollowTipPath.Feedback] = []

@@ -25,7 +25,7 @@ from softbot_models.srv import PredictDeflection
 
 _PUSH_TIME = 1.0  # s
 _CALMING_TIME = 6.0  # s at most, for the script's swing to die away
-_WATCH_TIME = 1.0  # s of markers before the push, and twice that after it
+_WATCH_TIME = 1.0  # s of measurements before the push, and twice that after it
 
 
 class Frame(NamedTuple):
@@ -53,9 +53,15 @@ class Touch(NamedTuple):
 
 
 class Watcher(Node):
-    """Joins the states, markers and statuses of each stamp. ``cancelled`` ends any wait."""
+    """Joins the states, markers and statuses of each stamp.
 
-    def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
+    Args:
+        namespace: Of the nodes.
+        cancelled: Ends any wait.
+        truth: The topic of the simulator's markers.
+    """
+
+    def __init__(self, namespace: str, cancelled: Callable[[], bool], truth: str) -> None:
         super().__init__("softbot_demo", namespace=namespace)
         self.frames: list[Frame] = []
         self._cancelled = cancelled
@@ -63,7 +69,7 @@ class Watcher(Node):
         self._gather(
             BackboneState, "backbone_state", "predicted", lambda m: np.reshape(m.positions, (-1, 3))
         )
-        self._gather(PoseArray, "markers", "true", lambda m: np.reshape(marker_values(m), (-1, 3)))
+        self._gather(PoseArray, truth, "true", lambda m: np.reshape(marker_values(m), (-1, 3)))
         self._gather(ContactStatus, "contact_status", "status", lambda m: m)
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
@@ -98,8 +104,8 @@ class Watcher(Node):
 class Demo(Watcher):
     """Commands the simulator itself."""
 
-    def __init__(self, namespace: str, cancelled: Callable[[], bool]) -> None:
-        super().__init__(namespace, cancelled)
+    def __init__(self, namespace: str, cancelled: Callable[[], bool], truth: str) -> None:
+        super().__init__(namespace, cancelled, truth)
         self._commands = self.create_publisher(TendonTensions, "tension_commands", 10)
         self._pushes = self.create_publisher(Push, "push", 10)
         self._parameters = self.create_client(SetParameters, "backbone_predictor/set_parameters")
@@ -143,7 +149,7 @@ class Demo(Watcher):
             show(elapsed, self.frames[-1])
 
     def touch(self, push: Wrench) -> Touch | None:
-        """Let the predictor use the markers, and push the arm. Return None if it will not."""
+        """Let the predictor use any markers, and push the arm. Return None if it will not."""
         request = SetParameters.Request()
         request.parameters = [Parameter("use_markers", value=True).to_parameter_msg()]
         if self._ask(self._parameters, request) is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,9 @@ from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.common import Array, InputError
 from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.files import shipped
+from softbot_models.pipeline.simulator.simulated_sensors import ideal_sensors, sensor_kinds
 from softbot_models.recordings import Episode, ReadOptions, read_recording, write_csv
+from softbot_models.recordings.samples import MARKERS
 from softbot_models.rod import Arm, Rod, Wrench, equilibrium, load_arm, plain_arm, simulate
 
 EXAMPLE = "two_sections"
@@ -43,18 +47,25 @@ class DemoScene(NamedTuple):
     model: str
     script: str
     raises_alarm: bool  # whether the script is made to raise an alarm and let it clear
+    sensors: tuple[str, ...] = (MARKERS,)  # the kinds that the predictor gets
 
 
-def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> DemoScene:
+def demo_scene(
+    arm: str, folder: Path, model: str = "", script: str = "", sensors: Sequence[str] = (MARKERS,)
+) -> DemoScene:
     """Return the files of a demo, and write those that do not exist yet.
 
     Args:
         arm: An arm file, ``EXAMPLE`` for the shipped arm of two sections, or empty for the
-            reference arm.
+            reference arm. Its model knows only markers, so other sensors take ``EXAMPLE``.
         folder: Takes the files that are made. It must last as long as the demo.
         model: A model file; empty for the arm's own rod, or the reference arm's model.
         script: A recording of inputs; empty for a shipped arm's own, or else an excitation.
+        sensors: The kinds of sensor that the arm's own rod is to be corrected by.
     """
+    sensors = tuple(dict.fromkeys(sensors))
+    if not arm and sensors != (MARKERS,):
+        arm = EXAMPLE
     if not arm:
         return DemoScene("", model, script or str(shipped("config/demo_tensions.csv")), not script)
     raises_alarm = arm == EXAMPLE and not script
@@ -63,14 +74,15 @@ def demo_scene(arm: str, folder: Path, model: str = "", script: str = "") -> Dem
         script = script or str(shipped(f"config/{EXAMPLE}_pulls.csv"))
     path = Path(arm).expanduser().absolute()
     description = load_arm(path, strict=True)
+    further = ideal_sensors(description, sensor_kinds(description, sensors), _capture(description))
     if not script:
         script = str(folder / "script.csv")
         write_csv([excitation(description, _SCRIPT_TIME)], script)
     run = _rehearsed(description, script)
     if not model:
         model = str(folder / "model.npz")
-        save_model(_drawing_model(description, run), model)
-    return DemoScene(str(path), model, script, raises_alarm)
+        save_model(replace(_drawing_model(description, run), sensors=tuple(further)), model)
+    return DemoScene(str(path), model, script, raises_alarm, sensors)
 
 
 def demo_push(arm: Arm) -> Wrench:
