@@ -46,7 +46,7 @@ class Predictor:
         self._intake, self._loss = MarkerIntake(model), SensorLoss(model, self._settings.off)
         self.intakes = {sensor.name: SensorIntake(sensor) for sensor in model.sensors}
         self.sensors = SensorUse(model)
-        self._unseen = UnseenError(model.capture)
+        self._unseen = UnseenError(model.capture, model.sensors)
         self.transforms = TransformBuffer()
         self.marker_frames = MarkerFrames(model, self.transforms)
         self.tensions = Tally("tension messages")

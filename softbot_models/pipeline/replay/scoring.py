@@ -196,7 +196,7 @@ class PublishedError:
         self._markers: list[_Tip] = []
         self._states: list[State] = []
         self._latency = round(1e9 * marker_latency(model, model.time_step))
-        self._unseen = UnseenError(model.capture)
+        self._unseen = UnseenError(model.capture, model.sensors)
         self._noise = max(model.errors.marker_noise if model.errors else 0.0, 1e-9) ** 2 * np.eye(3)
         self._run, self._unscored = 0, 0
         self._distances, self._covered = _Distances(), 0
