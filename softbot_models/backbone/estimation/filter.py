@@ -32,6 +32,7 @@ class Measurement(NamedTuple):
     values: Array  # NaN where missing
     aside: Array | None = None  # of bool, the values that other sensors have shown to be wrong
     fault: str = ""  # what is wrong with those
+    jitter: float = 0.0  # s RMS, of its stamp. It counts as noise along the arm's motion
 
 
 class Jacobians(NamedTuple):
@@ -101,7 +102,6 @@ class Filter:
         adaptive: Adapts the noise.
         sudden: Tells a sudden force from outliers.
         underweighting: The share of H P H' that linearising a sensor gets wrong.
-        stamp_noise: In s, of a measurement's stamp. It counts as noise along the arm's motion.
         left_over: The share of the squared residual after a large correction, that a second
             iteration cannot mend.
         most_bend: In rad. After so much motion the Jacobians may push the wrong way.
@@ -119,7 +119,6 @@ class Filter:
     adaptive: AdaptiveNoise = field(default_factory=AdaptiveNoise)
     sudden: SuddenForceTest = field(default_factory=SuddenForceTest)
     underweighting: float = 0.003
-    stamp_noise: float = 0.0015
     left_over: float = 0.1
     most_bend: float = 0.3
     lifetimes: tuple[int, int] = (4, 12)
@@ -237,7 +236,7 @@ class Filter:
         jacobian = _jacobian(linear, measurement)
         share = 0.0 if self.model.readout.linear else self.underweighting
         moved = (move.after - move.before)[self.model.readout.layout.coordinates]
-        blur = linear.sensors[name][2].dot(moved) * (self.stamp_noise / self.model.time_step)
+        blur = linear.sensors[name][2].dot(moved) * (measurement.jitter / self.model.time_step)
         innovation = ekf.innovation(residual, jacobian, noise.scale, share).blurred(blur)
         allowed = innovation.covariance
         if channel.jumps:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.payload_runs import PayloadRuns
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
 from softbot_models.backbone.estimation.sensor_status import SensorStatus, Use, status_of
+from softbot_models.backbone.estimation.stamp_jitter import StampJitter
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.sensors import Markers
 from softbot_models.backbone.stream import Stream, checked_stamp
@@ -68,6 +69,7 @@ class CorrectedStream(Stream):
         self.check, self._drift = FreeRunCheck(model), model.system.layout["drift"]
         self._forget()
         self._newest: dict[str, tuple[int, Array]] = {}  # of each sensor, for a settled model
+        self._jitters: defaultdict[str, StampJitter] = defaultdict(StampJitter)
         self._free_pose = self.state  # the last pose from inputs alone
         noise = number("marker_noise", marker_noise, least=0)
         self._noise = noise or max(model.errors.marker_noise if model.errors else 0.0, 1e-9)
@@ -318,7 +320,8 @@ class CorrectedStream(Stream):
             side = "behind" if late > 0 else "ahead of"
             raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
         if index > 0:
-            due = [Measurement((rest + 1) / self._period, name, values)]
+            jitter = self._jitters[name].after(stamp)
+            due = [Measurement((rest + 1) / self._period, name, values, jitter=jitter)]
             filed = self._tensions if name == LOAD_CELLS else self._measurements
             if others := filed.get(index):
                 if channel.thinned and any(o.name == name and o[0] > due[0][0] for o in others):

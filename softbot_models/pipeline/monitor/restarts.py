@@ -51,7 +51,10 @@ class _Pinning:
     """
 
     def __init__(self, model: BackboneModel) -> None:
-        self._unseen, self._points = UnseenError(model.capture, model.sensors), (model.readout.point_count, 3)
+        self._unseen, self._points = (
+            UnseenError(model.capture, model.sensors),
+            (model.readout.point_count, 3),
+        )
         self._has_cells = any(isinstance(sensor, LoadCells) for sensor in model.sensors)
         self._least = self._last = math.inf
         self._since: int | None = None
