@@ -26,7 +26,7 @@ from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.rod import simulate
 
 SEEDS = [int(each) for each in os.environ.get("SEEDS", "1 2 3 4").split()]
-#: The columns that each fit gets, beside the time and the inputs.
+#: The columns that each fit gets, beside the time, the inputs and the commands.
 FITS = {
     "all": r"q?[xyzw]\d|tension\d|imu.*",
     "markers": r"[xyz]\d",
@@ -75,7 +75,11 @@ def fitted(seed, fit):
     path, length = FOLDER / f"B{seed}_{fit}.npz", drawing().length
     if not path.exists():
         table = np.genfromtxt(training(seed), delimiter=",", names=True)
-        kept = [name for name in table.dtype.names if re.fullmatch(rf"t|u\d|{FITS[fit]}", name)]
+        kept = [
+            name
+            for name in table.dtype.names
+            if re.fullmatch(rf"t|(u|command)\d|{FITS[fit]}", name)
+        ]
         header, flags = ",".join(kept), ()
         if fit == "tip_pose":
             header, flags = re.sub(r"([xyzw])4", r"\g<1>1", header), ("--arc-lengths", str(length))
@@ -140,7 +144,9 @@ def tips(cases=SETS):
     def figure(model, seed, sensors):
         readings, true = played(seed, 20)
         states = published(model, readings, sensors)
-        least = np.median([state.load.least_force for state in states if state.load.watched] or 0)
+        least = np.nanmedian(
+            [state.load.least_force for state in states if state.load.watched] or 0
+        )
         error = millimetres(np.array([state.positions[-1] for state in states]), true)
         return f"{error}; {least:.2f} N" if least else error
 
