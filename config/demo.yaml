@@ -3,7 +3,9 @@
   ros__parameters:
     marker_count: 10
     use_arm_markers: false  # so that the last marker is the tip
-    load_cell_noise: 0.02   # N, for `softbot demo --sensors`
+    load_cell_rate: 50      # Hz; these four are for `softbot demo --sensors`
+    load_cell_noise: 0.02   # N
+    imu_rate: 50            # Hz
     imu_noise: 0.005        # rad
 
 /**/backbone_predictor:
