@@ -29,6 +29,7 @@ class Fall(NamedTuple):
     """A cell that reads no tension where there should be some."""
 
     recent: Array | None = None  # (tendons,) in N: measured less predicted, a moment ago
+    held: Array | None = None  # (tendons,) in N: measured, likewise
     tendon: int = -1
     lasted: float = 0.0  # s
     certain: bool = False  # whether no outside force explains it
@@ -50,7 +51,7 @@ class CellFaults:
         swap_time: Over which the cells are compared with each other's tendons.
         swap_share: Of the squared miss, that a swap leaves at most.
         far: The RMS miss of a pair, from which a swap is looked for.
-        taut: The least tension whose loss is a snap.
+        taut: The tension from which a tendon is surely taut. Twice that, lost at once, is a snap.
         abrupt: In which a snapped tendon loses its tension. A push takes longer.
         deviations: By which a tendon must be longer than any shape of the rod allows.
         confirmed: For which that must last.
@@ -66,8 +67,8 @@ class CellFaults:
     far: float = 2.0
     taut: float = 3.0
     abrupt: float = 0.02
-    deviations: float = 5.0
-    confirmed: float = 0.03
+    deviations: float = 6.0
+    confirmed: float = 0.06
 
     def screen(
         self,
@@ -136,28 +137,33 @@ class CellFaults:
         """
         left, tendon = np.nan_to_num(measured - predicted), before.tendon
         earlier = left if before.recent is None else before.recent
-        recent = earlier + (left - earlier) * -math.expm1(-elapsed / self.abrupt)
+        now, share = np.nan_to_num(measured), -math.expm1(-elapsed / self.abrupt)
+        was = now if before.held is None else before.held
+        recent, held = earlier + share * (left - earlier), was + share * (now - was)
         if before.certain and not measured[tendon] > self.taut * self.noise / 2:
-            return before._replace(recent=recent, lasted=before.lasted + elapsed)
+            return before._replace(recent=recent, held=held, lasted=before.lasted + elapsed)
         lost = (measured == 0) & (predicted > self.taut * self.noise)
         if not lost.any():
-            return Fall(recent)
+            return Fall(recent, held)
         tendon = int(np.where(lost, misfit.lengths, np.inf).argmin())
         lasted, change = elapsed + before.lasted * (tendon == before.tendon), left - earlier
-        drop = -change[tendon]
-        if drop > max(0.6 * predicted[tendon], self.taut * self.noise) and change.max() < drop / 2:
-            return Fall(recent, tendon, lasted, True, earlier)
+        drop = min(-change[tendon], was[tendon])  # not where the model only takes up slack sooner
+        if (
+            drop > max(0.6 * predicted[tendon], 2 * self.taut * self.noise)
+            and change.max() < drop / 2
+        ):
+            return Fall(recent, held, tendon, lasted, True, earlier)
         inverse = np.linalg.inv(misfit.covariance + of_forces)[tendon]
         if inverse.dot(misfit.lengths) > -self.deviations * math.sqrt(inverse[tendon]):
-            return Fall(recent)
-        return Fall(recent, tendon, lasted, lasted >= self.confirmed, earlier)
+            return Fall(recent, held)
+        return Fall(recent, held, tendon, lasted, lasted >= self.confirmed, earlier)
 
     def witnessed(self, fall: Fall, shape: Load, predicted: Array) -> Fall:
         """Return a certain fall, held against the other cells and the ``shape`` sensors."""
         if fall.dead or fall.moved or fall.recent is None:
             return fall
         others = np.abs(np.delete(fall.recent - fall.before, fall.tendon)).max(initial=0.0)
-        if fall.lasted <= 3 * self.confirmed and others > self.far * self.noise:
+        if fall.lasted <= 2 * self.confirmed and others > self.far * self.noise:
             return fall._replace(moved=True)
         taut = predicted[fall.tendon] > self.taut * self.noise
         dead = bool(shape.watched and not shape.touched and taut and fall.lasted > self.patience)

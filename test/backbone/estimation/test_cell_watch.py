@@ -10,10 +10,12 @@ from support import loads_seen, smooth_pulls, spans_of
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
+from softbot_models.backbone.estimation.cell_faults import CellFaults, Fall
 from softbot_models.backbone.estimation.drift import with_drift
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.sensor_sets import in_words, thresholds_for
 from softbot_models.backbone.estimation.stream import CorrectedStream
+from softbot_models.backbone.estimation.tension_balance import Misfit
 from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.thresholds import with_thresholds
 from softbot_models.backbone.sensors import LoadCells
@@ -95,6 +97,16 @@ def test_a_snapped_tendon_is_named_in_a_tenth_of_a_second(markers):
 @cache
 def sound_load():
     return loads_seen(watched_model(), recording())[0][-1]
+
+
+def test_a_tendon_that_takes_up_its_slack_later_than_the_model_has_not_snapped():
+    faults, fall, measured = CellFaults(0.1), Fall(), np.array([0.0, 3.0])
+    for predicted in (0.0, 0.0, 1.0, 1.5):
+        misfit = Misfit(np.array([-1e-4 * predicted, 0.0]), 1e-8 * np.eye(2), measured > 0)
+        fall = faults.fall(
+            fall, measured, np.array([predicted, 3.0]), misfit, np.zeros((2, 2)), 0.01
+        )
+        assert not fall.certain
 
 
 def freeze(readings):
