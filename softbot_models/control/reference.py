@@ -30,7 +30,7 @@ class Reference:
     def __init__(self, here: Array, period: float, ramp: int, size: float, curved: bool) -> None:
         self._period, self._ramp = period, ramp
         self._pivot = np.array([0.0, 0.0, _PIVOT * size]) if curved else None
-        self._straight = (1 - _PIVOT) * size  # from the pivot to a straight arm's tip
+        self._size = size
         self.now, self._velocity = here, 0 * here
         self.path = TimedPath(np.zeros(1), here[None])
         self.clock = self._anchor = 0.0
@@ -143,7 +143,10 @@ class Reference:
             arms = np.vstack([start, end, points])[:, :3] - self._pivot
             lengths = np.sqrt((arms * arms).sum(axis=1) + 1e-18)
             # A tip gets farther from the pivot than a straight arm's only as far as it leans.
-            leans, beyond = 1 - arms[:, 2] / lengths, np.maximum(lengths - self._straight, 0.0)
+            # What an end lies beyond the arm's length is not due to that, and stays.
+            over = np.maximum(np.linalg.norm([start[:3], end[:3]], axis=1) - self._size, 0.0)
+            beyond = np.maximum(lengths[:2] - over - (1 - _PIVOT) * self._size, 0.0)
+            leans = 1 - arms[:, 2] / lengths
             radii, lean, extra = (
                 np.interp(shares, (0, 1), e[:2]) for e in (lengths, leans, beyond)
             )
