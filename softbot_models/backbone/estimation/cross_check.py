@@ -133,7 +133,8 @@ class CrossCheck:
                 departures[name] = found
                 jumped = jumped or bool(found.abrupt.any())
         reference = reference._replace(state=after, departures=departures)
-        if jumped or (step - reference.judged) * self._step >= self.interval:
+        overdue = step - reference.judged - self.interval / self._step  # steps
+        if (jumped or overdue >= 0) and self._apart(departures, step) <= 1 + max(overdue, 0) / 4:
             reference = self._judged(reference, belief, step)
         return reference, [self._screened(reference, each) for each in measurements]
 
@@ -181,6 +182,15 @@ class CrossCheck:
         if reference.findings or reference.doubted or not residuals:
             return None
         return np.concatenate(residuals), np.vstack(jacobians)
+
+    def _apart(self, departures: Mapping[str, Departure], step: int) -> int:
+        """Return the steps between the sensors' latest samples.
+
+        Under a push, a slower sensor's would still show the arm as it was, and so blame the others.
+        """
+        ages = [step - each.step for each in departures.values()]
+        recent = [age for age in ages if age * self._step <= self.recent] or [0]
+        return max(recent) - min(recent)
 
     def _judged(self, reference: Reference, belief: Belief, step: int) -> Reference:
         """Find the wrong parts anew, and take back those that have agreed for long enough."""
@@ -235,11 +245,13 @@ class CrossCheck:
         if swapped := self._swapped(heard, far):
             return swapped, frozenset()
         parts, evidence = self._test(values, self._bends(reference.state, values), frozenset(far))
-        if evidence > self.certain:
-            return dict.fromkeys(parts, (True, "")), frozenset()
         rest = [math.hypot(*row) for part, row in values.items() if part not in parts]
         calm = bool(rest) and 2 * max(rest) < min(math.hypot(*values[part]) for part in parts)
         known = all(part in reference.findings for part in parts)
+        # If the others are far too, the arm may swing in a shape that no steady load gives.
+        alone = parts == far and len({name for name, _ in parts}) == 1
+        if evidence > self.certain and (calm or known or alone):
+            return dict.fromkeys(parts, (True, "")), frozenset()
         sudden = known or all(heard[name].abrupt[index] for name, index in parts)
         if any(name == Markers.name for name, _ in parts) and not known:
             return {}, parts if calm and evidence > self.likely else frozenset()

@@ -47,13 +47,14 @@ def readings(states):
     return read | {"markers": rng.normal(model.markers(states), 1e-4).reshape(len(states), -1)}
 
 
-def run(read, names, states, steps=190):
+def run(read, names, states, steps=190, every=1):
     """Return the stream, and at each step the tip's error (m), the sensors and the load."""
     model = sensed_model()
     stream, errors, sensors, loads = CorrectedStream(model, 0, PULLS[0]), [], [], []
     for step in range(steps):
         for name in names:
-            stream.measure(name, step * STEP, read[name][step])
+            if name == "markers" or step % every == 0:
+                stream.measure(name, step * STEP, read[name][step])
         tips = model.readout.tip(np.array([stream.push(step * STEP, PULLS[step]), states[step]]))
         errors.append(np.linalg.norm(tips[0] - tips[1]))
         sensors.append(stream.sensors)
@@ -168,3 +169,10 @@ def test_a_fit_with_sensors_on_the_arm_leaves_less_of_the_latency_unseen():
     assert UnseenError(capture).covariance(tip, velocity)[0, 0] == pytest.approx(0.014**2)
     timed = UnseenError(capture, sensed_model().sensors)
     assert timed.covariance(tip, velocity)[0, 0] == pytest.approx(0.004**2)
+
+
+def test_slow_sensors_do_not_blame_the_markers_for_a_sudden_bend():
+    jerk = np.outer(np.clip((TIMES - 0.61) / 0.05, 0, 1), [0.003, -0.0015, -0.0015, 0, 0, 0])
+    states = sensed_model().run(TIMES[:100], (PULLS + jerk)[:100])[0]
+    sensors, loads = run(readings(states), SHAPE, states, 100, every=5)[2:]
+    assert not any(map(aside, sensors)) and loads[-1].touched
