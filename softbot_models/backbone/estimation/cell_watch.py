@@ -333,7 +333,8 @@ def joined(shape: Load, watch: CellWatch, markers: bool) -> Load:
     if fall.certain and not fall.dead and (fall.moved or not led):
         text = f"tendon {fall.tendon + 1} has no tension: it has snapped, or its load cell failed"
         miss = max(each for each in (own.disagreement, shape.disagreement, 0.0) if each >= 0)
-        return Load(True, True, Cause.TENDON, fall.tendon, disagreement=miss, message=text)
+        snapped = Load(True, True, Cause.TENDON, fall.tendon, disagreement=miss, message=text)
+        return snapped._replace(least_force=float(np.fmin(own.least_force, shape.least_force)))
     load = shape
     if own.watched and not led:
         load = shape if shape.touched and not own.touched else own
