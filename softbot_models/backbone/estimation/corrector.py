@@ -42,10 +42,13 @@ class Corrector:
     Args:
         model: The model to correct.
         marker_noise: In m on each axis.
+        spacing: In s, between the samples that count of IMUs and orientations while markers are in
+            use. They then add little to the shape, and only have to be kept in check.
     """
 
     model: BackboneModel
     marker_noise: float
+    spacing: float = 0.045
 
     def step(
         self, estimate: Estimate | None, move: Transition, measurements: Sequence[Measurement]
@@ -58,6 +61,8 @@ class Corrector:
             measurements: Those of the step, without the load cells'.
         """
         belief, watch, anchor, outer, reference = estimate or Estimate(self.filter.start(), Watch())
+        if reference and self.filter.is_led(belief, move.step):
+            measurements = [each for each in measurements if self._is_due(each.name, belief, move)]
         if measurements and watch.touch.peak:
             belief = self.watcher.prepare(watch, belief, move.after, move.step)
         if self.model.sensors:
@@ -87,6 +92,7 @@ class Corrector:
         move: Transition,
         tensions: Sequence[Measurement],
         with_drift: bool,
+        known: CellWatch | None,
     ) -> CellWatch:
         """Return the load cells' watch after a step, and put what no markers show into its state.
 
@@ -96,10 +102,14 @@ class Corrector:
             move: The corrected step. Its last state is changed in place.
             tensions: The cells' measurements in it.
             with_drift: Whether the state takes the tendons' drift from the cells.
+            known: The watch after this step, if it was taken with these cells and tensions before.
         """
         watcher, shape = self._cell_watcher, estimate.watch if estimate else Watch()
         recent = (move.step - shape.step) * self.model.time_step <= self.watcher.absence
-        cells = watcher.step(cells, move, tensions, shape.load if recent else NO_MARKERS)
+        if known and not known.fall.certain:  # else the other sensors' verdict counts
+            cells = known
+        else:
+            cells = watcher.step(cells, move, tensions, shape.load if recent else NO_MARKERS)
         if not (recent and Markers.name in shape.sensors):
             watcher.apply(cells, move.after, with_drift)
         return cells
@@ -137,6 +147,12 @@ class Corrector:
                 f"'{LOAD_CELLS}' must be LoadCells, on an arm with a drive by position"
             )
         return CellWatcher(self.model, cells)
+
+    def _is_due(self, name: str, belief: Belief, move: Transition) -> bool:
+        track = belief.tracks.get(name)
+        if track is None or track.accepted is None or not self.filter.channels[name].thinned:
+            return True
+        return (move.step - track.accepted) * self.model.time_step >= self.spacing
 
     def _was_misled(self, reference: Reference, belief: Belief) -> bool:
         """Return whether the state follows a sensor that has just been set aside."""

@@ -45,6 +45,7 @@ class _Step:
     estimate: Estimate | None
     zeros: Array | None  # towards which the block ``drift`` moves
     cells: CellWatch | None
+    felt: tuple[object, object, CellWatch] | None = None  # cells and tensions, and what they gave
 
 
 class CorrectedStream(Stream):
@@ -284,6 +285,8 @@ class CorrectedStream(Stream):
     def _replace_model(self, model: BackboneModel) -> None:
         self.model, self._corrector = model, Corrector(model, self._noise)
         self.check.restart(model)
+        for step in self._steps:
+            step.felt = None
         for name in ("_filter", "_payload_runs", "_shapes"):
             vars(self).pop(name, None)
 
@@ -320,7 +323,8 @@ class CorrectedStream(Stream):
             side = "behind" if late > 0 else "ahead of"
             raise InputError(f"their stamp is {abs(late):.3g} s {side} the tensions'")
         if index > 0:
-            jitter = self._jitters[name].after(stamp)
+            # Jitter is a latency that varies. A model that knows none takes each stamp as exact.
+            jitter = self._jitters[name].after(stamp) if self.model.capture.lag_is_latency else 0.0
             due = [Measurement((rest + 1) / self._period, name, values, jitter=jitter)]
             filed = self._tensions if name == LOAD_CELLS else self._measurements
             if others := filed.get(index):
@@ -373,8 +377,12 @@ class CorrectedStream(Stream):
             self._last_tracks[LOAD_CELLS], self.cell_watch = cells.track, None
             return
         move = Transition(step.index, step.inputs, step.state, self._on_grid)
-        with_drift = step.zeros is None
-        self.cell_watch = self._corrector.feel(cells, self.estimate, move, tensions, with_drift)
+        with_drift, felt = step.zeros is None, step.felt
+        known = felt[2] if cells and felt and felt[0] is cells and felt[1] is tensions else None
+        self.cell_watch = self._corrector.feel(
+            cells, self.estimate, move, tensions, with_drift, known
+        )
+        step.felt = cells, tensions, self.cell_watch
 
     def _retire(self, step: _Step, following: _Step) -> None:
         """Hand a step that no late measurement can redo any more to the free runs."""

@@ -92,6 +92,7 @@ def test_a_steady_whirl_is_no_touch(five, arm, swing, pace):
 
 
 def test_jitter_of_the_markers_stamps_is_no_touch_and_does_not_shake_the_tip(five):
+    five = replace(five, capture=replace(five.capture, lag_is_latency=True))
     waves = np.cos(7.5 * TIMES[:, None] - np.radians([0, 120, 240]))
     tensions = 1 + 4.5 * (1 + np.minimum(TIMES, 1)[:, None] * waves)
     markers = five.predict(TIMES, tensions)
