@@ -2,7 +2,7 @@
 
 uint8 MODE_SETTLING=0      # free running, so soon after a reset that motion from before it may be missing
 uint8 MODE_FREE_RUNNING=1  # from inputs alone
-uint8 MODE_CORRECTED=2     # from inputs and recent markers
+uint8 MODE_CORRECTED=2     # from inputs and recent markers or other sensors
 
 std_msgs/Header header    # the input's stamp; the base frame, or the recording's for a model fitted from data alone
 string model_id           # digest of the model that gave this state

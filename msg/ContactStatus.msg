@@ -25,11 +25,11 @@ uint8 REASON_WATCHDOG=16       # nothing has arrived for too long on the wall cl
 uint8 REASON_NO_MASS=17        # neither the model nor a parameter gives the arm's mass
 uint8 REASON_RESTARTING=18     # the predictor keeps restarting
 uint8 REASON_CARRIER_FRAME=19  # a transform for the carrier's twist is missing
-uint8 REASON_TOUCH=20          # the markers show a force from outside
-uint8 REASON_PAYLOAD=21        # the markers show a mass at the tip that the predictor was not told of
+uint8 REASON_TOUCH=20          # the sensors show a force from outside
+uint8 REASON_PAYLOAD=21        # the sensors show a mass at the tip that the predictor was not told of
 uint8 REASON_TENDON_FAULT=22   # a tendon does not pull as its input says
-uint8 REASON_MARKERS=23        # the markers are wrong or lost, so a touch would not be seen
-uint8 REASON_UNEXPLAINED=24    # markers and model disagree, and nothing explains it
+uint8 REASON_MARKERS=23        # markers or other sensors are wrong or lost, so a touch would not be seen
+uint8 REASON_UNEXPLAINED=24    # sensors and model disagree, and nothing explains it
 uint8 REASON_NO_LOAD=25        # the state's external_load is missing, so a touch may go unreported
 
 std_msgs/Header header   # the stamp and frame of the state that was judged
@@ -41,7 +41,8 @@ float64 series_force     # N, the series-spring estimate, which can be far too l
 float64 force_limit      # N
 float64 speed_scale      # 0 to 1: safe speed over present speed; 0 when STALE, held or after a restart
 float64 kinetic_energy   # J of arm, payload and carrier, relative to the plate
-float64 free_energy      # J that the present tensions can still release
+float64 free_energy      # J that the present tensions can still release. With friction, both
+                         # count only what the next half period can carry to the plate
 float64 tip_speed        # m/s relative to the plate
 float64 distance         # m from the plate to the nearest point of the arm; negative past it
 float64 closing_speed    # m/s of that point towards the plate
