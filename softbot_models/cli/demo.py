@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _NODES = ("arm_simulator", "backbone_predictor", "contact_monitor", "deflection_server")
 _START_TIME = 180.0  # s that the nodes get to come up; on a first run they compile
 _NOT_STARTED = f"the nodes did not find each other within {_START_TIME:g} s"
+_SENSED_RATE = 50.0  # Hz of states with further sensors, so that two cores keep up
 _ALARM_TIME = 5.0  # s of the script by which its alarm has come and gone
 _SENSORS = {MARKERS: "markers", LOAD_CELLS: "load cells", IMUS: "IMUs"}
 
@@ -133,7 +134,8 @@ def _run_controller(scene: DemoScene, duration: float, picture: str, stop: Stop)
 
 
 def _run(scene: DemoScene, duration: float, picture: str, stop: Stop) -> int:
-    with _started(scene, _NODES) as (namespace, ended):
+    slower = () if scene.sensors == (MARKERS,) else ("-p", f"rate:={_SENSED_RATE}")
+    with _started(scene, _NODES, *slower) as (namespace, ended):
         from softbot_models.nodes.demo import Demo
         from softbot_models.nodes.support.leaving import leave
 
