@@ -7,6 +7,7 @@ import pytest
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import (
     Point,
     Point32,
@@ -18,6 +19,7 @@ from geometry_msgs.msg import (
     Vector3,
     WrenchStamped,
 )
+from rclpy.duration import Duration
 from sensor_msgs.msg import JointState, PointCloud2
 from std_msgs.msg import Float64
 from support import SECOND, STEP
@@ -105,6 +107,15 @@ def test_slow_markers_in_a_backlog_are_not_taken_for_a_clock_that_is_ahead(graph
             messages.append(("markers", stamped(PoseArray(poses=bodies), stamp, "")))
         messages.append(("tendon_tensions", tensions_message(stamp, inputs)))
     publishers = outlets(graph, messages)
+    # Before it stops, the predictor must have looked at the graph, and DDS have opened both topics.
+    first = PoseArray(poses=[pose(point) for point in run.markers[0].tolist()])
+    publishers["markers"].publish(stamped(first, SECOND - STEP, ""))
+    publishers["tendon_tensions"].publish(messages.pop(0)[1])
+    patience = Duration(seconds=0.1)
+    graph.until(lambda: all(each.wait_for_all_acked(patience) for each in publishers.values()))
+    reports = graph.listen(DiagnosticArray, "/diagnostics")
+    own = f"{graph.namespace.strip('/')}/backbone_predictor"
+    graph.until(lambda: sum(each.status[0].name == own for each in reports) >= 2)
     predictor.send_signal(signal.SIGSTOP)
     for topic, message in messages:
         publishers[topic].publish(message)
