@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,15 +27,6 @@ class LoadCellReader(TensionReader):
         count: How many tendons the arm has, if that is known.
         patience: For which a sample waits for a cell that is late.
     """
-
-    def __init__(
-        self,
-        mapping: TensionMap,
-        topics: Sequence[str],
-        count: int | None = None,
-        patience: int = PATIENCE,
-    ) -> None:
-        super().__init__(mapping, topics, count, patience)
 
     def add(self, topic: str, kind: str, message: Any, stamp: int, clock: int) -> list[Tensions]:
         """Return the samples that a message completes; the arguments are a ``TensionReader``'s."""
