@@ -235,9 +235,11 @@ class Filter:
         residual = sensor.residual(values, predicted) / sensor.noise_std
         jacobian = _jacobian(linear, measurement)
         share = 0.0 if self.model.readout.linear else self.underweighting
-        moved = (move.after - move.before)[self.model.readout.layout.coordinates]
-        blur = linear.sensors[name][2].dot(moved) * (measurement.jitter / self.model.time_step)
-        innovation = ekf.innovation(residual, jacobian, noise.scale, share).blurred(blur)
+        innovation, blur = ekf.innovation(residual, jacobian, noise.scale, share), None
+        if measurement.jitter:
+            moved = (move.after - move.before)[self.model.readout.layout.coordinates]
+            blur = linear.sensors[name][2].dot(moved) * (measurement.jitter / self.model.time_step)
+            innovation = innovation.blurred(blur)
         allowed = innovation.covariance
         if channel.jumps:
             allowed = allowed + self.errors.jump_covariance / sensor.noise_std**2
@@ -254,7 +256,8 @@ class Filter:
             ekf = Ekf(ekf.mean, ekf.covariance + force * sudden.covariance)
             innovation = ekf.innovation(
                 residual, jacobian, innovation.variance + force * added.variance
-            ).blurred(blur)
+            )
+            innovation = innovation if blur is None else innovation.blurred(blur)
         if pushed and onset.pending is not None and (gated is None or gated.outliers):
             noise = self.adaptive.after_misfit(noise)  # a great load deforms the arm in other ways
         if gated is None:
