@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import rclpy
 from common import show
-from controller import FOLDER, hardware_model
+from fitted import plant_model, plant_model_path
 from geometry_msgs.msg import PoseArray
 from hardware_loop import HardwareLoop
 from ros_support import Graph, PathClient, clock_message
@@ -69,14 +69,15 @@ class Drive:
 
 def measure(folder, arm):
     """Return the table's rows for one run."""
-    (kind, speed), model = ARMS[arm], hardware_model(f"hardware_{arm}", "")
+    kind, speed = ARMS[arm]
+    model = plant_model(kind)
     offline = HardwareLoop(model, kind, 1)
     times, path = offline.circle(speed, SECONDS)
     own = {
         "contact_monitor": {"force_limit": 1e6, "start_at_rest": False},
         "tip_controller": {"command_topic": TOPIC, "command_type": "Float64MultiArray"},
     }
-    shared = {"model": str(FOLDER.resolve() / f"hardware_{arm}.npz"), "use_sim_time": True}
+    shared = {"model": str(plant_model_path(kind).resolve()), "use_sim_time": True}
     with Graph(folder) as graph:
         for name in NODES:
             graph.start(name, **shared, **own.get(name, {}))

@@ -4,17 +4,17 @@ Name some of the parts to run only those. MODELS names a folder that keeps the f
 """
 
 import sys
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from common import DATA, run_softbot, show
+from common import show
 from control_support import PERIOD, ClosedLoop, Record, figure_of_eight, rms
+from fitted import fitted, plant_model, seeds
 from hardware_loop import HardwareLoop
 from peers.pi_loop import PiLoop, inverse_statics, tuned
 from support import spans_of
-from touch import FOLDER, TRUE, fitted
+from touch import TRUE
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.identification.excitation import excitation
@@ -22,19 +22,13 @@ from softbot_models.common import InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.control.options import limits_of
 from softbot_models.pipeline.status import Reason
-from softbot_models.recordings import read_recording, write_csv
 from softbot_models.rod import load_arm
 
 SCORED_FROM, APPROACH = 200, 100  # periods
 OUTSIDE = Reason.TOUCH, Reason.PAYLOAD, Reason.TENDON_FAULT, Reason.UNEXPLAINED
 
-HARDWARE = (  # the recordings, the kind of arm, how the fit differs, and speeds in m/s
-    ("hardware_tension", "A", "", (0.1, 0.6)),
-    ("hardware_motors", "B", "", (0.05, 0.2)),
-    ("hardware_motors", "B", "_commands", (0.05, 0.2)),
-    ("hardware_tension", "A", "_data_alone", (0.1, 0.6)),
-    ("hardware_motors", "B", "_data_alone", (0.05, 0.2)),
-)
+HARDWARE = (("A", "all"), ("B", "all"), ("B", "commands"), ("A", "data_alone"), ("B", "data_alone"))
+SPEEDS = {"A": (0.1, 0.6), "B": (0.05, 0.2)}  # m/s
 FAULTS = {
     "half the lag": {"lag": 0.5},
     "twice the lag": {"lag": 2.0},
@@ -106,16 +100,8 @@ def speed():
     paths(peer=False)
 
 
-def hardware_model(name, fit):
-    path, data = FOLDER / f"{name}{fit}.npz", DATA / name / "train.csv"
-    if not path.exists():
-        if fit == "_commands":
-            (run,), data = read_recording(data), path.with_suffix(".csv")
-            times, inputs = run.measurements["commands"]
-            write_csv([replace(run, times=times, inputs=inputs, measurements={})], data)
-        arm = () if fit == "_data_alone" else ("--arm", DATA / name / "arm.yaml")
-        run_softbot("fit", data, "-o", path, *arm)
-    return load_model(path)
+def on_plant(kind, fit, seed=1, **changes):
+    return HardwareLoop(plant_model(kind, seed, fit), kind, seed, fit == "commands", **changes)
 
 
 def on_circle(loop, speed, seconds=4.0):
@@ -155,22 +141,34 @@ def pi_on_circle(make, speed, seconds=3.0):
 
 def hardware():
     rows = [("", "m/s", "MPC", "share of the period", "holds", "statics and PI", "")]
-    for name, kind, fit, speeds in HARDWARE:
-        make = partial(HardwareLoop, hardware_model(name, fit), kind, 1, fit == "_commands")
-        for speed in speeds:
-            compared = speed == speeds[-1] and fit != "_data_alone"
+    for kind, fit in HARDWARE:
+        make = partial(on_plant, kind, fit)
+        for speed in SPEEDS[kind]:
+            compared = speed == SPEEDS[kind][-1] and fit != "data_alone"
             peer = pi_on_circle(make, speed) if compared else ("", "")
-            rows.append((name + fit, speed, *on_circle(make(), speed), *peer))
+            rows.append((f"{kind}, {fit}", speed, *on_circle(make(), speed), *peer))
             print(rows[-1], file=sys.stderr, flush=True)
     show("The true tip's RMS error on circles, on the arms with the faults of hardware", rows)
 
 
+def other_arms():
+    chosen = seeds(range(1, 6))
+    rows = [("", "m/s", *(f"seed {seed}" for seed in chosen))]
+    for kind, fit in HARDWARE[:3]:
+        for speed in SPEEDS[kind]:
+            runs = [on_circle(on_plant(kind, fit, seed), speed) for seed in chosen]
+            cells = [error if hold == "none" else f"{error}: {hold}" for error, _, hold in runs]
+            rows.append((f"{kind}, {fit}", speed, *cells))
+            print(rows[-1], file=sys.stderr, flush=True)
+    show("The same errors on several arms of each kind, each with a fit of its own", rows)
+
+
 def margins():
     rows = [("", "", "MPC", "share of the period", "holds")]
-    for name, kind, fit, speeds in HARDWARE:
+    for kind, fit in HARDWARE:
         for fault, changes in FAULTS.items():
-            loop = HardwareLoop(hardware_model(name, fit), kind, 1, fit == "_commands", **changes)
-            rows.append((name + fit, fault, *on_circle(loop, speeds[-1])))
+            loop = on_plant(kind, fit, **changes)
+            rows.append((f"{kind}, {fit}", fault, *on_circle(loop, SPEEDS[kind][-1])))
             print(rows[-1], file=sys.stderr, flush=True)
     show("The fast circles, with a drive or markers that differ from those of the fit", rows)
 
@@ -269,6 +267,7 @@ if __name__ == "__main__":
         "limit",
         "rests",
         "hardware",
+        "other_arms",
         "margins",
     ):
         globals()[part]()

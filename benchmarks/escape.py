@@ -6,7 +6,7 @@ MODELS names a folder that keeps the fitted model.
 import mujoco
 import numpy as np
 from common import show
-from controller import hardware_model
+from fitted import plant_model
 from hardware_loop import HardwareLoop
 
 WALLS = (  # the direction to it in the capture frame, its N/m and its N s/m
@@ -54,7 +54,7 @@ def trial(model, normal, stiffness, damping):
 
 
 if __name__ == "__main__":
-    fitted = hardware_model("hardware_tension", "")
+    fitted = plant_model("A")
     rows = [("The wall is", "held at", "then at most", "touching for", "rang", "")]
     rows += [(name, *trial(fitted, np.array(way, float), *law)) for name, way, *law in WALLS]
     show("A goal in a wall, and then one away from it", rows)

@@ -4,42 +4,39 @@ Name some of the parts to run only those. MODELS names a folder that keeps the f
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 from common import DATA, show
-from plant_support import hardware_arm
+from fitted import FOLDER, LEVELS, PLANTS, plant_model, seeds
+from plant_support import episode_of, hardware_arm
 from support import loads_seen
-from touch import FOLDER, fitted
 
 from softbot_models.backbone import load_model, save_model
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.backbone.identification.fitting import fit_model
-from softbot_models.recordings import Episode, read_recording
+from softbot_models.recordings import read_recording
 from softbot_models.rod import load_arm
 
-PLANTS = {"hardware_tension": "A", "hardware_motors": "B"}
 HUNG, READ = 300, 600  # the samples, at 100 Hz, at which a mass is hung and its weight is read
 
 
-def hung(model, kind, mass, script_seed, plant_seed=1):
+def hung(kind, seed, mass, script_seed):
     """Return the loads from when a mass (kg) is hung on a moving arm, until it is read."""
-    plant = hardware_arm().Plant(plant_seed, kind, age=240)
-    script, readings = excitation(model.arm, 12, seed=script_seed), [plant.read()]
+    model, plant = plant_model(kind, seed), hardware_arm().Plant(seed, kind, age=240)
+    script, readings = excitation(model.arm, 12, seed=script_seed, **LEVELS[kind]), [plant.read()]
     for row, command in enumerate(script.inputs[:READ]):
         plant.carry(mass * (row >= HUNG))
         readings.append(plant.step(command))
-    columns = (
-        np.array([getattr(x, key) for x in readings]) for key in ("time", "inputs", "markers")
-    )
-    return loads_seen(model, Episode.from_rows(*columns))[0][HUNG:]
+    return loads_seen(model, episode_of(readings))[0][HUNG:]
 
 
 def plants():
     rows = [("", "mass", "named", "after, at most", "least error", "greatest error")]
-    for name, kind in PLANTS.items():
+    for kind, seed in product(PLANTS, seeds([1, 2, 3])):
         for grams in (10, 20, 30):
-            runs = [hung(fitted(name), kind, grams / 1e3, grams + case) for case in range(3)]
+            runs = [hung(kind, seed, grams / 1e3, grams + case) for case in range(3)]
             named = [loads for loads in runs if loads[-1].cause == Cause.PAYLOAD]
             delays = [[x.cause for x in loads].index(Cause.PAYLOAD) / 100 for loads in named]
             errors = [1e5 * loads[-1].payload / grams - 100 for loads in named] or [np.nan]
@@ -47,7 +44,7 @@ def plants():
                 f"{max(delays, default=np.nan):.1f} s",
                 *(f"{pick(errors):+.0f} %" for pick in (min, max)),
             )
-            rows.append((name, f"{grams} g", f"{len(named)} of {len(runs)}", *figures))
+            rows.append((f"{kind}{seed}", f"{grams} g", f"{len(named)} of {len(runs)}", *figures))
     show("A mass is hung on the moving arm, and read 3 s later", rows)
 
 

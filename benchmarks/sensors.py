@@ -5,34 +5,24 @@ those. SEEDS lists the arms, by default "1 2 3 4"; the first is `hardware_motors
 folder that keeps the fitted models and the plant's runs.
 """
 
-import os
 import pickle
-import re
 import sys
-from functools import cache
 
 import numpy as np
-from common import DATA, run_softbot, show
+from common import show
 from control_support import PERIOD
-from plant_support import drawing_of, hand_over, hardware_arm, streams_of
+from fitted import FOLDER, drawing, plant_model, seeds
+from plant_support import hand_over, hardware_arm, streams_of
 from support import SECOND, STEP, spans_of
 from targets import moves, true_targets
-from touch import FOLDER
+from touch import untouched
 
-from softbot_models.backbone import load_model
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.pipeline.predictor.predictor import Predictor
 from softbot_models.rod import simulate
 
-SEEDS = [int(each) for each in os.environ.get("SEEDS", "1 2 3 4").split()]
-#: The columns that each fit gets, beside the time, the inputs and the commands.
-FITS = {
-    "all": r"q?[xyzw]\d|tension\d|imu.*",
-    "markers": r"[xyz]\d",
-    "tip_pose": r"q?[xyzw]4",
-    "blind": r"tension\d|imu.*",
-}
+SEEDS, ARM = seeds(range(1, 5)), drawing("B")
 WITHOUT_CAMERAS = "load_cells", "imus"
 #: Each fit with the sensors that it is run with.
 SETS = (
@@ -52,42 +42,6 @@ FIRST, EVERY, HELD, IN_TIME = 500, 500, 110, 30  # periods, of the pushes
 SNAP, AFTER_SNAP = 400, 50  # periods
 
 
-@cache
-def drawing():
-    return drawing_of(hardware_arm().Plant(1, "B"), FOLDER)
-
-
-def training(seed):
-    """Return the path of a minute's recording with all the columns."""
-    path, module = FOLDER / f"B{seed}.csv", hardware_arm()
-    if seed == 1:
-        return DATA / "hardware_motors/train.csv"
-    if not path.exists():
-        plant, script = module.Plant(seed, "B"), excitation(drawing(), 60, seed=1)
-        plant.rng = np.random.default_rng([seed, 0])
-        readings = module.record(plant, script.times, script.inputs)
-        module.write_csv(path, readings, script.inputs, "all")
-    return path
-
-
-@cache
-def fitted(seed, fit):
-    path, length = FOLDER / f"B{seed}_{fit}.npz", drawing().length
-    if not path.exists():
-        table = np.genfromtxt(training(seed), delimiter=",", names=True)
-        kept = [
-            name
-            for name in table.dtype.names
-            if re.fullmatch(rf"t|(u|command)\d|{FITS[fit]}", name)
-        ]
-        header, flags = ",".join(kept), ()
-        if fit == "tip_pose":
-            header, flags = re.sub(r"([xyzw])4", r"\g<1>1", header), ("--arc-lengths", str(length))
-        np.savetxt(data := path.with_suffix(".csv"), table[kept], "%.6f", ",", "\n", header, "", "")
-        run_softbot("fit", data, "-o", path, "--arm", FOLDER / "drawing.yaml", *flags)
-    return load_model(path)
-
-
 def played(seed, seconds, push=0.0, snapped=None):
     """Return the readings and the true tips under a new script, after 4 minutes of drift.
 
@@ -99,7 +53,7 @@ def played(seed, seconds, push=0.0, snapped=None):
     if not path.exists():
         plant, rng = module.Plant(seed, "B", age=240), np.random.default_rng(seed)
         readings, tips = [], []
-        for step, command in enumerate(excitation(drawing(), max(seconds, 20), seed=2).inputs):
+        for step, command in enumerate(excitation(ARM, max(seconds, 20), seed=2).inputs):
             readings.append(plant.read())
             tips.append(plant.tip @ plant.base)
             if step * PERIOD >= seconds:
@@ -134,7 +88,7 @@ def by_seed(title, cases, figure):
     """Show ``figure(model, seed, sensors)`` for each fit and its sensors."""
     rows = [("fit", "run with", *(f"seed {seed}" for seed in SEEDS))]
     for fit, sensors in cases:
-        figures = [figure(fitted(seed, fit), seed, sensors) for seed in SEEDS]
+        figures = [figure(plant_model("B", seed, fit), seed, sensors) for seed in SEEDS]
         rows.append((fit, " ".join(sensors) or "inputs alone", *figures))
         print(rows[-1], file=sys.stderr, flush=True)
     show(title, rows)
@@ -154,7 +108,7 @@ def tips(cases=SETS):
     for seed in SEEDS:
         readings, true = played(seed, 20)
         times, inputs = zip(*((each.time, each.inputs) for each in readings), strict=True)
-        drawn = simulate(drawing(), np.array(times), np.array(inputs), [drawing().length])[:, 0]
+        drawn = simulate(ARM, np.array(times), np.array(inputs), [ARM.length])[:, 0]
         print(f"seed {seed}: the uncalibrated drawing is off by {millimetres(drawn, true)} mm")
 
 
@@ -187,8 +141,8 @@ def snapped(cases=(("all", ("load_cells",)),)):
 
 def false_touches(cases=(("all", ("load_cells",)),)):
     def figure(model, seed, sensors):
-        states = published(model, played(seed, 600)[0], sensors)
-        return len(spans_of([state.load.cause > 0 for state in states]))
+        runs = (published(model, readings, sensors) for readings in untouched("B", seed))
+        return sum(len(spans_of([state.load.cause > 0 for state in run])) for run in runs)
 
     by_seed("False touches and faults in ten minutes", cases, figure)
 
@@ -196,7 +150,7 @@ def false_touches(cases=(("all", ("load_cells",)),)):
 def targets(cases=(("all", WITHOUT_CAMERAS), ("blind", WITHOUT_CAMERAS)), count=20):
     def figure(model, seed, sensors):
         if not (path := FOLDER / f"B{seed}_targets_{count}.npy").exists():
-            np.save(path, true_targets(drawing(), "B", seed, count))
+            np.save(path, true_targets(ARM, "B", seed, count))
         done = list(moves(model, "B", seed, np.load(path), sensors))
         misses = 1e3 * np.array([each.true for each in done])
         return (

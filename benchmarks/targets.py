@@ -1,6 +1,6 @@
 """Random targets on the arms with the faults of hardware, with no parameter set but the model.
 
-Give the number of targets for each arm, if not 100. MODELS names a folder that keeps the fitted
+Give the number of targets for each seed of each arm, if not 20. MODELS names a folder that keeps the fitted
 models.
 """
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from common import show
 from control_support import PERIOD
-from controller import hardware_model
+from fitted import LEVELS, PLANTS, plant_model, seeds
 from hardware_loop import HardwareLoop
 from plant_support import hardware_arm
 
@@ -38,7 +38,9 @@ class Move(NamedTuple):
 def true_targets(arm, kind, seed, count):
     """Return the true tips (count, 3) at rest in poses of a script that no fit has seen."""
     plant, rng = hardware_arm().Plant(seed, kind, age=240), np.random.default_rng(seed)
-    poses = rng.choice(excitation(arm, 300, seed=100 + seed).inputs[300:-300], count)
+    poses = rng.choice(
+        excitation(arm, 300, seed=100 + seed, **LEVELS[kind]).inputs[300:-300], count
+    )
     shares = np.sin(np.pi / 2 * np.arange(1, RAMP + 1) / RAMP) ** 2
     last, tips = 0 * poses[0], []
     for pose in poses:
@@ -96,13 +98,16 @@ def summary(done):
     }
 
 
-def main(count=100):
-    columns = []
-    for name, kind in (("hardware_tension", "A"), ("hardware_motors", "B")):
-        model = hardware_model(name, "")
-        targets = true_targets(model.arm, kind, 1, count)
-        columns.append(summary(list(moves(model, kind, 1, targets))))
-    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
+def main(count=20):
+    columns = {}
+    for kind in PLANTS:
+        done = []
+        for seed in seeds(range(1, 6)):
+            model = plant_model(kind, seed)
+            done += moves(model, kind, seed, true_targets(model.arm, kind, seed, count))
+            print(kind, seed, summary(done[-count:]), file=sys.stderr, flush=True)
+        columns[kind] = summary(done)
+    rows = [(name, *(column[name] for column in columns.values())) for name in columns["A"]]
     show("Random targets under default limits", [("", "tension drive", "motors"), *rows])
 
 

@@ -3,28 +3,23 @@
 Name some of the parts to run only those. MODELS names a folder that keeps the fitted models.
 """
 
-import os
+import pickle
 import sys
-import tempfile
 from dataclasses import replace
-from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-from common import DATA, run_softbot, show
+from common import DATA, show
+from fitted import FOLDER, LEVELS, PLANTS, drawing, fitted, plant_model, seeds
 from hardware_loop import HardwareLoop
-from plant_support import drawing_of, hardware_arm, held_for_a_while
+from plant_support import episode_of, hardware_arm, held_for_a_while
 from support import loads_seen, push_scores, spans_of, with_faults
 
-from softbot_models.backbone import load_model
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.files import shipped
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import load_arm, simulate
 
-FOLDER = Path(os.environ.get("MODELS") or tempfile.mkdtemp())
 RUBBING = load_arm(DATA / "rubbing_arm/true_arm.yaml")
 STRAIGHT = (replace(RUBBING.sections[0], rest_curvature=(0, 0)),)
 #: The arms that were recorded. The lab arm is the rubbing one, straight and without friction.
@@ -33,18 +28,6 @@ TRUE = {
     "rubbing_arm": RUBBING,
     "two_sections": load_arm(DATA / "two_sections/true_arm.yaml"),
 }
-SEEDS = 2, 3, 4  # of the test arm with the faults of hardware; the shared recordings are of seed 1
-#: Low tensions: from a sum of about 48 N its own integration may chatter, and shake off friction.
-LEVELS = {"A": {"pretension": 1, "amplitude": 20}, "B": {}}
-
-
-@cache
-def fitted(name):
-    path, drawing = FOLDER / f"{name}.npz", DATA / name / "arm.yaml"
-    drawing = shipped("config/reference_arm.yaml") if name == "lab_arm" else drawing
-    if not path.exists():
-        run_softbot("fit", DATA / name / "train.csv", "-o", path, "--arm", drawing)
-    return load_model(path)
 
 
 def loads_of(name, script, rng, acting=None, true=None, spoil=None):
@@ -56,8 +39,10 @@ def loads_of(name, script, rng, acting=None, true=None, spoil=None):
 
 def pushes():
     rows = [("", "found", "made up", "delay", "force error", "place")]
-    for name in ("lab_arm", "rubbing_arm", "hardware_tension", "hardware_motors"):
-        scores, invented = push_scores(fitted(name), DATA / name)
+    models = {name: fitted(name) for name in ("lab_arm", "rubbing_arm")}
+    models |= {name: plant_model(kind) for kind, name in PLANTS.items()}
+    for name, model in models.items():
+        scores, invented = push_scores(model, DATA / name)
         delay, error, place = np.median(scores, axis=0)
         figures = f"{1e3 * delay:.0f} ms", f"{100 * error:.1f} %", f"{1e3 * place:.1f} mm"
         rows.append((name, len(scores), invented, *figures))
@@ -74,26 +59,17 @@ def false_touches():
     show("Ten minutes of ordinary motion, with glitches and hidden markers", rows)
 
 
-def fitted_on_plant(kind, seed):
-    path, module = FOLDER / f"{kind}{seed}.npz", hardware_arm()
-    if not path.exists():
-        plant, data = module.Plant(seed, kind), path.with_suffix(".csv")
-        plant.rng = np.random.default_rng([seed, 0])
-        script = excitation(drawing_of(plant, FOLDER), 60, seed=1, **LEVELS[kind])
-        readings = module.record(plant, script.times, script.inputs)
-        module.write_csv(data, readings, script.inputs, "all")
-        run_softbot("fit", data, "-o", path, "--arm", FOLDER / "drawing.yaml")
-    return load_model(path)
-
-
-def played(kind, seed, seconds, steps):
-    """Return the recording of a script, or of jumps between its poses, after 4 minutes of drift."""
-    plant = hardware_arm().Plant(seed, kind, age=240)
-    script = excitation(drawing_of(plant, FOLDER), seconds, seed=20 + seed + steps, **LEVELS[kind])
-    script = held_for_a_while(script, seed) if steps else script
-    readings = hardware_arm().record(plant, script.times, script.inputs)
-    inputs, markers = zip(*((each.inputs, each.markers) for each in readings), strict=True)
-    return Episode.from_rows(script.times, np.array(inputs), np.array(markers))
+def untouched(kind, seed):
+    """Yield the readings under a script and under jumps between its poses, after some drift."""
+    for seconds, steps in ((480, False), (120, True)):
+        if not (path := FOLDER / f"{kind}{seed}_untouched_{seconds}.pickle").exists():
+            script = excitation(drawing(kind), seconds, seed=20 + seed + steps, **LEVELS[kind])
+            script = held_for_a_while(script, seed) if steps else script
+            plant = hardware_arm().Plant(seed, kind, age=240)
+            path.write_bytes(
+                pickle.dumps(hardware_arm().record(plant, script.times, script.inputs))
+            )
+        yield pickle.loads(path.read_bytes())
 
 
 def controlled(model, kind, seed, goals):
@@ -115,11 +91,11 @@ def alarms(loads):
 
 
 def plants():
-    rows = [("", "a script, 90 s", "steps, 60 s", "the controller, 36 s")]
-    for kind, seed in product(LEVELS, SEEDS):
-        model = fitted_on_plant(kind, seed)
-        runs = played(kind, seed, 90, steps=False), played(kind, seed, 60, steps=True)
-        loads = *(loads_seen(model, run)[0] for run in runs), controlled(model, kind, seed, 3)
+    rows = [("", "a script, 8 min", "steps, 2 min", "the controller, 2 min")]
+    for kind, seed in product(PLANTS, seeds(range(1, 6))):
+        model = plant_model(kind, seed)
+        runs = map(episode_of, untouched(kind, seed))
+        loads = *(loads_seen(model, run)[0] for run in runs), controlled(model, kind, seed, 10)
         rows.append((f"{kind}{seed}", *map(alarms, loads)))
         print(rows[-1], file=sys.stderr, flush=True)
     show("False touches and faults, and the least force, with the faults of hardware", rows)

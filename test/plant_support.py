@@ -10,6 +10,7 @@ from support import SECOND, SHARED, STEP
 from softbot_models.backbone.identification.excitation import excitation
 from softbot_models.control import CommandGate, DriveLimits
 from softbot_models.control.gate.script import ScriptRun
+from softbot_models.recordings import Episode
 from softbot_models.recordings.streams import LOAD_CELLS, ORIENTATIONS, imu_name
 from softbot_models.rod import load_arm
 
@@ -31,6 +32,12 @@ def hardware_arm():
 def drawing_of(plant, folder):
     (path := folder / "drawing.yaml").write_text(plant.drawing())
     return load_arm(path)
+
+
+def episode_of(readings):
+    """Return the inputs and markers of the plant's readings."""
+    columns = zip(*((each.time, each.inputs, each.markers) for each in readings), strict=True)
+    return Episode.from_rows(*map(np.array, columns))
 
 
 def streams_of(reading, sensors):
