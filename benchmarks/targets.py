@@ -1,7 +1,7 @@
 """Random targets on the arms with the faults of hardware, with no parameter set but the model.
 
-Give the number of targets for each seed of each arm, if not 20. MODELS names a folder that keeps the fitted
-models.
+Give the number of targets for each seed of each arm, if not 20. MODELS names a folder that keeps
+the fitted models.
 """
 
 import sys
