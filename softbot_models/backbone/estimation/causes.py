@@ -135,17 +135,18 @@ class CauseFinder:
             summed(before.weighing, scale * regressors @ weight @ regressors.T, self.mass_time),
             before.carried,
         )
-        force, spacing = chances @ forces, signs.arc_lengths[0]
-        scatter = (forces - force).T * chances @ (forces - force)
-        points = signs.stations.positions(q)
+        arcs = signs.arc_lengths
+        deviation = math.sqrt(chances @ (arcs - arc_length) ** 2 + arcs[0] ** 2 / 12)
+        # Not the mean over all places: near the base a force must be so great to explain y that
+        # the least chance of such a place would decide that mean.
+        near = _between(arcs, forces, arc_length + deviation * np.array([0.0, -1.0, 1.0]))
+        force, scatter = near[0], near[1:] - near[0]
         load = Load(
             force=force,
-            force_covariance=covariances[best] / scale + scatter,
+            force_covariance=covariances[best] / scale + scatter.T @ scatter / 2,
             arc_length=arc_length,
-            arc_length_deviation=math.sqrt(
-                chances @ (signs.arc_lengths - arc_length) ** 2 + spacing**2 / 12
-            ),
-            point=np.array([np.interp(arc_length, signs.arc_lengths, axis) for axis in points.T]),
+            arc_length_deviation=deviation,
+            point=_between(arcs, signs.stations.positions(q), arc_length),
         )
         allowed = min(self.inexact_weight + own, self.most_inexact) * (1.5 if before.carried else 1)
         load = self._named(load, evidence, allowed, sensors)
@@ -182,6 +183,11 @@ def carrying(load: Load, mass: float) -> Load:
     """Return the load, named as a payload of ``mass`` kg."""
     text = f"the tip carries {1e3 * mass:.3g} g more; set `payload` if that is meant"
     return load._replace(cause=Cause.PAYLOAD, payload=mass, message=text)
+
+
+def _between(arc_lengths: Array, vectors: Array, wanted: float | Array) -> Array:
+    """Return vectors (places, 3) at other arc lengths, by linear interpolation."""
+    return np.array([np.interp(wanted, arc_lengths, axis) for axis in vectors.T]).T
 
 
 def _forces(of_forces: Array, sign: Array, weight: Array, square: float) -> tuple[Array, ...]:
