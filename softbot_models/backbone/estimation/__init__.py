@@ -1,1 +1,1 @@
-"""Correcting a model from markers, and telling what acts on the arm from outside."""
+"""Correcting a model from its sensors, and telling what acts on the arm from outside."""

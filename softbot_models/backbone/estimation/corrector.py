@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from softbot_models.backbone.estimation.cell_watch import CellWatch, CellWatcher
 from softbot_models.backbone.estimation.channels import channels_of
-from softbot_models.backbone.estimation.cross_check import CrossCheck, Reference
-from softbot_models.backbone.estimation.filter import Belief, Filter, Measurement, Transition
+from softbot_models.backbone.estimation.kalman.filter import Belief, Filter, Measurement, Transition
+from softbot_models.backbone.estimation.kalman.stiction import Stiction
 from softbot_models.backbone.estimation.load import NO_MARKERS
-from softbot_models.backbone.estimation.outside_load import LoadWatcher, Watch
-from softbot_models.backbone.estimation.stiction import Stiction
+from softbot_models.backbone.estimation.load_cells.cell_watch import CellWatch, CellWatcher
+from softbot_models.backbone.estimation.sensor_faults.cross_check import CrossCheck, Reference
+from softbot_models.backbone.estimation.touch.outside_load import LoadWatcher, Watch
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import LoadCells, Markers
 from softbot_models.common import Array, InputError

@@ -12,8 +12,8 @@ from statistics import median
 
 import numpy as np
 
-from softbot_models.backbone.estimation.ekf import Ekf
-from softbot_models.backbone.estimation.gate import OutlierGate
+from softbot_models.backbone.estimation.kalman.ekf import Ekf
+from softbot_models.backbone.estimation.kalman.gate import OutlierGate
 from softbot_models.backbone.estimation.stream import MAX_DELAY, CorrectedStream
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models import differences
-from softbot_models.backbone.estimation.channels import SensorChannel
-from softbot_models.backbone.estimation.ekf import Ekf
+from softbot_models.backbone.estimation.kalman.channel import SensorChannel
+from softbot_models.backbone.estimation.kalman.ekf import Ekf
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array

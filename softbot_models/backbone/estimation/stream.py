@@ -9,16 +9,20 @@ from functools import cached_property
 
 import numpy as np
 
-from softbot_models.backbone.estimation.cell_watch import CellWatch, joined
+from softbot_models.backbone.estimation.ageing.free_run import FreeRunCheck
 from softbot_models.backbone.estimation.corrector import Corrector, Estimate
-from softbot_models.backbone.estimation.cross_check import Reference
-from softbot_models.backbone.estimation.filter import Filter, Measurement, Track, Transition
-from softbot_models.backbone.estimation.free_run import FreeRunCheck
+from softbot_models.backbone.estimation.kalman.filter import Filter, Measurement, Track, Transition
+from softbot_models.backbone.estimation.kalman.stamp_jitter import StampJitter
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
-from softbot_models.backbone.estimation.payload_runs import PayloadRuns
+from softbot_models.backbone.estimation.load_cells.cell_watch import CellWatch, joined
 from softbot_models.backbone.estimation.pose import CorrectedPose, corrected_pose
-from softbot_models.backbone.estimation.sensor_status import SensorStatus, Use, status_of
-from softbot_models.backbone.estimation.stamp_jitter import StampJitter
+from softbot_models.backbone.estimation.sensor_faults.cross_check import Reference
+from softbot_models.backbone.estimation.sensor_faults.sensor_status import (
+    SensorStatus,
+    Use,
+    status_of,
+)
+from softbot_models.backbone.estimation.touch.payload_runs import PayloadRuns
 from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.sensors import Markers
 from softbot_models.backbone.stream import Stream, checked_stamp

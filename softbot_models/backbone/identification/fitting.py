@@ -15,7 +15,7 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.backbone.estimation.drift import with_drift
+from softbot_models.backbone.estimation.ageing.drift import with_drift
 from softbot_models.backbone.identification.calibration.procedure import calibrate as calibrate_rod
 from softbot_models.backbone.identification.calibration.rivals import rough_model
 from softbot_models.backbone.identification.clock_offset import Synchronisation

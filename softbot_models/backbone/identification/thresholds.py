@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.moves import Sizes
-from softbot_models.backbone.estimation.sensor_sets import cautious, set_name
 from softbot_models.backbone.estimation.stream import CorrectedStream
+from softbot_models.backbone.estimation.touch.moves import Sizes
+from softbot_models.backbone.estimation.touch.sensor_sets import cautious, set_name
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification.preparation import marker_noise
 from softbot_models.backbone.model import BackboneModel

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.drift import in_words
+from softbot_models.backbone.estimation.ageing.drift import in_words
 from softbot_models.backbone.estimation.lag import stream_at_stamp
 from softbot_models.backbone.estimation.load import NO_MARKERS, Cause, Load
 from softbot_models.backbone.estimation.unseen import UnseenError

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
 from softbot_models.backbone.estimation.load import Cause, Load
-from softbot_models.backbone.estimation.outside_load import LoadWatcher
+from softbot_models.backbone.estimation.touch.outside_load import LoadWatcher
 from softbot_models.pipeline.state import LEAST_PAUSE, Sight
 from softbot_models.recordings.samples import MARKERS
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from softbot_models.backbone import BackboneModel, CorrectedStream
-from softbot_models.backbone.estimation.sensor_status import Use
+from softbot_models.backbone.estimation.sensor_faults.sensor_status import Use
 from softbot_models.pipeline.predictor.settings import CAMERAS
 from softbot_models.recordings.samples import MARKERS
 

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from support import ROOT, tip_rms
 
 from softbot_models.backbone import load_model, save_model
-from softbot_models.backbone.estimation.drift import with_drift
+from softbot_models.backbone.estimation.ageing.drift import with_drift
 from softbot_models.backbone.evaluation import corrected_states
 from softbot_models.backbone.identification import refresh_model
 from softbot_models.backbone.identification.refresh.parts import rebuilt, without_correction

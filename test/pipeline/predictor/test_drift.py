@@ -9,10 +9,10 @@ from support import ROOT, SECOND, STEP, smooth_tensions
 
 from softbot_models.backbone import load_model, planning, save_model
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation import drift
-from softbot_models.backbone.estimation.drift import in_words, with_drift
-from softbot_models.backbone.estimation.filter import Measurement, Transition
-from softbot_models.backbone.estimation.free_run import FreeRunCheck
+from softbot_models.backbone.estimation.ageing import drift
+from softbot_models.backbone.estimation.ageing.drift import in_words, with_drift
+from softbot_models.backbone.estimation.ageing.free_run import FreeRunCheck
+from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings

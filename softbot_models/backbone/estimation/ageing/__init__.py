@@ -1,0 +1,1 @@
+"""How the arm has changed since the fit, as a free run beside the filter shows it."""

@@ -1,0 +1,1 @@
+"""Telling from the estimated forces whether something acts on the arm, and what."""
