@@ -14,8 +14,8 @@ from support import free_run_error, spring_at, tip_rms
 
 from softbot_models.backbone import load_model
 from softbot_models.backbone.evaluation import evaluate
+from softbot_models.backbone.identification.checks.stability import rough_inputs
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.identification.stability import rough_inputs
 from softbot_models.files import shipped
 from softbot_models.pipeline.predictor.predictor import Predictor, PredictorSettings
 from softbot_models.recordings import Episode, read_recording, write_csv

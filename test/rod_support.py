@@ -8,7 +8,7 @@ from support import MOTOR_ARM, smooth_pulls, smooth_tensions
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.backbone.identification.disturbances import with_disturbances
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
 from softbot_models.recordings import Episode
 from softbot_models.recordings.samples import MARKERS, TENSIONS, Sample
 from softbot_models.rod import Rod, load_arm, simulate

@@ -14,8 +14,8 @@ from softbot_models.backbone import BackboneModel, load_model
 from softbot_models.backbone.evaluation import PREDICTORS, SHORT, evaluate
 from softbot_models.backbone.identification.clock_offset import warn_of_offsets
 from softbot_models.backbone.identification.free_run import FreeRun
-from softbot_models.backbone.identification.sensor_readings import Readings
-from softbot_models.backbone.identification.sensor_screening import group_name
+from softbot_models.backbone.identification.sensors.readings import Readings
+from softbot_models.backbone.identification.sensors.screening import group_name
 from softbot_models.backbone.sensors import Imu, LoadCells
 from softbot_models.cli import arguments, output, report
 from softbot_models.common import InputError

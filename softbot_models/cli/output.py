@@ -13,7 +13,7 @@ from softbot_models.common import InputError, require
 from softbot_models.files import PathLike, atomic_write
 
 if TYPE_CHECKING:
-    from softbot_models.rod import Arm
+    pass
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -27,11 +27,6 @@ def printable(text: str, width: int = 60) -> str:
     """Return a name from a file as one short line, without a terminal's control characters."""
     line = "".join(letter if letter.isprintable() else "?" for letter in text[: width + 1])
     return line if len(line) <= width else f"{line[: width - 3]}..."
-
-
-def input_unit(arm: Arm) -> str:
-    """Return the unit of an arm's inputs."""
-    return arm.input_unit
 
 
 def print_json(data: object) -> None:

@@ -6,8 +6,11 @@ import pytest
 from support import ROOT, SECOND, free_run_error, smooth_tensions
 
 from softbot_models.backbone import Stream, load_model, save_model
-from softbot_models.backbone.identification.split_trials import comes_to_rest, trial_inputs
-from softbot_models.backbone.identification.stability import rough_inputs
+from softbot_models.backbone.identification.checks.stability import rough_inputs
+from softbot_models.backbone.identification.koopman_terms.split_trials import (
+    comes_to_rest,
+    trial_inputs,
+)
 from softbot_models.common import InputError
 from softbot_models.recordings import read_recording
 from softbot_models.rod.rotations import rotation

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import tip_rms
 
-from softbot_models.cli.fit import describe
+from softbot_models.cli.fit_report import describe
 from softbot_models.recordings import Episode, read_recording, write_csv
 
 

@@ -12,8 +12,8 @@ from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.identification import fit_model
-from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.split import fit_known_term
+from softbot_models.backbone.identification.koopman_terms.split import fit_known_term
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
 from softbot_models.common import InputError
 from softbot_models.parameters import Parameter
 from softbot_models.recordings import Episode

@@ -10,7 +10,7 @@ import numpy as np
 
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.registration import best_frame, moved
-from softbot_models.backbone.identification.sensor_choice import with_placed_sensors
+from softbot_models.backbone.identification.sensors.choice import with_placed_sensors
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode

@@ -13,8 +13,8 @@ from scipy.interpolate import CubicSpline
 from softbot_models.backbone import BackboneModel, planning, save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.backbone.identification.disturbances import with_disturbances
 from softbot_models.backbone.identification.excitation import excitation
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
 from softbot_models.common import Array, InputError
 from softbot_models.control.plant import inputs_are_tensions
 from softbot_models.files import shipped

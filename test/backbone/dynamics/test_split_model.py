@@ -10,7 +10,7 @@ from softbot_models.backbone import Stream, load_model, save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
 from softbot_models.backbone.dynamics.split import SplitDynamics
-from softbot_models.backbone.identification.split import fit_known_term
+from softbot_models.backbone.identification.koopman_terms.split import fit_known_term
 from softbot_models.backbone.planning import linearize, predict_trajectory, solve_tensions
 from softbot_models.rod import Rod, Wrench, equilibrium
 

@@ -8,8 +8,8 @@ from support import MOTOR_ARM
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
+from softbot_models.backbone.identification.calibration.learnt_force import cross_validate
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
-from softbot_models.backbone.identification.learnt_force import cross_validate
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.sensors import Markers
 from softbot_models.parameters import Parameter

@@ -264,11 +264,12 @@ def check_preload(model: BackboneModel, episodes: Sequence[Episode]) -> None:
         model: Of the rod alone.
         episodes: With the tendons' inputs.
     """
-    if not (model.motor_driven and model.arm):
+    if not (model.mechanics and model.motor_driven):
         return
     inputs = np.vstack([episode.inputs for episode in episodes])
     rests = model.system.rest(inputs[:: len(inputs) // 40 + 1])
-    share = np.median((model.readout.tensions(rests) / model.arm.max_tensions).min(axis=1))
+    shares = model.readout.tensions(rests) / model.mechanics.arm.max_tensions
+    share = np.median(shares.min(axis=1))
     symptom = (
         f"with these inputs even the slackest tendon usually has {100 * share:.0f} % of its"
         f" max_tension. {_MOTOR_ZERO.replace('the range', 'max_tension')}"

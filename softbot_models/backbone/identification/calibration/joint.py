@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.identification.calibration.calibration import Calibration
-from softbot_models.backbone.identification.sensor_matching import matched
-from softbot_models.backbone.identification.sensor_readings import last_runs
+from softbot_models.backbone.identification.sensors.matching import matched
+from softbot_models.backbone.identification.sensors.readings import last_runs
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import LoadCells, Sensor
 from softbot_models.common import Array, InputError
@@ -107,5 +107,5 @@ def _in_newtons(
 
 def _untared(cells: LoadCells, model: BackboneModel) -> Array:
     """Return which cells (tendons,) have a zero that could only be a high preload otherwise."""
-    assert model.arm is not None
-    return cells.zeros > _UNTARED * model.arm.max_tensions
+    assert model.mechanics is not None
+    return cells.zeros > _UNTARED * model.mechanics.arm.max_tensions

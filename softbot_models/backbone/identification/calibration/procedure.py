@@ -19,19 +19,19 @@ from softbot_models.backbone.identification.calibration.hypothesis import Hypoth
 from softbot_models.backbone.identification.calibration.joint import joined
 from softbot_models.backbone.identification.calibration.rivals import misfit
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
+from softbot_models.backbone.identification.calibration.stretches import ages
 from softbot_models.backbone.identification.calibration.unknowns import whole_drive
-from softbot_models.backbone.identification.held_out import (
-    Progress,
+from softbot_models.backbone.identification.checks.held_out import (
     before_held_out,
     held_out_errors,
     second_moment,
 )
 from softbot_models.backbone.identification.known_payload import payload_of, with_least_payload
 from softbot_models.backbone.identification.preparation import rms, upsampled
-from softbot_models.backbone.identification.sensor_choice import described_sensors
-from softbot_models.backbone.identification.sensor_screening import screened
+from softbot_models.backbone.identification.progress import Progress
+from softbot_models.backbone.identification.sensors.choice import described_sensors
+from softbot_models.backbone.identification.sensors.screening import screened
 from softbot_models.backbone.identification.servo import inputs_are_measured
-from softbot_models.backbone.identification.stretches import ages
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.backbone.sensors import Sensor

@@ -14,9 +14,9 @@ import numpy as np
 from softbot_models import differences
 from softbot_models.actuators import Actuator
 from softbot_models.backbone.identification.calibration.hardware import without_idle_elements
+from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
+from softbot_models.backbone.identification.calibration.stretches import Stretch, sensor_errors
 from softbot_models.backbone.identification.calibration.unknowns import Setup, Unknowns, whole_drive
-from softbot_models.backbone.identification.learnt_force import LearntForce
-from softbot_models.backbone.identification.stretches import Stretch, sensor_errors
 from softbot_models.backbone.readout.strain import StrainReadout
 from softbot_models.common import Array, InputError
 from softbot_models.rod import Arm, Rod, arm_actuator, plain_arm
@@ -78,6 +78,9 @@ class Shooting:
         resolution: Of the rod.
         settled: Whether the stretches are poses at rest.
         drawing: The arm as it was described, before ``with_room_for_faults``.
+
+    Attributes:
+        unknowns: As given, and so are ``stretches`` and ``settled``.
     """
 
     def __init__(
@@ -90,7 +93,8 @@ class Shooting:
         drawing: Arm | None = None,
     ) -> None:
         self._drawing = drawing or unknowns.drawing
-        self._unknowns, self._force, self._stretches = unknowns, force, stretches
+        self.unknowns, self._force, self.stretches = unknowns, force, stretches
+        self.settled = settled
         self._step, self._substeps = None if settled else resolution.step, resolution.substeps
         self._rod = rod = Rod(plain_arm(self._drawing), shapes=resolution.shapes)
         self._readout = StrainReadout(rod, rod.layout)
@@ -113,7 +117,7 @@ class Shooting:
         setup = self._setup(values)
         rods, driven = self._varied(setup), self._histories(setup)
         self._memories, history, reached, state = [], None, 0, np.empty(0)
-        for stretch, rod in zip(self._stretches, rods, strict=True):
+        for stretch, rod in zip(self.stretches, rods, strict=True):
             first, kept = stretch.rows.start, np.zeros(rod.layout.size)
             blocks = [rod.layout[name] for name in rod.elements]
             if self._step and first and any(block.stop > block.start for block in blocks):
@@ -143,20 +147,20 @@ class Shooting:
         return self._kept_jacobians[1]
 
     def _differenced(self, values: Array, free: Array) -> list[Array]:
-        own, count, tapes = self._unknowns.size, len(self._stretches), self._recorded(values)
+        own, count, tapes = self.unknowns.size, len(self.stretches), self._recorded(values)
         setup = self._setup(values)
         rods, inputs, motors = self._varied(setup), self._inputs(setup), arm_actuator(setup.arm)
         rod, runs = rods[0], self._replayed(rods, inputs, values, tapes)
         unmoved = self._errors(setup, rod, runs)
         shapes = [errors.shape for errors in unmoved]
-        own_of = [self._unknowns.among("markers")]  # the values that only one sensor depends on
-        own_of += [self._unknowns.among(f"sensors[{i}]") for i in range(len(setup.sensors))]
+        own_of = [self.unknowns.among("markers")]  # the values that only one sensor depends on
+        own_of += [self.unknowns.among(f"sensors[{i}]") for i in range(len(setup.sensors))]
         # A start moves only its own stretch, so one replay serves the same start of them all.
         starts = np.tile(np.eye(len(self._starts)), count)
         moves = np.vstack([np.eye(self.size)[:own][free[:own]], np.pad(starts, ((0, 0), (own, 0)))])
 
         def errors(move: Array) -> Array:
-            other, parts = self._setup(values + move), self._unknowns.parts[move[:own] != 0]
+            other, parts = self._setup(values + move), self.unknowns.parts[move[:own] != 0]
             for index, values_of in enumerate(own_of):
                 if move[:own][values_of].any():
                     moved = self._errors(other, rod, runs, slice(index, index + 1))
@@ -178,15 +182,13 @@ class Shooting:
         jacobians, ends = [], np.cumsum(np.prod(shapes, axis=1))
         for index, (shape, rows) in enumerate(zip(shapes, np.split(flat, ends[:-1]), strict=True)):
             shared, starts = np.split(rows.reshape(*shape, len(moves)), [free[:own].sum()], axis=-1)
-            owners = np.repeat(
-                range(count), [len(s.measured[index].times) for s in self._stretches]
-            )
+            owners = np.repeat(range(count), [len(s.measured[index].times) for s in self.stretches])
             each = (starts * (owners == owner)[:, None, None, None] for owner in range(count))
             jacobians.append(np.concatenate([shared, *each], axis=-1))
         return jacobians
 
     def _setup(self, values: Array) -> Setup:
-        return self._unknowns.setup(values[: self._unknowns.size])
+        return self.unknowns.setup(values[: self.unknowns.size])
 
     def _varied(self, setup: Setup) -> list[Rod]:
         """Return each stretch's rod, which carries that stretch's payload."""
@@ -196,14 +198,14 @@ class Shooting:
             mass: self._rod.varied(
                 replace(arm, payload=arm.payload + mass) if mass else arm, learnt
             )
-            for mass in {stretch.payload for stretch in self._stretches}
+            for mass in {stretch.payload for stretch in self.stretches}
         }
-        return [rods[stretch.payload] for stretch in self._stretches]
+        return [rods[stretch.payload] for stretch in self.stretches]
 
     def _histories(self, setup: Setup) -> dict[int, Array]:
         """Return the tendons' inputs throughout each episode, by the id of its history."""
         drive, driven = whole_drive(setup.actuator, setup.arm), {}
-        for key, stretch in {id(each.history): each for each in self._stretches}.items():
+        for key, stretch in {id(each.history): each for each in self.stretches}.items():
             ages = stretch.age - (self._step or 0.0) * np.arange(len(stretch.history))
             driven[key] = tendon_inputs(drive, setup.drifted(stretch.history, ages), self._step)
         return driven
@@ -211,13 +213,13 @@ class Shooting:
     def _inputs(self, setup: Setup) -> list[Array]:
         """Return the tendons' inputs in each stretch."""
         driven = self._histories(setup)
-        return [driven[id(stretch.history)][stretch.rows] for stretch in self._stretches]
+        return [driven[id(stretch.history)][stretch.rows] for stretch in self.stretches]
 
     def _integrator(self, rod: Rod, substeps: int = 1) -> Integrator:
         return Integrator(rod, (self._step or 1.0) / substeps, _STAGES, 1e-5)
 
     def _started(self, rest: Array, values: Array, index: int) -> Array:
-        own = values[self._unknowns.size + index * len(self._starts) :][: len(self._starts)]
+        own = values[self.unknowns.size + index * len(self._starts) :][: len(self._starts)]
         rest = rest + self._memories[index] if self._memories else rest
         return rest + np.pad(own @ self._starts, (0, len(rest) - self._starts.shape[1]))
 
@@ -259,8 +261,8 @@ class Shooting:
         # All the rods share one mesh. Finding the stations anew would take a tenth of a fit.
         readout = copy.copy(self._readout)
         readout.rod, readout.arm, readout.layout = rod, rod.arm, rod.layout
-        sensors = self._unknowns.sensors(setup)[which]
-        seen = [stretch._replace(measured=stretch.measured[which]) for stretch in self._stretches]
+        sensors = self.unknowns.sensors(setup)[which]
+        seen = [stretch._replace(measured=stretch.measured[which]) for stretch in self.stretches]
         errors = sensor_errors(sensors, readout, seen, runs, self._step)
         self._readout = readout  # with the stations that the sensors asked for
         return errors

@@ -141,7 +141,7 @@ class Unknowns:
         weights: int = 0,
         scope: Scope = BARE,
     ) -> None:
-        self.drawing, self._markers, capture = drawing, markers, markers.capture
+        self.drawing, self.scope, self._markers, capture = drawing, scope, markers, markers.capture
         rotation, shift = capture.capture_from_base[:3, :3], capture.capture_from_base[:3, 3]
         turn = Rotation.from_matrix(rotation).as_rotvec()
         lined_up = np.linalg.norm(turn) < _LINED_UP
@@ -172,6 +172,8 @@ class Unknowns:
                 )
         #: Which values (size,) are one motor's departure from a value that all motors share.
         self.departures = np.array([p.optional.startswith(EACH) for p in self.parameters])
+        #: Which values (size,) are a dead time of all motors. No descent can find it.
+        self.shared_delay = self.among("motors[].delay") & ~self.departures
         paths = [(parameter.path, *parameter.along) for parameter in self.parameters]
         fixed = {p for own in paths for p in own if drawing.is_fixed(attribute_path(drawing, p))}
         #: Which values (size,) the description's ``fixed`` leaves nothing to change.

@@ -14,6 +14,7 @@ import numpy as np
 from softbot_models.actuators import Chain
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.actuated import ActuatedDynamics
+from softbot_models.backbone.identification.checks.held_out import held_out, second_moment
 from softbot_models.backbone.identification.data_only.drive import choose_drive
 from softbot_models.backbone.identification.data_only.features import (
     PLAY_RADII,
@@ -26,7 +27,6 @@ from softbot_models.backbone.identification.data_only.filter_bank import (
     cross_validated,
 )
 from softbot_models.backbone.identification.data_only.net_trials import NEAR, NetTrials, tip_error
-from softbot_models.backbone.identification.held_out import held_out, second_moment
 from softbot_models.backbone.identification.preparation import sample_interval
 from softbot_models.backbone.identification.servo import inputs_are_measured
 from softbot_models.backbone.model import BackboneModel

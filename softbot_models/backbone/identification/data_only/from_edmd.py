@@ -10,8 +10,8 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.lifted import LiftedDynamics
+from softbot_models.backbone.identification.checks.held_out import before_held_out, held_out
 from softbot_models.backbone.identification.data_only.marker_system import with_markers
-from softbot_models.backbone.identification.held_out import before_held_out, held_out
 from softbot_models.backbone.identification.preparation import RECORD_INSTEAD, sample_interval
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs

@@ -16,8 +16,8 @@ from softbot_models.backbone.identification.calibration.shooting import time_ste
 from softbot_models.backbone.identification.first_guess.static_arm import adjusted
 from softbot_models.backbone.identification.known_payload import payload_of
 from softbot_models.backbone.identification.preparation import RECORD_INSTEAD
-from softbot_models.backbone.identification.sensor_readings import Readings, last_runs, typical
-from softbot_models.backbone.identification.sensor_screening import LEAST_READINGS
+from softbot_models.backbone.identification.sensors.readings import Readings, last_runs, typical
+from softbot_models.backbone.identification.sensors.screening import LEAST_READINGS
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, Sensor
 from softbot_models.common import InputError

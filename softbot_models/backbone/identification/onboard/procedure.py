@@ -26,13 +26,13 @@ from softbot_models.backbone.identification.calibration.procedure import (
     result_of,
 )
 from softbot_models.backbone.identification.calibration.shooting import time_step_for
-from softbot_models.backbone.identification.first_guess import Guess
-from softbot_models.backbone.identification.held_out import (
-    Progress,
+from softbot_models.backbone.identification.calibration.stretches import ages
+from softbot_models.backbone.identification.checks.held_out import (
     before_held_out,
     held_out_errors,
     second_moment,
 )
+from softbot_models.backbone.identification.first_guess import Guess
 from softbot_models.backbone.identification.known_payload import payload_of, with_least_payload
 from softbot_models.backbone.identification.onboard.first_look import (
     Look,
@@ -49,9 +49,9 @@ from softbot_models.backbone.identification.onboard.usable import (
     usable_sensors,
 )
 from softbot_models.backbone.identification.preparation import upsampled
-from softbot_models.backbone.identification.sensor_matching import matched
+from softbot_models.backbone.identification.progress import Progress
+from softbot_models.backbone.identification.sensors.matching import matched
 from softbot_models.backbone.identification.servo import inputs_are_measured, without_servos
-from softbot_models.backbone.identification.stretches import ages
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, LoadCells, Sensor
 from softbot_models.common import Array, InputError

@@ -11,7 +11,7 @@ from softbot_models.backbone.identification.calibration.calibration import Calib
 from softbot_models.backbone.identification.calibration.procedure import Calibrated
 from softbot_models.backbone.identification.calibration.shooting import tendon_inputs
 from softbot_models.backbone.identification.calibration.unknowns import Setup, whole_drive
-from softbot_models.backbone.identification.held_out import second_moment
+from softbot_models.backbone.identification.checks.held_out import second_moment
 from softbot_models.backbone.sensors import Imu
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode

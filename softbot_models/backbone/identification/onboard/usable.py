@@ -8,8 +8,8 @@ import numpy as np
 
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.preparation import RECORD_INSTEAD
-from softbot_models.backbone.identification.sensor_choice import described_sensors
-from softbot_models.backbone.identification.sensor_screening import screened
+from softbot_models.backbone.identification.sensors.choice import described_sensors
+from softbot_models.backbone.identification.sensors.screening import screened
 from softbot_models.backbone.sensors import Imu, LoadCells, Sensor
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode

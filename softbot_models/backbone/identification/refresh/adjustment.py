@@ -9,9 +9,9 @@ import numpy as np
 
 from softbot_models import differences
 from softbot_models.backbone.identification.free_run import FreeRun
-from softbot_models.backbone.identification.held_out import Progress
 from softbot_models.backbone.identification.least_squares import Fit, Noise, Problem
 from softbot_models.backbone.identification.preparation import marker_noise
+from softbot_models.backbone.identification.progress import Progress
 from softbot_models.backbone.identification.refresh.view import View
 from softbot_models.backbone.identification.refresh.wear import Wear
 from softbot_models.backbone.model import BackboneModel

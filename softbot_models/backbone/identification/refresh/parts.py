@@ -26,10 +26,16 @@ def core_of(model: BackboneModel) -> Dynamics:
     return model.system.core if isinstance(model.system, ActuatedDynamics) else model.system
 
 
+def described_arm(model: BackboneModel) -> Arm:
+    """Return the arm of a model with ``mechanics``. Unlike theirs, it has its motors."""
+    assert model.arm is not None
+    return model.arm
+
+
 def further_actuator(model: BackboneModel) -> Actuator | None:
     """Return what lies between a model's inputs and its arm's motors. It undoes ``whole_drive``."""
     drive = _actuator(model)
-    if model.arm is None or (motors := arm_actuator(model.arm)) is None:
+    if model.mechanics is None or (motors := arm_actuator(described_arm(model))) is None:
         return drive
     assert isinstance(drive, Chain)
     return drive.stages[0] if len(drive.stages) > len(motors.stages) else None
@@ -42,7 +48,7 @@ def without_correction(model: BackboneModel) -> BackboneModel:
         core = replace(core, known=_unforced(core.known))
     elif isinstance(core, RodStates):
         core = _unforced(core)
-    elif model.arm:
+    elif model.mechanics:
         raise InputError(
             "this model has format 1, which keeps no rod that could be adjusted. Fit it anew with"
             " --arm; if only the cameras moved, `softbot align` will do"
@@ -82,7 +88,7 @@ def with_marker_weights(model: BackboneModel, change: Array) -> BackboneModel:
 
 def with_slipped_markers(model: BackboneModel, slips: Array) -> BackboneModel:
     """Return the model whose markers are its read-out's ``slipped_markers``."""
-    if model.arm:
+    if model.mechanics:
         return replace(model, capture=replace(model.capture, offsets=model.capture.offsets + slips))
     lift = lifted_of(core_of(model)).lift
     change = np.zeros((slips.size, lift.size))

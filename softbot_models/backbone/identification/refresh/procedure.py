@@ -16,28 +16,28 @@ from softbot_models.backbone.identification.alignment import (
     in_moved_frame,
     marker_tolerance,
 )
-from softbot_models.backbone.identification.clock_offset import Synchronisation
-from softbot_models.backbone.identification.data_only.residuals import with_residuals
-from softbot_models.backbone.identification.data_only.settled import with_offset_errors
-from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.final_run import FinalRun
-from softbot_models.backbone.identification.fitting import check_held_out, judged
-from softbot_models.backbone.identification.free_run import FreeRun
-from softbot_models.backbone.identification.held_out import (
-    Progress,
+from softbot_models.backbone.identification.checks.final_run import FinalRun
+from softbot_models.backbone.identification.checks.held_out import (
     held_out,
     is_varied,
     second_moment,
 )
+from softbot_models.backbone.identification.checks.verdict import check_held_out, judged
+from softbot_models.backbone.identification.clock_offset import Synchronisation
+from softbot_models.backbone.identification.data_only.residuals import with_residuals
+from softbot_models.backbone.identification.data_only.settled import with_offset_errors
+from softbot_models.backbone.identification.free_run import FreeRun
 from softbot_models.backbone.identification.preparation import prepare, prepare_settled
+from softbot_models.backbone.identification.progress import Progress
 from softbot_models.backbone.identification.refresh.adjustment import Adjustment
-from softbot_models.backbone.identification.refresh.parts import without_correction
+from softbot_models.backbone.identification.refresh.parts import described_arm, without_correction
 from softbot_models.backbone.identification.refresh.samples import fitted_samples
 from softbot_models.backbone.identification.refresh.sensors import with_renewed_sensors
 from softbot_models.backbone.identification.refresh.weights import with_new_weights
 from softbot_models.backbone.identification.registration import best_frame
 from softbot_models.backbone.identification.servo import fit_servo, inputs_are_measured
-from softbot_models.backbone.identification.thresholds import with_thresholds
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
+from softbot_models.backbone.identification.tuning.thresholds import with_thresholds
 from softbot_models.backbone.io.parts import part_to_dict
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import InputError
@@ -95,7 +95,7 @@ def refresh_model(
     new, of_sensors = with_renewed_sensors(new, episodes)
 
     progress("tuning the correction", 0.85)
-    if new.arm:
+    if new.mechanics:
         new = with_disturbances(new, episodes)
     else:
         new = with_offset_errors(new) if settled else with_residuals(new, episodes)
@@ -180,10 +180,10 @@ def _adjusted(
     adjusted = adjustment.model
     new = with_new_weights(adjusted, episodes, np.ones_like(kept_back), rng) if learn else adjusted
     weights = ["the learnt weights follow what these changes leave"] * (new is not adjusted)
-    if new.arm and len(new.arm.markers) == new.marker_count:
-        pairs = zip(new.arm.markers, new.capture.offsets, strict=True)
+    if new.mechanics and len((arm := described_arm(new)).markers) == new.marker_count:
+        pairs = zip(arm.markers, new.capture.offsets, strict=True)
         markers = tuple(replace(marker, offset=tuple(offset)) for marker, offset in pairs)
-        new = replace(new, arm=replace(new.arm, markers=markers))
+        new = replace(new, arm=replace(arm, markers=markers))
     return replace(new, tip_covariance=covariance), adjustment.changes + weights
 
 

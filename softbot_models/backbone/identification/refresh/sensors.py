@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbot_models.backbone.identification.sensor_choice import (
+from softbot_models.backbone.identification.sensors.choice import (
     described_sensors,
     with_placed_sensors,
 )
-from softbot_models.backbone.identification.sensor_matching import matched, suited
-from softbot_models.backbone.identification.sensor_readings import last_runs
-from softbot_models.backbone.identification.sensor_screening import group_name, screened
+from softbot_models.backbone.identification.sensors.matching import matched, suited
+from softbot_models.backbone.identification.sensors.readings import last_runs
+from softbot_models.backbone.identification.sensors.screening import group_name, screened
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu
 from softbot_models.recordings import Episode
@@ -34,9 +34,9 @@ def with_renewed_sensors(
         model: That is right for the recordings' markers.
         episodes: Prepared recordings.
     """
-    if model.arm is None:
+    if model.mechanics is None:
         return model, []
-    described = described_sensors(episodes, model.arm, model.capture)
+    described = described_sensors(episodes, model.mechanics.arm, model.capture)
     sensors = {sensor.name: sensor for sensor in with_placed_sensors(model).sensors}
     for index, sensor in enumerate(described):
         if isinstance(old := sensors.get(sensor.name), Imu):

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from softbot_models.backbone.identification.alignment import in_moved_frame
 from softbot_models.backbone.identification.free_run import FreeRun
-from softbot_models.backbone.identification.refresh.parts import with_slipped_markers
+from softbot_models.backbone.identification.refresh.parts import described_arm, with_slipped_markers
 from softbot_models.backbone.identification.registration import best_frame, moved
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
@@ -41,7 +41,7 @@ class View:
         markers = [f"markers[{index}].offset" for index in range(count)]
         #: For each value, the name of the group that changes as a whole or not at all.
         self.groups = np.repeat(["frame", *markers, "lag"], [6, *[3] * count, 1])
-        pinned = [name for name in markers if model.arm and model.arm.is_fixed(name)]
+        pinned = list(filter(described_arm(model).is_fixed, markers)) if model.mechanics else []
         #: Which values (size,) may change.
         self.free = ~np.isin(self.groups, pinned + ["lag"] * model.settled)
         #: The least values (size,). Markers do not come to lead the inputs.

@@ -10,7 +10,11 @@ import numpy as np
 
 from softbot_models.actuators import Actuator, Backlash, Chain, Servo, Transmission
 from softbot_models.backbone.identification.calibration.arm_parameters import stated
-from softbot_models.backbone.identification.refresh.parts import further_actuator, rebuilt
+from softbot_models.backbone.identification.refresh.parts import (
+    described_arm,
+    further_actuator,
+    rebuilt,
+)
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 from softbot_models.parameters import Parameter, declared, value_at, with_values
@@ -53,12 +57,12 @@ class Wear:
     """
 
     def __init__(self, model: BackboneModel) -> None:
-        self._model, arm, actuator = model, model.arm, further_actuator(model)
-        if arm is None:
+        self._model, arm, actuator = model, None, further_actuator(model)
+        if model.mechanics is None:
             actuator = _with_transmission(actuator, model.input_count)
             items = list(_of_drive(actuator, np.ptp(model.input_range, axis=0)))
         else:
-            arm = stated(arm)
+            arm = stated(described_arm(model))
             items = list(_of_arm(arm, model.settled))
             for own in declared(actuator, "actuator") if actuator else ():
                 items.append(_Item(replace(own, optional="actuator"), _amount(own.path, own.unit)))

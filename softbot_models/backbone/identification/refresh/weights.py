@@ -45,7 +45,7 @@ def with_new_weights(
         rng: Draws inputs, under which the features show their usual sizes.
     """
     core, measured = core_of(model), np.vstack([episode.markers for episode in episodes])
-    if model.arm and not isinstance(core, LearntDynamics):
+    if model.mechanics and not isinstance(core, LearntDynamics):
         return model
     run = FreeRun(model, episodes)
     misses = (measured - run.markers()).reshape(len(measured), -1)

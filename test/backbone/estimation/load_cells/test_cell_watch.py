@@ -16,8 +16,8 @@ from softbot_models.backbone.estimation.load_cells.cell_faults import CellFaults
 from softbot_models.backbone.estimation.load_cells.tension_balance import Misfit
 from softbot_models.backbone.estimation.stream import CorrectedStream
 from softbot_models.backbone.estimation.touch.sensor_sets import in_words, thresholds_for
-from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.thresholds import with_thresholds
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
+from softbot_models.backbone.identification.tuning.thresholds import with_thresholds
 from softbot_models.backbone.sensors import LoadCells
 from softbot_models.recordings import Episode
 

@@ -11,13 +11,14 @@ import numpy as np
 from softbot_models.backbone.dynamics.passive_operator import PassiveOperator, mean_modes
 from softbot_models.backbone.dynamics.split import SplitDynamics
 from softbot_models.backbone.identification.calibration.procedure import Calibrated
-from softbot_models.backbone.identification.held_out import Progress, held_out_errors, second_moment
-from softbot_models.backbone.identification.preparation import rms
-from softbot_models.backbone.identification.split_trials import (
+from softbot_models.backbone.identification.checks.held_out import held_out_errors, second_moment
+from softbot_models.backbone.identification.koopman_terms.split_trials import (
     comes_to_rest,
     trial_inputs,
     with_range,
 )
+from softbot_models.backbone.identification.preparation import rms
+from softbot_models.backbone.identification.progress import Progress
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sampling import grid_inputs
 from softbot_models.common import Array, InputError

@@ -93,7 +93,7 @@ def check_run(model: BackboneModel, episodes: Sequence[Episode]) -> dict[str, fl
     run.check(
         "Check that input's zero and unit, its tendon's angle_deg and offset in the arm file, and"
         " that marker's arc length"
-        if model.arm
+        if model.mechanics
         else "Look at the recording there, or try another --method, or --arm"
     )
     return {"error": run.error, "linear_error": run.linear_error}

@@ -18,13 +18,13 @@ from softbot_models.backbone.identification.calibration.calibration import Calib
 from softbot_models.backbone.identification.calibration.joint import joined
 from softbot_models.backbone.identification.clock_offset import shifted
 from softbot_models.backbone.identification.first_guess import Guess
-from softbot_models.backbone.identification.fitting import _tip_alone
 from softbot_models.backbone.identification.refresh.sensors import with_renewed_sensors
-from softbot_models.backbone.identification.sensor_choice import described_sensors
-from softbot_models.backbone.identification.sensor_matching import matched, suited
-from softbot_models.backbone.identification.sensor_screening import screened
+from softbot_models.backbone.identification.sensors.choice import described_sensors
+from softbot_models.backbone.identification.sensors.marker_places import tip_alone
+from softbot_models.backbone.identification.sensors.matching import matched, suited
+from softbot_models.backbone.identification.sensors.screening import screened
 from softbot_models.backbone.sensors import Imu, LoadCells, Orientations
-from softbot_models.cli.fit import describe
+from softbot_models.cli.fit_report import describe
 from softbot_models.parameters import with_values
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Section, Tendon
@@ -216,7 +216,7 @@ def test_a_refresh_renews_the_sensors_of_its_run_and_keeps_the_others():
 @pytest.mark.parametrize(("marker", "is_tip"), [(3, True), (1, False)])
 def test_one_marker_is_the_tip_only_if_it_moves_as_the_tip_does(marker, is_tip):
     episode = replace(run(), markers=run().markers[:, [marker]])
-    assert _tip_alone(MOTOR_ARM, [episode], False) == is_tip
+    assert tip_alone(MOTOR_ARM, [episode], False) == is_tip
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from softbot_models.backbone.identification.sensor_readings import Readings, last_runs, typical
-from softbot_models.backbone.identification.sensor_screening import (
+from softbot_models.backbone.identification.sensors.readings import Readings, last_runs, typical
+from softbot_models.backbone.identification.sensors.screening import (
     LEAST_READINGS,
     group_count,
     group_name,
@@ -104,8 +104,8 @@ def suited(
 
 
 def _placed(model: BackboneModel, sensors: Sequence[Sensor]) -> list[Sensor]:
-    assert model.arm is not None
-    return [sensor.placed(model.arm, model.capture) for sensor in sensors]
+    assert model.mechanics is not None
+    return [sensor.placed(model.mechanics.arm, model.capture) for sensor in sensors]
 
 
 def _cells(run: Readings, cells: LoadCells, reasons: dict[int, str]) -> LoadCells:

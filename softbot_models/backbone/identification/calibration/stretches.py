@@ -16,6 +16,7 @@ from softbot_models.common import Array, InputError
 from softbot_models.recordings.episode import Episode, Series
 
 _MAX_MARKERS = 12_000  # seen markers in all the stretches
+_ADDED_SAMPLES = 500  # of each sensor that joins the markers, in all stretches
 
 
 class Stretch(NamedTuple):
@@ -117,6 +118,22 @@ def of_poses(
                 Stretch(episode.inputs, slice(start, end), measured, payload_of(episode))
             )
     return stretches
+
+
+def thinned(chosen: Sequence[Stretch], sensors: Sequence[Sensor], first: int) -> list[Stretch]:
+    """Return the stretches with fewer samples of the sensors from ``first`` on, and only used ones.
+
+    Their errors are alike for long, so all samples would cost much and tell no more.
+    """
+    fewer = [stretch._replace(measured=list(stretch.measured)) for stretch in chosen]
+    for index, sensor in enumerate(sensors[first:], start=first):
+        count = sum(len(stretch.measured[index].times) for stretch in chosen)
+        for stretch in fewer:
+            times, values = stretch.measured[index]
+            kept = np.random.default_rng(0).random(len(times)) * count < _ADDED_SAMPLES
+            if len(times):
+                stretch.measured[index] = Series(times[kept], sensor.masked(values[kept]))
+    return fewer
 
 
 def sensor_errors(

@@ -12,10 +12,14 @@ from support import tip_rms
 from softbot_models import differences
 from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.dynamics.learnt import LearntDynamics
-from softbot_models.backbone.identification.disturbances import with_disturbances
-from softbot_models.backbone.identification.held_out import held_out_errors, second_moment
-from softbot_models.backbone.identification.learnt_term import Choice, Misses, with_learnt_term
+from softbot_models.backbone.identification.checks.held_out import held_out_errors, second_moment
+from softbot_models.backbone.identification.koopman_terms.learnt_term import (
+    Choice,
+    Misses,
+    with_learnt_term,
+)
 from softbot_models.backbone.identification.refresh.weights import with_new_weights
+from softbot_models.backbone.identification.tuning.disturbances import with_disturbances
 from softbot_models.backbone.planning import linearize, solve_tensions
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode

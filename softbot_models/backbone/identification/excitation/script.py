@@ -6,7 +6,11 @@ import warnings
 
 import numpy as np
 
-from softbot_models.backbone.identification.pauses import added_rows, pause_paces, with_pauses
+from softbot_models.backbone.identification.excitation.pauses import (
+    added_rows,
+    pause_paces,
+    with_pauses,
+)
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod, equilibrium

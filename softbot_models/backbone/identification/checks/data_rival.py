@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from softbot_models.backbone.identification.held_out import is_varied, tip_spread
+from softbot_models.backbone.identification.checks.held_out import is_varied, tip_spread
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.recordings import Episode
 

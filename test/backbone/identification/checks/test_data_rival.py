@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from softbot_models.backbone.identification.data_rival import against_data_alone
-from softbot_models.backbone.identification.held_out import is_varied
+from softbot_models.backbone.identification.checks.data_rival import against_data_alone
+from softbot_models.backbone.identification.checks.held_out import is_varied
 from softbot_models.recordings import Episode
 
 TIMES = np.arange(2000) / 100

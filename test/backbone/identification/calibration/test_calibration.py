@@ -8,11 +8,12 @@ from softbot_models.actuators import Lag
 from softbot_models.backbone import save_model
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.dynamics.rod import rod_model
-from softbot_models.backbone.identification import fit_model, stretches
+from softbot_models.backbone.identification import fit_model
+from softbot_models.backbone.identification.calibration import stretches
+from softbot_models.backbone.identification.calibration.learnt_force import LearntForce
 from softbot_models.backbone.identification.calibration.shooting import Resolution, Shooting
 from softbot_models.backbone.identification.calibration.unknowns import Unknowns
 from softbot_models.backbone.identification.excitation import excitation
-from softbot_models.backbone.identification.learnt_force import LearntForce
 from softbot_models.backbone.sensors import Markers
 from softbot_models.recordings import Episode, read_recording
 from softbot_models.rod import Arm, Marker, Rod, Section, Tendon, load_arm, simulate

@@ -16,12 +16,12 @@ import scipy.linalg
 from softbot_models import differences
 from softbot_models.backbone.dynamics.learnt import LearntDynamics
 from softbot_models.backbone.dynamics.rod_states import RodStates
-from softbot_models.backbone.identification.data_only import ridge_net
-from softbot_models.backbone.identification.held_out import (
+from softbot_models.backbone.identification.checks.held_out import (
     before_held_out,
     held_out_errors,
     second_moment,
 )
+from softbot_models.backbone.identification.data_only import ridge_net
 from softbot_models.backbone.identification.preparation import marker_noise, rms
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.readout.strain import StrainReadout

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +10,6 @@ import numpy as np
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
-
-Progress = Callable[[str, float], object]
 
 HELD_OUT = 0.2
 _LEAD = 1000  # steps before the held-out part, in which a run forgets its start

@@ -9,7 +9,8 @@ from support import MOTOR_ARM, smooth_pulls, smooth_tensions
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification import fit_model
 from softbot_models.backbone.identification.calibration.hypothesis import Hypothesis
-from softbot_models.backbone.identification.final_run import check_run, check_stated_clock
+from softbot_models.backbone.identification.checks import final_run
+from softbot_models.backbone.identification.checks.final_run import check_run, check_stated_clock
 from softbot_models.common import InputError
 from softbot_models.recordings import Episode
 
@@ -80,7 +81,7 @@ def test_a_true_clock_offset_is_not_refused_and_its_error_is_given(model):
 
 def test_a_fit_from_data_alone_is_judged_too(recording, monkeypatch):
     assert fit_model([recording], method="linear").report["final_run"]["error"] < 0.05
-    monkeypatch.setattr("softbot_models.backbone.identification.final_run._CLEARLY_WORSE", 0.0)
-    monkeypatch.setattr("softbot_models.backbone.identification.final_run._SMALL", 0.0)
+    monkeypatch.setattr(final_run, "_CLEARLY_WORSE", 0.0)
+    monkeypatch.setattr(final_run, "_SMALL", 0.0)
     with pytest.raises(InputError, match=r"static linear map.*another --method"):
         fit_model([recording], method="linear")

@@ -40,7 +40,7 @@ def described_sensors(episodes: Sequence[Episode], arm: Arm, capture: Capture) -
 
 def with_placed_sensors(model: BackboneModel) -> BackboneModel:
     """Return the model after its capture has changed, with sensors that know of that."""
-    if not (model.arm and model.sensors):
+    if not (model.mechanics and model.sensors):
         return model
-    placed = (sensor.placed(model.arm, model.capture) for sensor in model.sensors)
+    placed = (sensor.placed(model.mechanics.arm, model.capture) for sensor in model.sensors)
     return replace(model, sensors=tuple(placed))

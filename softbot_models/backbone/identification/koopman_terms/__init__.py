@@ -1,0 +1,1 @@
+"""The Koopman operators that are fitted on a calibrated rod: the known and the learnt term."""
