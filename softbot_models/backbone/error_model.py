@@ -28,6 +28,7 @@ class ErrorModel:
     marker_noise: float  # m on each axis
     glitch: float  # m; a marker that is nearer than this to where the others put it is no glitch
     tip_floor: float  # m on each axis, of the tip's error that no correction removes
+    most_jitter: float = 0.003  # s RMS of a sensor's stamps that counts; 0 takes them as exact
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from softbot_models.backbone.error_model import ErrorModel
 from softbot_models.backbone.io.contents import sha256
 from softbot_models.common import Array
 
@@ -19,6 +20,10 @@ def migrated(header: dict[str, Any]) -> dict[str, Any]:
     for version, implied in _IMPLIED.items():
         if header["format_version"] <= version:
             header = {**implied, **header}
+    if isinstance(errors := header.get("errors"), dict):
+        # Jitter is a latency that varies, so a file that knows no latency takes stamps as exact.
+        most = ErrorModel.most_jitter if header.get("lag_is_latency", True) else 0.0
+        header = {**header, "errors": {"most_jitter": most, **errors}}
     return header
 
 
