@@ -14,6 +14,7 @@ from softbot_models.backbone.estimation.sensor_faults.marker_faults import (
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, Markers, Orientations, Sensor
 from softbot_models.common import Array
+from softbot_models.recordings.streams import LOAD_CELLS
 
 _NO_SHAPE = "the markers fit no shape of the arm; check their frame, unit, order and clock"
 
@@ -43,7 +44,7 @@ def _channel(sensor: Sensor, model: BackboneModel) -> SensorChannel:
     if isinstance(sensor, Imu | Orientations):
         outer = _outer_half(sensor.arc_lengths, model.readout.length or 0.0)
         return SensorChannel(sensor, outer=outer, of_shape=True, thinned=True)
-    return SensorChannel(sensor)
+    return SensorChannel(sensor, filtered=sensor.name != LOAD_CELLS)
 
 
 def _outer_half(places: Array, length: float) -> int:

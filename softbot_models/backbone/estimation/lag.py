@@ -81,7 +81,8 @@ class SampledStream(CorrectedStream):
     def advance(self, stamp: int, inputs: Array) -> Array:
         self._interval = min(stamp - self.stamp, self._period) or self._interval
         state, model = super().advance(stamp, inputs), self.model
-        after, time = model.system.step(state, inputs)[0], _run_on(model, self._interval / 1e9)
+        after = self._corrector.model_step(state, inputs)[0]
+        time = _run_on(model, self._interval / 1e9)
         return model.readout.between(state, after, time / model.time_step, model.time_step)
 
 
@@ -100,7 +101,7 @@ class DelayedStream(CorrectedStream):
         due = max(stamp - self._lag, self.start)
         while self._waiting and self._waiting[0][0] <= due:
             super().advance(*self._waiting.popleft())
-        if self.stamp < due or self._redo_from is not None:
+        if self.stamp < due or self._timeline.redo_from is not None:
             super().advance(due, self._inputs_at(due, *self._waiting[0]))
         return self.state
 

@@ -10,7 +10,7 @@ import numpy as np
 from softbot_models import differences
 from softbot_models.backbone.estimation.kalman.channel import SensorChannel
 from softbot_models.backbone.estimation.kalman.ekf import Ekf
-from softbot_models.backbone.model import BackboneModel
+from softbot_models.backbone.model import POSE_WINDOW, BackboneModel
 from softbot_models.backbone.sensors import Sensor
 from softbot_models.common import Array
 
@@ -21,6 +21,42 @@ class CorrectedPose(NamedTuple):
     state: Array
     tip_covariance: Array  # (3, 3) m^2
     outliers: int  # groups that were left out
+    sensors: tuple[str, ...]  # the names of those that measured it
+
+
+class Poses:
+    """The poses of a settled model's stream. Each is corrected by its own measurements alone."""
+
+    def __init__(self) -> None:
+        self.corrected: CorrectedPose | None = None  # the stream's state, until its next step
+        self._free = np.empty(0)  # that pose from inputs alone
+        self._newest: dict[str, tuple[int, SensorChannel, Array]] = {}
+
+    def note(self, channel: SensorChannel, stamp: int, values: Array) -> None:
+        """Keep a sensor's newest values, with their stamp in ns."""
+        self._newest[channel.sensor.name] = stamp, channel, values
+
+    def forget(self) -> None:
+        """Drop all values that were noted."""
+        self._newest.clear()
+
+    def uncorrected(self, model: BackboneModel, state: Array) -> Array:
+        """Return the state from which the next pose settles, given the stream's."""
+        start = (self._free if self.corrected else state).copy()
+        start[model.readout.layout.forces] = 0.0
+        return start
+
+    def correct(self, model: BackboneModel, stamp: int, state: Array, inputs: Array) -> None:
+        """Set ``corrected`` for a pose at a stamp (ns); the rest is as for ``corrected_pose``."""
+        measurements = [
+            (channel, values)
+            for taken, channel, values in self._newest.values()
+            if abs(taken - stamp) <= POSE_WINDOW * 1e9
+        ]
+        self._free = state
+        self.corrected = (
+            corrected_pose(model, state, inputs, measurements) if measurements else None
+        )
 
 
 def uncertain_poses(
@@ -110,7 +146,8 @@ def corrected_pose(
         misses = np.sqrt(np.bincount(groups, np.where(used, residual, 0.0) ** 2)) / limits
         if misses.max() <= 1 and model.system.in_range(pose, inputs[None])[0]:
             covariance = to_tip @ ekf.covariance @ to_tip.T + model.errors.tip_floor**2 * np.eye(3)
-            return CorrectedPose(pose[0], covariance, outliers)
+            names = tuple(channel.sensor.name for channel, _ in measurements)
+            return CorrectedPose(pose[0], covariance, outliers, names)
         used &= misses[groups] < misses.max()
         outliers += 1
     return None

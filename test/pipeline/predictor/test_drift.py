@@ -12,7 +12,7 @@ from softbot_models.backbone.error_model import Thresholds
 from softbot_models.backbone.estimation.ageing import drift
 from softbot_models.backbone.estimation.ageing.drift import in_words, with_drift
 from softbot_models.backbone.estimation.ageing.free_run import FreeRunCheck
-from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.monitor.monitor import Monitor
 from softbot_models.pipeline.monitor.settings import MonitorSettings

@@ -7,7 +7,7 @@ from rod_support import inputs_of, run_of, tuned_model
 from support import SECOND, STEP
 
 from softbot_models.backbone import CorrectedStream
-from softbot_models.backbone.estimation.kalman.filter import Measurement
+from softbot_models.backbone.estimation.kalman.belief import Measurement
 from softbot_models.backbone.estimation.unseen import UnseenError
 from softbot_models.pipeline.predictor.predictor import Predictor
 

@@ -12,7 +12,7 @@ import numpy as np
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.estimation.ageing.drift import ZeroEstimator, in_words
 from softbot_models.backbone.estimation.ageing.drive_lag import LagEstimator
-from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.common import Array
 

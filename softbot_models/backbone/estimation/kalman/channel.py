@@ -43,6 +43,8 @@ class SensorChannel:
         of_shape: Whether it sees the shape alone, in groups of three rows. Such sensors are held
             against each other, and follow the markers while those are in use.
         thinned: Whether only the latest measurement of a step counts. Quicker ones share an error.
+        filtered: Whether the filter takes it. If not, it is watched beside the filter, and corrects
+            no pose at rest.
     """
 
     sensor: Sensor
@@ -53,6 +55,7 @@ class SensorChannel:
     outer: int = 0
     of_shape: bool = False
     thinned: bool = False
+    filtered: bool = True
 
     @cached_property
     def gate(self) -> OutlierGate:

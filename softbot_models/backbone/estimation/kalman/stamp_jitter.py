@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from softbot_models.backbone.error_model import ErrorModel
+
 
 @dataclass
 class StampJitter:
@@ -14,12 +16,12 @@ class StampJitter:
     not count.
 
     Args:
-        memory: The number of intervals that are averaged.
         most: In s. Intervals that are more uneven than this explains are taken to be true.
+        memory: The number of intervals that are averaged.
     """
 
+    most: float = ErrorModel.most_jitter
     memory: int = 50
-    most: float = 0.003
 
     def __post_init__(self) -> None:
         self._last: int | None = None
@@ -27,6 +29,8 @@ class StampJitter:
 
     def after(self, stamp: int) -> float:
         """Take the next stamp (ns), and return the stamps' RMS error in s."""
+        if not self.most:
+            return 0.0
         interval, self._last = (stamp - (self._last or stamp)) / 1e9, stamp
         if interval > 0:
             if self._count == 1 and interval < 0.25 * self._interval:

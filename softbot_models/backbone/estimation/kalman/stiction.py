@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from softbot_models.backbone.estimation.kalman.filter import Belief, Filter
+from softbot_models.backbone.estimation.kalman.belief import Belief
+from softbot_models.backbone.estimation.kalman.filter import Filter
 from softbot_models.common import Array
 
 

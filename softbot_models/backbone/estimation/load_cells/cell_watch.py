@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +10,13 @@ import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.kalman.ekf import Ekf
-from softbot_models.backbone.estimation.kalman.filter import (
+from softbot_models.backbone.estimation.kalman.belief import (
     Measurement,
     Track,
     Transition,
     UpdateResult,
 )
+from softbot_models.backbone.estimation.kalman.ekf import Ekf
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.load_cells.cell_faults import CellFaults, CellHistory, Fall
 from softbot_models.backbone.estimation.load_cells.cell_zeros import CellZeros
@@ -44,6 +43,7 @@ from softbot_models.common import Array
 _CAUTIOUS = Thresholds(12.0, 8.0, 6.0)  # standard deviations
 _STARTING = Load(message="the load cells have only just begun, so a touch would not be seen yet")
 _NO_FORCE = np.zeros(3)
+_KEPT = 64  # steps, whose results are kept with the watch and the tensions that they came from
 
 
 class CellWatch(NamedTuple):
@@ -128,40 +128,27 @@ class CellWatcher:
         self._leniency = Leniency(model, learnt.pace or math.inf, math.inf)
         count = len(cells.gains)
         self._scales = self._arm.pulled(np.ones(count)) - self._arm.pulled(np.zeros(count))
+        self._taken: list[tuple[object, object, CellWatch] | None] = [None] * _KEPT
 
     def step(
-        self,
-        watch: CellWatch | None,
-        move: Transition,
-        measurements: Sequence[Measurement],
-        shape: Load,
+        self, watch: CellWatch | None, move: Transition, tensions: Measurement | None, shape: Load
     ) -> CellWatch:
         """Return the watch after a step.
 
         Args:
             watch: Before it; None at the start.
             move: The step of the stream's model.
-            measurements: The cells' in that step, if any. The last counts.
+            tensions: The cells' last measurement in that step, if there is one.
             shape: The verdict of the sensors that the filter uses.
         """
-        watch = watch or self._start(move)
-        before = watch.reference.copy()
-        before[self._layout.payload] = move.before[self._layout.payload]
-        if len(drift := before[self._drift]):
-            wanted = watch.zeros.mean[: len(drift)] / self._scales
-            drift += min(self._step / self.adapting[0], 1.0) * (wanted - drift)
-        after = self.model.system.step(before, move.inputs)[0]
-        watch = watch._replace(reference=after)
-        if not measurements or np.isnan(measurements[-1].values).all():
-            if (
-                watch.forces is not None
-                and (move.step - watch.track.outcome.step) * self._step > self.warm_up
-            ):
-                return watch._replace(forces=(1 - self._step / SMOOTHING[0]) * watch.forces)
-            return watch
-        fraction, _, readings = measurements[-1][:3]
-        state = before + fraction * (after - before)
-        return self._measured(watch, move.step, state, readings, shape)
+        slot = move.step % len(self._taken)
+        known = self._taken[slot]
+        if watch and known and known[0] is watch and known[1] is tensions:
+            return known[2]  # the step is redone for another sensor
+        after = self._next(watch or self._start(move), move, tensions, shape)
+        # The other sensors' verdict counts only once a tension has fallen.
+        self._taken[slot] = None if after.fall.certain else (watch, tensions, after)
+        return after
 
     def apply(self, watch: CellWatch, state: Array, with_drift: bool) -> None:
         """Give a state the forces of a touch in place, and if so asked the drift that is sure.
@@ -178,6 +165,27 @@ class CellWatcher:
             if len(drift):
                 shared = self._zeros.shared_part(watch.zeros) / self._scales
                 drift += min(self._step / self.adapting[1], 1.0) * (shared - drift)
+
+    def _next(
+        self, watch: CellWatch, move: Transition, tensions: Measurement | None, shape: Load
+    ) -> CellWatch:
+        before = watch.reference.copy()
+        before[self._layout.payload] = move.before[self._layout.payload]
+        if len(drift := before[self._drift]):
+            wanted = watch.zeros.mean[: len(drift)] / self._scales
+            drift += min(self._step / self.adapting[0], 1.0) * (wanted - drift)
+        after = self.model.system.step(before, move.inputs)[0]
+        watch = watch._replace(reference=after)
+        if tensions is None or np.isnan(tensions.values).all():
+            if (
+                watch.forces is not None
+                and (move.step - watch.track.outcome.step) * self._step > self.warm_up
+            ):
+                return watch._replace(forces=(1 - self._step / SMOOTHING[0]) * watch.forces)
+            return watch
+        fraction, _, readings = tensions[:3]
+        state = before + fraction * (after - before)
+        return self._measured(watch, move.step, state, readings, shape)
 
     def _start(self, move: Transition) -> CellWatch:
         state = move.before.copy()

@@ -15,7 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
-from softbot_models.backbone.estimation.kalman.filter import Belief, Filter, Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Belief, Measurement, Transition
+from softbot_models.backbone.estimation.kalman.filter import Filter
+from softbot_models.backbone.estimation.kalman.repeated_steps import RepeatedSteps
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.sensor_faults.departures import (
     Departure,
@@ -60,6 +62,7 @@ class CrossCheck:
 
     Args:
         filter: Whose sensors they are.
+        model_step: Of its model, for the free run.
         far: Departures from which a part is tested: as they are, and smoothed.
         certain: The evidence from which no load explains them.
         likely: That from which a part is set aside all the same, if the others are calm.
@@ -75,6 +78,7 @@ class CrossCheck:
     """
 
     filter: Filter
+    model_step: RepeatedSteps
     far: tuple[float, float] = (4.5, 2.5)
     certain: float = 15.0
     likely: float = 2.5
@@ -125,7 +129,7 @@ class CrossCheck:
             return self.step(None, belief, move, measurements)
         before = reference.state.copy()
         before[self._shared] = move.before[self._shared]
-        after, departures = model.system.step(before, move.inputs)[0], dict(reference.departures)
+        after, departures = self.model_step(before, move.inputs)[0], dict(reference.departures)
         led, jumped = self.filter.is_led(belief, step), False
         for fraction, name, values, *_ in measurements:
             if name in self._gauges and not np.isnan(values).all():

@@ -6,7 +6,7 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
-from softbot_models.backbone.estimation.kalman.filter import Track
+from softbot_models.backbone.estimation.kalman.belief import Track
 
 _PATIENCE = 0.1  # s, for which a fault must last to be more than a glitch
 

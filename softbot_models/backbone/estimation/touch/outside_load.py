@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
-from softbot_models.backbone.estimation.kalman.filter import (
+from softbot_models.backbone.estimation.kalman.belief import (
     Belief,
-    Filter,
     Measurement,
     Track,
     Transition,
     UpdateResult,
 )
+from softbot_models.backbone.estimation.kalman.filter import Filter
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.touch.causes import CauseFinder, Evidence
 from softbot_models.backbone.estimation.touch.drive_timing import DriveTiming, Timing, drive_lag

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbot_models.backbone.dynamics.force_port import ForcePort
-from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.touch.causes import carrying
 from softbot_models.backbone.model import BackboneModel

@@ -9,7 +9,7 @@ from support import smooth_tensions
 
 from softbot_models.actuators import Actuator, Chain, Servo
 from softbot_models.backbone.estimation.ageing.free_run import FreeRunCheck
-from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
 from softbot_models.backbone.io.parts import part_to_dict
 
 COMMANDS = smooth_tensions(np.arange(700) / 100, seed=4)

@@ -18,7 +18,8 @@ from support import (
 
 from softbot_models.backbone import CorrectedStream, load_model, save_model
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.kalman.filter import Filter, Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.filter import Filter
 from softbot_models.backbone.estimation.load import Cause
 from softbot_models.backbone.estimation.touch.outside_load import LoadWatcher
 from softbot_models.backbone.estimation.touch.weighing import Weighing
@@ -92,7 +93,7 @@ def test_a_steady_whirl_is_no_touch(five, arm, swing, pace):
 
 
 def test_jitter_of_the_markers_stamps_is_no_touch_and_does_not_shake_the_tip(five):
-    five = replace(five, capture=replace(five.capture, lag_is_latency=True))
+    five = replace(five, errors=replace(five.errors, most_jitter=0.003))
     waves = np.cos(7.5 * TIMES[:, None] - np.radians([0, 120, 240]))
     tensions = 1 + 4.5 * (1 + np.minimum(TIMES, 1)[:, None] * waves)
     markers = five.predict(TIMES, tensions)

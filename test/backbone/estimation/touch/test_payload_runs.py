@@ -8,7 +8,7 @@ from rod_support import tuned_model
 from support import loads_seen, smooth_pulls
 
 from softbot_models.backbone.error_model import Thresholds
-from softbot_models.backbone.estimation.kalman.filter import Measurement, Transition
+from softbot_models.backbone.estimation.kalman.belief import Measurement, Transition
 from softbot_models.backbone.estimation.load import Cause, Load
 from softbot_models.backbone.estimation.touch.causes import carrying
 from softbot_models.backbone.estimation.touch.payload_runs import PayloadRuns, fit_mass
