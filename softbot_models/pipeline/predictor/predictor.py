@@ -19,18 +19,15 @@ from softbot_models.common import Array, InputError
 from softbot_models.contact.alarm import Level
 from softbot_models.pipeline.frames.base_frame import misnamed
 from softbot_models.pipeline.frames.transforms import TransformBuffer, UnknownFrame
-from softbot_models.pipeline.health import Health, Tally
+from softbot_models.pipeline.health import Health
 from softbot_models.pipeline.pace import MAX_POSE_GAP, Pace
-from softbot_models.pipeline.predictor.clocks import InputClock
+from softbot_models.pipeline.predictor.input_intake import InputIntake
 from softbot_models.pipeline.predictor.marker_frames import MarkerFrames
-from softbot_models.pipeline.predictor.marker_intake import MarkerIntake
-from softbot_models.pipeline.predictor.sensor_intake import SensorIntake
+from softbot_models.pipeline.predictor.sensor_bank import SensorBank
 from softbot_models.pipeline.predictor.sensor_loss import SensorLoss
-from softbot_models.pipeline.predictor.sensor_use import SILENT, SensorUse
 from softbot_models.pipeline.predictor.settings import PredictorSettings
 from softbot_models.pipeline.state import Mode, State
 from softbot_models.recordings.episode import MAX_GAP
-from softbot_models.recordings.input_guard import InputGuard
 from softbot_models.recordings.samples import MARKERS, MAX_LATE
 from softbot_models.recordings.streams import ORIENTATIONS
 
@@ -43,26 +40,21 @@ class Predictor:
     def __init__(self, model: BackboneModel, settings: PredictorSettings | None = None) -> None:
         self.model, self._settings = model, settings or PredictorSettings()
         self._loaded = model.with_payload(self._settings.payload or model.payload)
-        self._intake, self._loss = MarkerIntake(model), SensorLoss(model, self._settings.off)
-        self.intakes = {sensor.name: SensorIntake(sensor) for sensor in model.sensors}
-        self.sensors = SensorUse(model)
+        self._inputs, self._bank = InputIntake(model), SensorBank(model)
+        self.tensions, self.doubts = self._inputs.tally, self._inputs.doubts
+        self.guard, self.markers = self._inputs.guard, self._bank.markers.tally
+        self.intakes, self.sensors = self._bank.others, self._bank.use
+        self._loss = SensorLoss(model, self._settings.off)
         self._unseen = UnseenError(model.capture, model.sensors)
         self.transforms = TransformBuffer()
         self.marker_frames = MarkerFrames(model, self.transforms)
-        self.tensions = Tally("tension messages")
-        self.markers = self._intake.tally
         self.latest: State | None = None
         self._stream: CorrectedStream | None = None
         self._before_gap: CorrectedStream | None = None  # the next stream keeps its drift
         self._resets = 0
         self._stamp = 0  # of the last tensions that were used
         self._why_reset = ""
-        self._passed_over = ""  # a sensor's fault that the last load left out, as others watch
-        self._clock, self._pace = InputClock(), Pace(model)
-        self._heard_at = -math.inf
-        self._limits = model.input_limits().T.tolist()
-        self.guard = InputGuard(self._limits, model.motor_driven)
-        self.doubts = Tally("input samples", "doubted")
+        self._pace, self._heard_at = Pace(model), -math.inf
         self._settling = round(model.settling_time * 1e9)
 
     @property
@@ -115,7 +107,7 @@ class Predictor:
 
     def stamp_of(self, stamp: int, now: int) -> int:
         """Return the stamp that live tensions count at, or raise if time stands still."""
-        return self._clock.stamp_of(stamp, now, time.monotonic(), self.settings.receive_time)
+        return self._inputs.clock.stamp_of(stamp, now, time.monotonic(), self.settings.receive_time)
 
     def observe(self, stamp: int, values: Sequence[float], frame_id: str = "") -> Sequence[float]:
         """Take the markers x1, y1, z1, x2, ... for the next state to use.
@@ -129,10 +121,10 @@ class Predictor:
             )
         except UnknownFrame as problem:
             if MARKERS not in settings.off:
-                self._intake.refuse(str(problem))
+                self._bank.markers.refuse(str(problem))
             return ()
         if MARKERS not in settings.off and self._stream is not None:
-            self._intake.add(self._stream, stamp, values, settings.marker_scale)
+            self._bank.markers.add(self._stream, stamp, values, settings.marker_scale)
         return values
 
     def measure(self, name: str, stamp: int, values: Sequence[float], frame_id: str = "") -> None:
@@ -177,16 +169,11 @@ class Predictor:
 
         Without ``shaped``, its shape is left for ``read_out``.
         """
-        model, settings = self._loaded, self._settings
+        model, settings, bank = self._loaded, self._settings, self._bank
         inputs = np.array(tensions, float)
-        in_range = len(tensions) == len(self._limits)
-        for index, tension in enumerate(tensions if in_range else ()):
-            least, most = self._limits[index]
-            if not least <= tension <= most:
-                in_range = False
+        values = inputs.tolist()
         try:
-            if not in_range:
-                model.check_inputs(inputs)
+            in_range = self._inputs.in_range(values)
             stream = self._stream_for(stamp) or stream_at_stamp(
                 model, stamp, inputs, settings.marker_noise
             )
@@ -196,16 +183,18 @@ class Predictor:
         if self._before_gap:
             stream.inherit(self._before_gap)
             self._before_gap = None
-        if self._intake.was_misled():
+        if bank.markers.was_misled():
             stream = self._without_markers(stream)
-            self._loss.revert(self._intake.before_repeats)
-        inputs, believed = self._believed(stream, stamp, inputs)
+            self._loss.revert(bank.markers.before_repeats)
+        used, revised, doubt = self._inputs.judged(stamp, values, stamp - self._stamp)
+        if used != values:
+            inputs = np.array(used)
+        if revised is not None:
+            self._revise(stream, np.array(revised))
         self._stream, self._stamp = stream, stamp
         if model.settled:
             self._pace.update(stamp)
-        self._intake.catch_up(stream, stamp, settings.marker_scale)
-        for intake in self.intakes.values():
-            intake.catch_up(stream, stamp)
+        bank.catch_up(stream, stamp, settings)
         state = stream.advance(stamp, inputs)
         self.sensors.update(stream, settings.marker_timeout)
         corrected = bool(self.sensors.in_use)
@@ -222,7 +211,7 @@ class Predictor:
             model.id,
             self._resets,
             _CORRECTED if corrected else mode,
-            in_range and believed and bool(stream.within_reach),
+            in_range and not doubt and bool(stream.within_reach),
             positions,
             orientations,
             velocities,
@@ -231,7 +220,7 @@ class Predictor:
             covariance,
             self._load(stream),
         )
-        self._intake.history.append(self.latest)
+        bank.markers.history.append(self.latest)
         return self.latest
 
     def health(self, why_silent: str) -> Health:
@@ -240,12 +229,8 @@ class Predictor:
         values = {
             "model id": self.model.id,
             "max gap": self.max_gap,
-            **self.tensions.values(),
-            **self.doubts.values(),
-            **{f"input {kind.replace('_', ' ')}": n for kind, n in self.guard.counts.items()},
-            "unstamped tension messages": self._clock.unstamped,
-            **self.markers.values(),
-            **{k: v for each in self.intakes.values() for k, v in each.tally.values().items()},
+            **self._inputs.values(),
+            **self._bank.values(),
             **self.transforms.tally.values(),
             "glitches ignored": self._stream.glitches if self._stream else 0,
             "payload": self._settings.payload,
@@ -258,34 +243,21 @@ class Predictor:
                 return Health(Level.ERROR, "invalid", f"no valid tensions: {complaint}", values)
             since = "yet" if latest is None else f"for {silence:.0f} s"
             return Health(Level.STALE, why_silent, f"no tensions {since}: {why_silent}", values)
-        mode = Mode(latest.mode).name.lower().replace("_", " ")
-        values.update({"mode": mode, "in range": latest.in_range})
-        load = latest.load
-        drift = in_words(self.model, latest.state[self.model.system.layout["drift"]])
-        values.update({f"drift {number}": text for number, text in enumerate(drift, start=1)})
-        if self._stream and (lag := self._stream.check.lag.in_words()):
-            values["drive"] = lag
-        values.update(
-            {
-                "touched": load.touched,
-                "load cause": load.cause.name.lower(),
-                "force": math.hypot(*load.force),
-                "least force": load.least_force,
-            }
-        )
+        values |= self._state_values(latest)
+        mode, load, clock = str(values["mode"]), latest.load, self._inputs.clock
         warnings = {"dropped": complaint, "range": "" if latest.in_range else _OUT_OF_RANGE}
         warnings["inputs"] = self.doubts.complaint()
-        warnings["clock"] = self._clock.warning
+        warnings["clock"] = clock.warning
         warnings["frame"] = self.frame_warning
         statuses, in_use = self.sensor_statuses(), self.sensors.in_use
         unseen = blind_spots(self.model, in_use) if in_use else []
         values.update({f"sensor {name}": status for name, status in statuses.items()})
         values["blind spots"] = "; ".join(unseen)
-        warnings |= self._sensor_warnings(statuses, load)
+        warnings |= self._bank.warnings(statuses, load, self._settings)
         if load.cause != Cause.NONE:
             warnings[f"load:{load.cause.name.lower()}"] = load.message
         warnings = {cause: text for cause, text in warnings.items() if text}
-        notes = [mode, *warnings.values(), *[_UNSTAMPED] * self._clock.last_was_unstamped]
+        notes = [mode, *warnings.values(), *[_UNSTAMPED] * clock.last_was_unstamped]
         notes += [_POSES] * self._pace.at_pose
         notes += filter(None, [self.marker_frames.note])
         if lacking := ", ".join(sorted(set(self.sensors.unknown) - self._settings.off)):
@@ -295,69 +267,40 @@ class Predictor:
 
     def sensor_statuses(self) -> dict[str, str]:
         """Return "in use", "off", "silent", or "set aside: " and the reason, for each sensor."""
-        if self._stream is None:
-            return {}
-        return self.sensors.statuses(self._stream, self._settings.off, self._faults())
+        return self._bank.statuses(self._stream, self._settings) if self._stream else {}
 
-    def _sensor_warnings(self, statuses: dict[str, str], load: Load) -> dict[str, str]:
-        """Name each sensor that has failed, unless the load's own message does."""
-        failed = self.sensors.warnings(statuses) if self.model.sensors else {}
-        told = load.message if load.cause else None
-        warnings = {
-            name: text for name, text in failed.items() if not (told and text.endswith(told))
+    def _state_values(self, state: State) -> dict[str, object]:
+        """Return what the diagnostics say of the latest state."""
+        drift = in_words(self.model, state.state[self.model.system.layout["drift"]])
+        lag, load = self._stream and self._stream.check.lag.in_words(), state.load
+        return {
+            "mode": Mode(state.mode).name.lower().replace("_", " "),
+            "in range": state.in_range,
+            **{f"drift {number}": text for number, text in enumerate(drift, start=1)},
+            **({"drive": lag} if lag else {}),
+            "touched": load.touched,
+            "load cause": load.cause.name.lower(),
+            "force": math.hypot(*load.force),
+            "least force": load.least_force,
         }
-        if self._passed_over not in "; ".join(warnings.values()):
-            warnings["sensors"] = self._passed_over
-        if MARKERS not in self.sensors.in_use and MARKERS not in self._settings.off:
-            stopped = _NO_MARKERS * bool(self.markers.accepted)
-            if statuses.get(MARKERS, SILENT) == SILENT or MARKERS not in warnings:
-                warnings[MARKERS] = self.markers.complaint() or stopped
-        return warnings
 
-    def _faults(self) -> dict[str, str]:
-        """Return what is wrong with the messages of each sensor that is on, where anything is."""
-        timeout, off = self._settings.marker_timeout, self._settings.off
-        faults = {MARKERS: fault} if (fault := self._intake.fault(timeout)) else {}
-        for name, intake in self.intakes.items():
-            if name not in self.sensors.in_use and (fault := intake.fault(timeout)):
-                faults[name] = fault
-        return faults and {name: fault for name, fault in faults.items() if name not in off}
-
-    def _believed(self, stream: CorrectedStream, stamp: int, inputs: Array) -> tuple[Array, bool]:
-        """Return the inputs to use and whether they are beyond doubt, and put the last right."""
-        if self.model.settled and self.model.takes_as_pose((stamp - self._stamp) / 1e9):
-            self.guard.restart()  # poses may jump
-        used, revised, doubt = self.guard.judge(stamp, inputs.tolist())
-        if revised is not None:
-            history, acted = self._intake.history, np.array(revised)
-            stream.advance(self._stamp, acted)
-            history[-1] = history[-1]._replace(inputs=acted)
-        if doubt:
-            self.doubts.refuse(doubt)
-        else:
-            self.doubts.accepted += 1
-        return np.array(used), not doubt
+    def _revise(self, stream: CorrectedStream, acted: Array) -> None:
+        """Put right the inputs that have acted since the last state."""
+        stream.advance(self._stamp, acted)
+        history = self._bank.markers.history
+        history[-1] = history[-1]._replace(inputs=acted)
 
     def _restart(self, why: str) -> None:
         if self._stream is not None:
             self._stream = None
             self.guard.restart()
-            self._intake.restart()
-            for intake in self.intakes.values():
-                intake.restart()
+            self._bank.restart()
             self._loss.restart()
             self._resets += 1
             self._why_reset = why
 
     def _load(self, stream: CorrectedStream) -> Load:
-        load, in_use = stream.load, self.sensors.in_use
-        faults, self._passed_over = self._faults(), ""
-        if faults or load.cause == Cause.MARKERS:
-            if not self.sensors.stand_in(stream, faults):
-                load = _with_fault(load, "; ".join(faults.values())) if faults else load
-            elif load.cause == Cause.MARKERS and load.watched and not load.touched:
-                self._passed_over = load.message
-                load = load._replace(cause=Cause.NONE, message=_OTHERS_AGREE)
+        load, in_use = self._bank.load(stream, self._settings), self.sensors.in_use
         load = self._loss.reported(load, stream, in_use, self._settings.marker_timeout)
         if not (complaint := stream.check.complaint):
             return load
@@ -367,10 +310,10 @@ class Predictor:
 
     def _without_markers(self, stream: CorrectedStream) -> CorrectedStream:
         """Return a stream that has run the recent tensions again, without any measurements."""
-        first, noise = self._intake.history[0], self._settings.marker_noise
+        first, noise = self._bank.markers.history[0], self._settings.marker_noise
         fresh = stream_at_stamp(self._loaded, first.stamp, first.inputs, noise)
         fresh.inherit(stream)
-        for state in self._intake.history:
+        for state in self._bank.markers.history:
             fresh.advance(state.stamp, state.inputs)
         fresh.glitches = stream.glitches
         return fresh
@@ -393,18 +336,8 @@ class Predictor:
         return self._stream
 
 
-def _with_fault(load: Load, fault: str) -> Load:
-    if load.cause in (Cause.NONE, Cause.UNKNOWN, Cause.MARKERS):
-        return load._replace(cause=Cause.MARKERS, message=fault)
-    return load._replace(message=f"{load.message}; {fault}")
-
-
 _SETTLING, _FREE_RUNNING, _CORRECTED = Mode  # looking a member up takes long for a step
 _NO_SHAPE = Shape(*[np.empty((0, 3))] * 3)
-_NO_MARKERS = (
-    "the markers have stopped, are hidden, or fit no shape of the arm in this frame and unit"
-)
-_OTHERS_AGREE = "a sensor is set aside, and the others agree with the model"
 _OUT_OF_RANGE = (
     "outside the model's range, so the shape is an extrapolation, or an input is in doubt"
 )
