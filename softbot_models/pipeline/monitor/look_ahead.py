@@ -52,10 +52,10 @@ class LookAhead:
             return self.energy.free_energy(states, inputs, untouched).tolist(), [None] * len(states)
         starts = states.copy()
         starts[~untouched, self._system.layout.forces] = 0.0
-        runs, valid = self._system.rollout(starts, np.tile(inputs, (self._steps, 1, 1)))
+        runs, valid = self._system.rollout(starts, inputs[None].repeat(self._steps, axis=0))
         runs[0] = states
-        ends = np.vstack([states, runs[-1]]), np.tile(inputs, (2, 1)), np.tile(untouched, 2)
-        free, left = self.energy.free_energy(*ends).reshape(2, -1)
+        ends = (states, runs[-1]), (inputs, inputs), (untouched, untouched)
+        free, left = self.energy.free_energy(*map(np.concatenate, ends)).reshape(2, -1)
         positions, _, velocities = self.model.readout.shape(runs)
         usable = valid.all(axis=0) & np.isfinite(left + velocities.sum(axis=(0, 2, 3)))
         arm = FREE_ENERGY_MARGIN, self.energy.buckling_load

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import le
+
 import numpy as np
 
 from softbot_models.backbone import BackboneModel
@@ -18,19 +20,17 @@ class InputIntake:
     """
 
     def __init__(self, model: BackboneModel) -> None:
-        self._model, self._limits = model, model.input_limits().T.tolist()
+        self._model, self._limits = model, model.input_limits().tolist()
         self.tally = Tally("tension messages")
         self.doubts = Tally("input samples", "doubted")
-        self.guard, self.clock = InputGuard(self._limits, model.motor_driven), InputClock()
+        self.guard = InputGuard(model.input_limits().T.tolist(), model.motor_driven)
+        self.clock = InputClock()
 
     def in_range(self, values: list[float]) -> bool:
         """Return whether inputs are in the model's range, or raise if they cannot be used."""
-        if len(values) == len(self._limits):
-            for value, (least, most) in zip(values, self._limits, strict=True):
-                if not least <= value <= most:
-                    break
-            else:
-                return True
+        least, most = self._limits
+        if len(values) == len(least) and all(map(le, least + values, values + most)):
+            return True
         self._model.check_inputs(np.array(values))
         return False
 

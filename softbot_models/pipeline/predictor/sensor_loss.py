@@ -13,6 +13,7 @@ from softbot_models.recordings.samples import MARKERS
 _OVERDUE = 2.5  # usual intervals between measurements
 _MEMORY = 0.1  # the weight of the latest interval in the usual one
 _RECOVERY = round((LoadWatcher.warm_up + 0.1) * 1e9)  # after a loss, until a touch would show
+_USUAL = Sight.USUAL  # looking a member up takes long for a step
 
 
 class SensorLoss:
@@ -63,14 +64,17 @@ class SensorLoss:
             in_use: The sensors that have corrected it.
             timeout: Seconds after which they count as lost.
         """
-        self._expected.update(in_use)
-        self._expected -= self._off
+        if in_use:
+            self._expected.update(in_use)
+            self._expected -= self._off
         sight = self._sight(stream, timeout) if self._expected else self._without_sensors()
+        if sight is _USUAL and not (self._standing or load.touched):
+            return load
         if sight is Sight.OFF:
             load = Load(message="")
         elif load.touched:
             self._standing = load
-        elif load.watched and sight is Sight.USUAL:
+        elif load.watched and sight is _USUAL:
             self._standing = None
             return load
         if sight is Sight.LOST and load.cause:
@@ -90,14 +94,14 @@ class SensorLoss:
         """
         self._lost = False
         self.restart()
-        return Sight.OFF if self._given_up or self._names <= self._off else Sight.USUAL
+        return Sight.OFF if self._given_up or self._names <= self._off else _USUAL
 
     def _with_standing(self, load: Load, sight: Sight) -> Load:
         if self._standing and not load.touched:
             fault = load.message if load.cause else ""
             text = "; ".join(filter(None, (self._standing.message, fault)))
             load = self._standing._replace(watched=False, message=text)
-        if sight is Sight.USUAL:
+        if sight is _USUAL:
             return load
         return load._replace(message=sight.added_to(load.message, self._model))
 
@@ -120,4 +124,4 @@ class SensorLoss:
         if self._lost:
             return Sight.LOST
         patience = max(LEAST_PAUSE, _OVERDUE * self._interval)
-        return Sight.OVERDUE if stamp - self._heard >= patience else Sight.USUAL
+        return Sight.OVERDUE if stamp - self._heard >= patience else _USUAL

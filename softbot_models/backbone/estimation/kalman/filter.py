@@ -68,11 +68,14 @@ class Filter:
         if tracks and self._is_long(move.step - last_used):
             ekf = self.fade_forces(belief, move.after, 1).ekf
         lifetime = (linear.lifetime if linear and calm else 1) + self._spared_steps
-        new = [each.name for each in measurements if not (linear and each.name in linear.sensors)]
-        if linear is None or new or move.step - linear.step >= lifetime:
-            linear = self._linearizer.jacobians(move, move.after, {*tracks, *new})
+        for each in measurements:
+            if linear and each.name not in linear.sensors:
+                lifetime = 0
+        if linear is None or move.step - linear.step >= lifetime:
+            names = {*tracks, *(each.name for each in measurements)}
+            linear = self._linearizer.jacobians(move, move.after, names)
         scale = process
-        if tracks.keys() - {Markers.name} and not self.is_led(belief, move.step):
+        if len(tracks) > (Markers.name in tracks) and not self.is_led(belief, move.step):
             calm_share = 1 - math.log(process) / math.log(self.adaptive.inflated)
             scale *= self._quiet_scale ** max(calm_share, 0.0)
         ekf = ekf.predict(

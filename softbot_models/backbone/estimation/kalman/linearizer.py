@@ -55,9 +55,9 @@ class Linearizer:
 
     def state_at(self, move: Transition, fraction: float, error: Array) -> Array:
         """Return the state at a fraction of a step, for an error (errors,) at its end."""
-        readout, time_step = self.model.readout, self.model.time_step
         if fraction == 1:
-            return self.corrected(move, error)
+            return move.after if error is self.no_error else self.corrected(move, error)
+        readout, time_step = self.model.readout, self.model.time_step
         state = readout.between(move.before, move.after, fraction, time_step)
         if error is not self.no_error:
             change, layout = self.corrected(move, error) - move.after, readout.layout

@@ -31,8 +31,8 @@ from softbot_models.backbone.estimation.touch.leniency import Agitation, Lenienc
 from softbot_models.backbone.estimation.touch.moves import (
     SMOOTHING,
     Sizes,
+    lasting_and_onset,
     norm,
-    onset,
     smoothed_after,
 )
 from softbot_models.backbone.estimation.touch.touch_course import Touch, TouchCourse
@@ -281,7 +281,7 @@ class CellWatcher:
                 smoothed=np.array([0 * signal, signal, signal]), started_moving=moving
             )
         smoothed = smoothed_after(watch.smoothed, signal, elapsed, touch.stands)
-        sizes = Sizes(norm(signal), norm(smoothed[0]), onset(smoothed), 0.0, watch.agitation.pace)
+        sizes = Sizes(norm(signal), *lasting_and_onset(smoothed), 0.0, watch.agitation.pace)
         if sizes.lasting > 3 * sizes.sudden and touch.stands:
             smoothed[0] *= 0.5  # the touch is over, so forget it
         leniency = self._leniency.factor(watch.agitation, 1.0)

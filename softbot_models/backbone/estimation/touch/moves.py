@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -94,10 +95,14 @@ def smoothed_after(before: Array | None, moves: Array, elapsed: float, touched: 
     """Return the moves over each time (3, moves). In a touch their mean hardly follows them."""
     if before is None:
         return np.array([0 * moves, moves, moves])
+    return before + _shares(elapsed, touched) * (moves - before)
+
+
+@lru_cache
+def _shares(elapsed: float, touched: bool) -> Array:
     shares = np.minimum(elapsed * _PER_SECOND, 1.0)
-    if touched:
-        shares[2] *= 0.2
-    return before + shares * (moves - before)
+    shares[2] *= 0.2 if touched else 1.0
+    return shares
 
 
 def norm(vector: Array) -> float:
@@ -105,6 +110,10 @@ def norm(vector: Array) -> float:
     return math.sqrt(vector.dot(vector))
 
 
-def onset(smoothed: Array) -> float:
-    """Return how far the moves have left their recent mean. A return towards zero is no onset."""
-    return min(norm(smoothed[1] - smoothed[2]), norm(smoothed[1]))
+def lasting_and_onset(smoothed: Array) -> tuple[float, float]:
+    """Return the size of the smoothed moves, and how far they have left their recent mean.
+
+    A return towards zero is no onset. ``smoothed`` is what ``smoothed_after`` gives.
+    """
+    lasting, quick, mean = smoothed.tolist()
+    return math.hypot(*lasting), min(math.dist(quick, mean), math.hypot(*quick))

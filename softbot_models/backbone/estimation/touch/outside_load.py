@@ -26,8 +26,8 @@ from softbot_models.backbone.estimation.touch.moves import (
     MoveGauge,
     Sensitivity,
     Sizes,
+    lasting_and_onset,
     norm,
-    onset,
     smoothed_after,
 )
 from softbot_models.backbone.estimation.touch.payload_watch import (
@@ -191,14 +191,8 @@ class LoadWatcher:
             payload, smoothed = Payload(), np.array([0 * moves, moves, moves])
             load, moving = _STARTING, belief.process_scale > self.moving_start
             transient = step + moving * round(self.transient / self._step)
-        sizes = Sizes(
-            norm(moves),
-            norm(smoothed[0]),
-            onset(smoothed),
-            payload.size,
-            agitation.pace,
-            agitation.tension,
-        )
+        lasting, onset = lasting_and_onset(smoothed)
+        sizes = Sizes(norm(moves), lasting, onset, payload.size, agitation.pace, agitation.tension)
         if sizes.lasting > 3 * sizes.sudden and touch.stands:
             smoothed[0] *= 0.5  # the touch is over, so forget it
         miss = outcome.miss if track is markers and outcome.used is not None else 0.0
