@@ -12,7 +12,14 @@ from softbot_models.common import Array
 from softbot_models.compiling import bound, on_all_cores
 from softbot_models.rod.kernels.kinematics import observe
 from softbot_models.rod.mesh import Mesh
+from softbot_models.rod.rotations import cross
 from softbot_models.values import rows
+
+
+def offset_points(poses: Array, offsets: Array) -> Array:
+    """Return the points (..., 3) in m at offsets (..., 3) in m in the frames of poses (..., 7)."""
+    twice = 2 * cross(poses[..., 3:6], offsets)
+    return poses[..., :3] + offsets + poses[..., 6:] * twice + cross(poses[..., 3:6], twice)
 
 
 class Stations:
@@ -59,9 +66,7 @@ class Stations:
         """Return the points (..., stations, 3) at offsets (stations, 3) in the sections' frames."""
         if not offsets.any():
             return self._observe(q, width=3)[0]
-        poses = self._observe(q)[0]
-        twice = 2 * np.cross(poses[..., 3:6], offsets)
-        return poses[..., :3] + offsets + poses[..., 6:] * twice + np.cross(poses[..., 3:6], twice)
+        return offset_points(self._observe(q)[0], offsets)
 
     def shape(self, q: Array, rates: Array) -> tuple[Array, Array, Array]:
         """Return positions (m), quaternions (x, y, z, w) and velocities (m/s) of the stations."""

@@ -11,7 +11,7 @@ from softbot_models.backbone.readout.base import ArmReadout, Shape
 from softbot_models.common import Array
 from softbot_models.layout import StateLayout
 from softbot_models.rod import Rod
-from softbot_models.rod.kinematics import Stations
+from softbot_models.rod.kinematics import Stations, offset_points
 
 
 class StrainReadout(ArmReadout):
@@ -66,11 +66,13 @@ class StrainReadout(ArmReadout):
         return self.rod.tensions(q, inputs)
 
     def markers(self, states: Array, capture: Capture) -> Array:
-        if states.ndim == 1 and not (self.rod.compression or capture.has_offsets):
+        if states.ndim == 1 and not self.rod.compression:
             if self._one_pose[0] is not capture:
                 self._one_pose = capture, self._at(capture.arc_lengths).observer(0)
-            return capture.to_capture_frame(self._one_pose[1](states)[:, :3])
-        points = self._carried(self._at(capture.arc_lengths), states, capture.offsets)
+            poses = self._one_pose[1](states)
+            points = offset_points(poses, capture.offsets) if capture.has_offsets else poses[:, :3]
+        else:
+            points = self._carried(self._at(capture.arc_lengths), states, capture.offsets)
         return capture.to_capture_frame(points)
 
     def _carried(self, stations: Stations, states: Array, offsets: Array) -> Array:
