@@ -107,7 +107,9 @@ class Corrector:
             forgotten, estimate = {**forgotten, **estimate.belief.tracks}, None
         if estimate or filtered:
             move = Transition(index, inputs, start, state)
-            state, estimate = self._filtered(estimate, move, filtered)
+            state, estimate = self._filtered(
+                estimate, move, filtered, bool(cells and cells.touch.peak)
+            )
             glitches = _glitches(estimate.belief, index) if filtered else None
             if zeros is not None and estimate.watch.load.all_clear:
                 drift = state[self._drift]
@@ -143,16 +145,25 @@ class Corrector:
         return LoadWatcher(self.filter)
 
     def _filtered(
-        self, estimate: Estimate | None, move: Transition, measurements: Sequence[Measurement]
+        self,
+        estimate: Estimate | None,
+        move: Transition,
+        measurements: Sequence[Measurement],
+        felt: bool,
     ) -> tuple[Array, Estimate]:
-        """Return the state that the filter makes of a step's end, and the estimate there."""
+        """Return the state that the filter makes of a step's end, and the estimate there.
+
+        ``felt`` says that the load cells show a touch, or its aftermath.
+        """
         belief, watch, anchor, outer, reference = estimate or Estimate(self.filter.start(), Watch())
         if reference and self.filter.is_led(belief, move.step):
             measurements = [each for each in measurements if self._is_due(each.name, belief, move)]
         if measurements and watch.touch.peak:
             belief = self.watcher.prepare(watch, belief, move.after, move.step)
         if self.model.sensors:
-            reference, measurements = self.cross_check.step(reference, belief, move, measurements)
+            reference, measurements = self.cross_check.step(
+                reference, belief, move, measurements, felt
+            )
         if reference and reference.misled == move.step and self._was_misled(reference, belief):
             belief, free = self.filter.restarted(belief), reference.state.copy()
             move = move._replace(before=free, after=free)

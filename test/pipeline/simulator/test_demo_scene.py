@@ -66,6 +66,8 @@ def test_the_example_feels_its_push_with_load_cells_and_imus_alone(tmp_path):
     assert loads[359].watched and not any(load.cause for load in loads[:360])
     assert all(load.touched for load in loads[390:])
     assert np.mean(errors) < 3e-3
+    assert not any("askew" in load.message for load in loads)
+    assert np.median([load.force[1] for load in loads[380:]]) == pytest.approx(push.force[1], 0.5)
 
 
 def test_a_script_for_another_arm_is_refused(tmp_path):

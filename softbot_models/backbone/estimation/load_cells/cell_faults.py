@@ -47,7 +47,7 @@ class CellFaults:
         slack: The tension under which a tendon counts as slack.
         stale: By which the prediction moves, before a reading that stays the same is left out.
         frozen: The same, before that cell is called frozen.
-        patience: Until a frozen or missing cell is named.
+        patience: Until a frozen or missing cell is named, or a snap on an arm that may swing.
         swap_time: Over which the cells are compared with each other's tendons.
         swap_share: Of the squared miss, that a swap leaves at most.
         far: The RMS miss of a pair, from which a swap is looked for.
@@ -121,11 +121,13 @@ class CellFaults:
         misfit: Misfit,
         of_forces: Array,
         elapsed: float,
+        touched_for: float = 0.0,
     ) -> Fall:
         """Follow a tendon that is slack against the model, until its cell reads a tension again.
 
         It has snapped if it lost its tension at once, and no other took that up. Or else it is too
-        long for any force to explain, as when it snapped while it was slack.
+        long for any force to explain, as when it snapped while it was slack. An arm that was touched
+        before may swing, which does both for a moment, so the tendon must then stay slack.
 
         Args:
             before: The course so far.
@@ -134,6 +136,7 @@ class CellFaults:
             misfit: Of those two.
             of_forces: (tendons, tendons) in m^2, the covariance that great forces would give it.
             elapsed: Since the last sample.
+            touched_for: Since a touch began, until its aftermath is over; else 0.
         """
         left, tendon = np.nan_to_num(measured - predicted), before.tendon
         earlier = left if before.recent is None else before.recent
@@ -148,15 +151,15 @@ class CellFaults:
         tendon = int(np.where(lost, misfit.lengths, np.inf).argmin())
         lasted, change = elapsed + before.lasted * (tendon == before.tendon), left - earlier
         drop = min(-change[tendon], was[tendon])  # not where the model only takes up slack sooner
-        if (
-            drop > max(0.6 * predicted[tendon], 2 * self.taut * self.noise)
-            and change.max() < drop / 2
-        ):
+        sudden = drop > max(0.6 * predicted[tendon], 2 * self.taut * self.noise)
+        swinging = touched_for > 2 * self.confirmed  # a snap itself first looks like a touch
+        if sudden and change.max() < drop / 2 and not swinging:
             return Fall(recent, held, tendon, lasted, True, earlier)
         inverse = np.linalg.inv(misfit.covariance + of_forces)[tendon]
         if inverse.dot(misfit.lengths) > -self.deviations * math.sqrt(inverse[tendon]):
             return Fall(recent, held)
-        return Fall(recent, held, tendon, lasted, lasted >= self.confirmed, earlier)
+        certain = lasted >= (self.patience if swinging else self.confirmed)
+        return Fall(recent, held, tendon, lasted, certain, earlier)
 
     def witnessed(self, fall: Fall, shape: Load, predicted: Array) -> Fall:
         """Return a certain fall, held against the other cells and the ``shape`` sensors."""

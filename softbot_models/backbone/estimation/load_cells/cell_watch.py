@@ -62,6 +62,7 @@ class CellWatch(NamedTuple):
     sizes: Sizes = Sizes()
     started_moving: bool = False
     touch: Touch = Touch()
+    touched_for: float = 0.0  # s since it began, until its aftermath is over
     evidence: Evidence | None = None
     forces: Array | None = None  # (3 x load points,) in N, in a touch and its aftermath
 
@@ -234,7 +235,9 @@ class CellWatcher:
         unit = (self.prior * noise) ** 2 * np.vdot(balance.of_tensions, balance.of_tensions)
         spread = 0.01 * unit / np.vdot(balance.of_forces, balance.of_forces)
         of_forces = spread * balance.of_forces.dot(balance.of_forces.T)
-        fall = self._faults.fall(watch.fall, measured, predicted, misfit, 100 * of_forces, elapsed)
+        fall = self._faults.fall(
+            watch.fall, measured, predicted, misfit, 100 * of_forces, elapsed, watch.touched_for
+        )
         fall = self._faults.witnessed(fall, shape, predicted) if fall.certain else fall
         fault = f"{'; '.join(faults)}; set aside, so check the wiring" if faults else ""
         faulty = (watch.track.faulty or step) if fault else None
@@ -308,6 +311,7 @@ class CellWatcher:
             smoothed=smoothed,
             sizes=sizes,
             touch=touch,
+            touched_for=watch.touched_for + elapsed if touch.peak else 0.0,
             evidence=evidence,
             forces=forces if touch.peak else None,
         )

@@ -109,6 +109,7 @@ class CrossCheck:
         belief: Belief,
         move: Transition,
         measurements: Sequence[Measurement],
+        felt: bool,
     ) -> tuple[Reference | None, Sequence[Measurement]]:
         """Return the reference after a step, and its measurements as the filter should take them.
 
@@ -117,6 +118,7 @@ class CrossCheck:
             belief: The filter's, before the step.
             move: The filter's step, not yet corrected.
             measurements: Of that step.
+            felt: Whether sensors of another kind feel a load, which then explains what it can.
         """
         model, step = self._model, move.step
         if reference is None:
@@ -126,7 +128,7 @@ class CrossCheck:
             reference.state[self._port.rows] = 0.0
         others = [each.step for name, each in reference.departures.items() if name != Markers.name]
         if others and (step - max(others)) * self._step > self.forget:
-            return self.step(None, belief, move, measurements)
+            return self.step(None, belief, move, measurements, felt)
         before = reference.state.copy()
         before[self._shared] = move.before[self._shared]
         after, departures = self.model_step(before, move.inputs)[0], dict(reference.departures)
@@ -143,7 +145,7 @@ class CrossCheck:
         reference = reference._replace(state=after, departures=departures)
         overdue = step - reference.judged - self.interval / self._step  # steps
         if (jumped or overdue >= 0) and self._apart(departures, step) <= 1 + max(overdue, 0) / 4:
-            reference = self._judged(reference, belief, step)
+            reference = self._judged(reference, belief, step, felt)
         return reference, [self._screened(reference, each) for each in measurements]
 
     def amended(
@@ -200,13 +202,13 @@ class CrossCheck:
         recent = [age for age in ages if age * self._step <= self.recent] or [0]
         return max(recent) - min(recent)
 
-    def _judged(self, reference: Reference, belief: Belief, step: int) -> Reference:
+    def _judged(self, reference: Reference, belief: Belief, step: int, felt: bool) -> Reference:
         """Find the wrong parts anew, and take back those that have agreed for long enough."""
         departures, earlier = dict(reference.departures), reference.findings
         heard = {n: d for n, d in departures.items() if (step - d.step) * self._step <= self.recent}
         if (markers := belief.tracks.get(Markers.name)) and markers.outcome.own_fault:
             heard.pop(Markers.name, None)
-        wrong, doubted = self._wrong(heard, reference)
+        wrong, doubted = self._wrong(heard, reference, felt)
         findings, misled = {}, reference.misled
         for part in {*earlier, *wrong}:
             (name, index), last = part, earlier.get(part)
@@ -232,7 +234,7 @@ class CrossCheck:
         return Reference(reference.state, departures, findings, step, doubted, since, misled)
 
     def _wrong(
-        self, heard: Mapping[str, Departure], reference: Reference
+        self, heard: Mapping[str, Departure], reference: Reference, felt: bool
     ) -> tuple[dict[Part, tuple[bool, str]], frozenset[Part]]:
         """Return the wrong parts, with certainty and any partner in a swap, and those in doubt."""
         quick = any((lengths(each.now) > self.far[0]).any() for each in heard.values())
@@ -260,6 +262,8 @@ class CrossCheck:
         alone = parts == far and len({name for name, _ in parts}) == 1
         if evidence > self.certain and (calm or known or alone):
             return dict.fromkeys(parts, (True, "")), frozenset()
+        if felt and not known:
+            return {}, frozenset()
         sudden = known or all(heard[name].abrupt[index] for name, index in parts)
         if any(name == Markers.name for name, _ in parts) and not known:
             return {}, parts if calm and evidence > self.likely else frozenset()

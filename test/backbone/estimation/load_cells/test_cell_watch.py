@@ -109,6 +109,16 @@ def test_a_tendon_that_takes_up_its_slack_later_than_the_model_has_not_snapped()
         assert not fall.certain
 
 
+@pytest.mark.parametrize(("touched_for", "named_after"), [(0.0, 0.01), (1.0, 0.3)])
+def test_a_tendon_that_goes_slack_in_a_swing_must_stay_so_to_have_snapped(touched_for, named_after):
+    faults, fall, predicted, certain = CellFaults(0.1), Fall(), np.array([3.0, 3.0]), []
+    for measured in (predicted, *[np.array([0.0, 3.0])] * 40):
+        misfit = Misfit(1e-3 * (measured - predicted), 1e-8 * np.eye(2), measured > 0)
+        fall = faults.fall(fall, measured, predicted, misfit, np.zeros((2, 2)), 0.01, touched_for)
+        certain.append(fall.certain)
+    assert certain.index(True) / 100 == pytest.approx(named_after, abs=0.011)
+
+
 def freeze(readings):
     readings[:, 1] = readings[0, 1]
 
