@@ -149,7 +149,8 @@ def ros_context():
 @pytest.fixture
 def graph(ros_context, tmp_path):
     """A namespace in which to start real nodes and talk to them over DDS."""
+    from forking import Forked
     from ros_support import Graph
 
-    with Graph(tmp_path) as made:
+    with Graph(tmp_path, Forked) as made:
         yield made

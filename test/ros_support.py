@@ -33,7 +33,10 @@ ASK_AGAIN = 3  # s without a reply, after which a request is repeated
 
 
 class Graph(contextlib.AbstractContextManager):
-    def __init__(self, folder):
+    """``fork`` starts Python's modules, as ``forking.Forked``. Without it each starts afresh."""
+
+    def __init__(self, folder, fork=None):
+        self.fork = fork
         self.folder, self.namespace = folder, f"/test_{uuid.uuid4().hex[:8]}"
         self.node = Node("probe", namespace=self.namespace)
         self.executor = SingleThreadedExecutor()
@@ -62,15 +65,13 @@ class Graph(contextlib.AbstractContextManager):
 
     def spawn(self, *command):
         log = self.folder / f"process_{len(self.processes)}.log"
-        environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
+        words = [str(word) for word in command]
+        place = {"cwd": self.folder, "env": {**os.environ, PARENT_VARIABLE: str(os.getpid())}}
         with open(log, "w") as stream:
-            process = subprocess.Popen(
-                [str(word) for word in command],
-                stdout=stream,
-                stderr=stream,
-                cwd=self.folder,
-                env=environment,
-            )
+            if self.fork and words[:2] == [sys.executable, "-m"]:
+                process = self.fork(words[2], words[3:], log, **place)
+            else:
+                process = subprocess.Popen(words, stdout=stream, stderr=stream, **place)
         process.log = log
         self.processes.append(process)
         return process

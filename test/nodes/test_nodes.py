@@ -325,6 +325,7 @@ def test_two_simulated_arms_in_two_namespaces_do_not_hear_each_other(graph):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_every_node_cleanly(graph, number):
+    graph.fork = None  # so that each one's imports and the interpreter's finalisation count too
     processes = [graph.start(name) for name in NODE_SETTINGS]
     graph.until(lambda: all(graph.health(name)[1] for name in NODE_SETTINGS))
     for process in processes:
