@@ -4,6 +4,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,10 @@ NODES = [
 ]
 
 
+@cache
 def imports():
-    """Yield each file, its part of the package, and the words of a name that it imports."""
+    """Return rows of a file, its part of the package, and the words of a name that it imports."""
+    rows = []
     for path in sorted(PACKAGE.rglob("*.py")):
         file = path.relative_to(PACKAGE)
         for node in ast.walk(ast.parse(path.read_text())):
@@ -47,8 +50,8 @@ def imports():
                 names = [f"{node.module}.{alias.name}" for alias in node.names]
             else:
                 continue
-            for name in names:
-                yield file, Path(file.parts[0]).stem, name.split(".")
+            rows += [(file, Path(file.parts[0]).stem, name.split(".")) for name in names]
+    return rows
 
 
 def is_ros(words):
