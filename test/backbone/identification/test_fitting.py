@@ -56,7 +56,7 @@ def test_a_messy_recording_of_another_arm_gives_its_frame_lag_and_motion(arm):
 def test_the_learnt_term_finds_a_spring_that_the_description_lacks(arm):
     rod = Rod(arm, load=spring_at(Rod(arm), 0.25, np.array([0.0, 6.0, 0.0]), 0.05))
     places, rng = arm.even_arc_lengths(5), np.random.default_rng(0)
-    train, test = (excitation(arm, seconds, seed=seconds) for seconds in (8, 6))
+    train, test = (excitation(arm, seconds, seed=seconds) for seconds in (4, 6))
     train, test = (e.with_markers(simulate(rod, e.times, e.inputs, places)) for e in (train, test))
     train = train.with_markers(train.markers + rng.normal(0, 2e-4, train.markers.shape))
     errors = [free_run_error(fit_model([train], arm, learn=learn), test) for learn in (True, False)]
