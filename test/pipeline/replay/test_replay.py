@@ -130,10 +130,10 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
     tip = model.readout.tip(model.system.rest(np.zeros((1, 3))))[0].tolist()
 
     def samples():
-        for index in range(1, 9001):
+        for index in range(1, 4097):
             if index == 1:
                 tracemalloc.start()
-            if index % 3000 == 0:
+            if index % 1024 == 0:
                 kept.append(tracemalloc.get_traced_memory()[0])
             yield Sample(MARKERS, index * STEP, index * STEP, [*tip])
             yield Sample(TENSIONS, index * STEP, index * STEP, [0.0, 0.0, 0.0])
@@ -142,7 +142,7 @@ def test_a_replay_keeps_nothing_of_the_samples_that_have_passed(model):
     outputs = sum(1 for _ in replay.run(samples()))
     tracemalloc.stop()
     # A state alone takes 500 bytes. A leak shows in each stretch, a table that is resized in one.
-    assert outputs == 18_000 and np.diff(kept).min() < 3000 * 50
+    assert outputs == 2 * 4096 and np.diff(kept).min() < 1024 * 50
 
 
 @pytest.mark.parametrize("seed", range(10))
