@@ -3,6 +3,8 @@ PYTHON ?= python3
 PYTHON_OLDEST ?= PYENV_VERSION=3.10 python3.10
 ROS_DOMAIN_ID ?= 87
 PARALLEL ?= -n 2 --dist worksteal
+# What pip installs into .venv: the source, or a wheel that was built from it.
+PACKAGE = .
 
 export ROS_DOMAIN_ID
 export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
@@ -52,7 +54,7 @@ clean:
 .venv/built: $(BUILD_FILES)
 	$(PYTHON) -m venv .venv
 	@echo "Installing ROS 2 and building the messages. This takes a few minutes, once."
-	.venv/bin/pip install -q .
+	.venv/bin/pip install -q $(PACKAGE)
 	touch $@
 
 .venv-jazzy/built: $(BUILD_FILES) requirements/jazzy.txt requirements/dev.txt
