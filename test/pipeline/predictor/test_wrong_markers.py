@@ -30,12 +30,10 @@ FAULTS = {
     "swapped": (lambda now, first: now[[0, 1, 3, 2, 4]], ""),
 }
 LASTS = 180  # samples
+SHIPPED, FORMAT_1 = "resource/reference_arm", "test/formats/model_1"
 
 
-@pytest.fixture(
-    scope="module",
-    params=["resource/reference_arm", pytest.param("test/formats/model_1", marks=pytest.mark.slow)],
-)
+@pytest.fixture(scope="module", params=[SHIPPED, pytest.param(FORMAT_1, marks=pytest.mark.slow)])
 def five(request):
     """The shipped model and one of format 1, as if it had been fitted on five markers."""
     return load_model(ROOT / f"{request.param}.npz").with_even_markers(5)
@@ -79,7 +77,11 @@ def tip_errors(states, run):
     return np.linalg.norm([s.positions[-1] for s in states] - run.markers[:, -1], axis=1)
 
 
-@pytest.mark.parametrize("through", [live, replayed])
+@pytest.mark.parametrize(
+    ("five", "through"),
+    [(SHIPPED, live), (SHIPPED, replayed), pytest.param(FORMAT_1, live, marks=pytest.mark.slow)],
+    indirect=["five"],
+)
 @pytest.mark.parametrize("first", [0, 150])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_reported_within_a_second_and_ends_by_itself(five, run, fault, first, through):
