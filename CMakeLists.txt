@@ -7,6 +7,18 @@ file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   action/*.action msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${interface_dependencies})
 
+# Most of a generated file's compile time goes into the same headers, so these libraries are each
+# compiled as one file. The others are quick, and generator_c's files repeat private names.
+# This depends on the generated code, so it is done only with pip's pinned generators, Kilted's.
+if(SOFTBOT_WHEEL AND rosidl_default_generators_VERSION VERSION_EQUAL 1.7.1)
+  foreach(library generator_py typesupport_cpp typesupport_fastrtps_c typesupport_fastrtps_cpp
+      typesupport_introspection_cpp)
+    set(target ${PROJECT_NAME}__rosidl_${library})
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${target} PRIVATE -Wno-redundant-decls)
+  endforeach()
+endif()
+
 # rosidl owns the Python package and its __init__.py, so ament_python_install_package would clash.
 ament_get_python_install_dir(python_dir)
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
