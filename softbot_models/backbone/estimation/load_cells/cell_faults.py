@@ -126,8 +126,8 @@ class CellFaults:
         """Follow a tendon that is slack against the model, until its cell reads a tension again.
 
         It has snapped if it lost its tension at once, and no other took that up. Or else it is too
-        long for any force to explain, as when it snapped while it was slack. An arm that was touched
-        before may swing, which does both for a moment, so the tendon must then stay slack.
+        long for any force to explain, as when it snapped while it was slack. The swing of an arm
+        that was touched does both for a moment, so the tendon must then stay slack.
 
         Args:
             before: The course so far.
