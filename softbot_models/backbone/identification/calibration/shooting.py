@@ -106,6 +106,7 @@ class Shooting:
         #: The number of values.
         self.size = unknowns.size + len(self._starts) * len(stretches)
         self._memories: list[Array] = []
+        self._kept_errors: dict[bytes, list[Array]] = {}
         self._kept_tapes: tuple[bytes, list[tuple[Recording, Recording]]] = b"", []
         self._kept_jacobians: tuple[bytes, list[Array]] = b"", []
 
@@ -131,10 +132,12 @@ class Shooting:
             self._memories.append(kept)
 
     def errors(self, values: Array) -> list[Array]:
-        """Return each sensor's errors, as ``sensor_errors`` does."""
-        setup, tapes = self._setup(values), self._recorded(values, self._substeps)
-        runs = [run.states for _, run in tapes]
-        return self._errors(setup, self._varied(setup)[0], runs)
+        """Return each sensor's errors, as ``sensor_errors`` does. All answers are kept."""
+        if (key := values.tobytes()) not in self._kept_errors:
+            setup, tapes = self._setup(values), self._recorded(values, self._substeps)
+            runs = [run.states for _, run in tapes]
+            self._kept_errors[key] = self._errors(setup, self._varied(setup)[0], runs)
+        return self._kept_errors[key]
 
     def jacobians(self, values: Array, free: Array) -> list[Array]:
         """Return each sensor's d(errors)/d(values[free]). The starts are always free.
