@@ -72,6 +72,10 @@ class Imu(Sensor):
     def placed(self, arm: Arm, capture: Capture) -> Imu:
         return replace(self, gravity=tuple(arm.gravity))
 
+    def remounted(self, turn: Rotation) -> Imu:
+        mounting = (turn * Rotation.from_rotvec(self.mounting)).as_rotvec()
+        return replace(self, mounting=tuple(mounting.tolist()))
+
     def aligned(self, readout: Readout, states: Array, measured: Array) -> Imu:
         """M turns up as the IMU sees it, y^-1 z, into up as the cross-section does."""
         seen = np.isfinite(measured).all(axis=1)

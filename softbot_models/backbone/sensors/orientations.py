@@ -60,6 +60,9 @@ class Orientations(Sensor):
         turn = Rotation.from_matrix(capture.capture_from_base[:3, :3]).as_rotvec()
         return replace(self, arc_lengths=capture.arc_lengths, turn=turn, latency=capture.lag)
 
+    def remounted(self, turn: Rotation) -> Orientations:
+        return replace(self, mountings=(turn * Rotation.from_rotvec(self.mountings)).as_rotvec())
+
     def aligned(self, readout: Readout, states: Array, measured: Array) -> Orientations:
         """Each M is the mean of (C R(s))^-1 y."""
         sections = product(self._quaternions[0], readout.orientations(states, self.arc_lengths))

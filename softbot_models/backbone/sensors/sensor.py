@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from softbot_models import differences
 from softbot_models.backbone.capture import Capture
@@ -85,6 +86,13 @@ class Sensor(ABC):
 
     def placed(self, arm: Arm, capture: Capture) -> Sensor:
         """Return it with what it shares with an arm and the cameras, such as gravity."""
+        return self
+
+    def remounted(self, turn: Rotation) -> Sensor:
+        """Return it with the same readings, after all vectors in the base frame took this turn.
+
+        The turn is about z, and is also that of the vectors in each cross-section's frame.
+        """
         return self
 
     def aligned(self, readout: Readout, states: Array, measured: Array) -> Sensor:

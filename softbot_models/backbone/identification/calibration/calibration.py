@@ -15,7 +15,9 @@ from softbot_models.actuators import Actuator
 from softbot_models.backbone.capture import Capture
 from softbot_models.backbone.identification.calibration import stretches
 from softbot_models.backbone.identification.calibration.ambiguities import (
+    SERVO,
     aligned,
+    lag_as_latency,
     turns_freely,
     with_shared_delay,
 )
@@ -32,7 +34,11 @@ from softbot_models.backbone.identification.calibration.learnt_force import (
     cross_validate,
 )
 from softbot_models.backbone.identification.calibration.level import is_level
-from softbot_models.backbone.identification.calibration.pruning import pruned, shows_rate_limit
+from softbot_models.backbone.identification.calibration.pruning import (
+    CLEARLY_WORSE,
+    pruned,
+    shows_rate_limit,
+)
 from softbot_models.backbone.identification.calibration.shooting import (
     Resolution,
     Shooting,
@@ -46,7 +52,7 @@ from softbot_models.backbone.identification.first_guess import Guess
 from softbot_models.backbone.identification.least_squares import Fit
 from softbot_models.backbone.identification.preparation import marker_noise, rms
 from softbot_models.backbone.sensors import Markers, Sensor
-from softbot_models.common import Array
+from softbot_models.common import Array, InputError
 from softbot_models.recordings import Episode
 from softbot_models.rod import Arm, Rod, plain_arm
 
@@ -62,6 +68,7 @@ _COARSE = 1e-3  # of the length, by which the fit's few shapes and long steps ma
 _FAULTS_EFFORT = 2.5  # times the effort, where the faults of hardware are fitted too
 _FAULTS_STRETCHES = 6  # at least, for an effort of 1
 _FINE = 0.005  # of the length: beside a greater error, that of the integrator's step is nothing
+_ANCHOR = "tendons[0].angle_deg"  # is held, so that descents do not turn the base frame
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
 
 
@@ -130,8 +137,10 @@ class Calibration:
         self._starts: dict[bytes, Array] = {}  # of stretches that were fitted before
         # Gravity and the masses are what a user knows, and the data cannot tell the forces' scale.
         self._doubted = unknowns.physical & ~unknowns.among("gravity", "sections[].mass")
+        self._anchored = False  # whether _ANCHOR is held for that reason alone
         self._doubt = 1.0  # the factor on their priors' spreads
         self._fit: Fit  # the last stage's result
+        self._stretches: Sequence[stretches.Stretch] = ()  # and what it was fitted on
         #: The standard deviation of the learnt weights' prior; None without a learnt force.
         self.force_spread: float | None = None
 
@@ -242,10 +251,12 @@ class Calibration:
     def align(self) -> None:
         """Turn the base frame about its axis to where the values are nearest to the drawing's.
 
-        Markers cannot tell such a turn, and a descent drifts along it. Another sensor may.
+        Markers cannot tell such a turn, and a descent drifts along it. Another sensor may, and a
+        learnt force does not turn. After ``prune`` one tendon's angle holds the frame, so the frame
+        turns with every correction of that angle, and needs this again at the end.
         """
-        if self._turns_freely():
-            self._values = aligned(self._unknowns, self._values)
+        if self.force_spread is None and self._turns_freely():
+            self._values = aligned(self._unknowns, self._values, self._turning)
 
     def prune(self) -> None:
         """Give each optional group its nominal values, unless the last fit shows a need for it."""
@@ -254,7 +265,7 @@ class Calibration:
         self._values, self._free = pruned(unknowns, self._fit, shift, step, self._has_markers)
         self.settle_drive()
         if self._turns_freely():
-            self._free[unknowns.among("tendons[0].angle_deg")] = False  # keeps it aligned
+            self._free[unknowns.among(_ANCHOR)], self._anchored = False, True
         fine = not self._settled and self.error < _FINE * self._drawing.length
         if self.setup.arm.friction and fine:  # slip makes the step's error first order
             self.resolution = self.resolution._replace(substeps=2)
@@ -266,6 +277,24 @@ class Calibration:
             self._values = np.where(limit, unknowns.nominal, self._values)
             self._free = self._free & ~limit
         self._values = with_shared_delay(unknowns, self._values, self._has_markers)
+
+    def without_false_lag(self) -> Calibration:
+        """Return a copy with a short lag of the motors as latency, unless that is clearly worse.
+
+        A little of what the rod lacks is enough to make up such a lag. The latency then falls by as
+        much, even below zero, so the model follows the markers and trails the arm. Chi-square takes
+        such lasting errors for evidence, so the last stage is repeated without the lag instead.
+        """
+        if (values := lag_as_latency(self._unknowns, self._values)) is None:
+            return self
+        other, among = copy.copy(self), self._unknowns.among
+        other._values = values
+        other._free = (self._free | among("capture.lag")) & ~among(*SERVO)
+        try:
+            other._stage(self._stretches, 2)
+        except InputError:  # the arm cannot be simulated without the lag
+            return self
+        return other if other.error**2 < CLEARLY_WORSE * self.error**2 else self
 
     def learn(self, episodes: Sequence[Episode], held_out_error: Callable[[], float]) -> None:
         """Add a learnt force, if cross-validation finds one worth having, and a free run agrees.
@@ -316,10 +345,16 @@ class Calibration:
         described = [f"sensors[{index}]" for index in range(len(self._described))]
         return (self._unknowns.parts == "sensors") & ~self._unknowns.among(*described)
 
+    @property
+    def _turning(self) -> Array:
+        """Which values (size,) may change in a turn of the base frame."""
+        return self._free | (self._unknowns.among(_ANCHOR) & self._anchored)
+
     def _turns_freely(self) -> bool:
-        return not self._described and turns_freely(self._unknowns, self._values, self._free)
+        return not self._described and turns_freely(self._unknowns, self._values, self._turning)
 
     def _stage(self, chosen: Sequence[stretches.Stretch], descents: int) -> None:
+        self._stretches = chosen
         shooting = Shooting(
             self._unknowns, self._force, chosen, self.resolution, self._settled, self._drawing
         )

@@ -162,6 +162,7 @@ def calibrate(
         calibration.prune()
         progress("refining what the data asks for", 0.55)
         calibration.refine(training, 2, effort=2.0 if settled else 1.0)
+        calibration = calibration.without_false_lag()
     except InputError as error:
         hypothesis.refuse(str(error))
     _check(hypothesis, calibration, episodes)
@@ -178,6 +179,7 @@ def calibrate(
         progress("calibrating on all the data", 0.8)
         calibration.refine(episodes, 1, effort=2.0)
         calibration.settle_drive()
+        calibration.align()
     for note in (notes := [*hypothesis.guess.notes, *unusable, *notes]):
         if "capture frame" not in note:
             warnings.warn(note, stacklevel=2)

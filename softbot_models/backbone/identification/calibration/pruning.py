@@ -16,7 +16,8 @@ _EVIDENCE = (24.0, 8.0)  # in motion, whose errors are alike for long, and at re
 _FAULTS_EVIDENCE = 8.0  # the plain arm has failed already, so a fault is likely beforehand
 _LEAST_LAG = 0.05  # steps
 _AT_BASE = 0.003  # of the length, by which the rod's own errors shift the base of a faulty arm
-_LIMITED = 1.2  # factor by which the errors' squares must grow without a rate limit, to keep it
+#: The factor by which the errors' squares must grow without a rate limit or a doubtful lag.
+CLEARLY_WORSE = 1.2
 
 
 def pruned(
@@ -40,7 +41,7 @@ def pruned(
     tested = ~(shared_limit | tilt)
     groups = [np.pad(group & tested, starts) for group in unknowns.optional_groups()]
     evidence = _FAULTS_EVIDENCE if faults else _EVIDENCE[step is None]
-    # Those errors are alike throughout a recording, so chi-square takes them for evidence.
+    # The rod's own errors are alike throughout a recording, so chi-square takes them for evidence.
     near = math.hypot(*shift) < _AT_BASE * unknowns.drawing.length
     unseen = np.pad(unknowns.among("capture.shift"), starts) & (near and faults)
     needed = [np.inf if (group & unseen).any() else evidence for group in groups]
@@ -70,4 +71,4 @@ def shows_rate_limit(unknowns: Unknowns, fit: Fit, has_markers: bool) -> bool:
         sum(np.nansum(each**2) for each in (errors[:1] if has_markers else errors))
         for errors in both
     )
-    return bool(loss > least_loss + _FAULTS_EVIDENCE and squares > _LIMITED * least_squares)
+    return bool(loss > least_loss + _FAULTS_EVIDENCE and squares > CLEARLY_WORSE * least_squares)

@@ -97,7 +97,7 @@ class Setup:
             yield Parameter(f"drift[{index}]", _DRIFT * span / 60, optional="drift", unit="per s")
 
     def turned(self, angle: float) -> Setup:
-        """Return a setup with the same markers, whose base frame is turned about z (rad)."""
+        """Return a setup with the same readings, whose base frame is turned about z (rad)."""
         turn, arm = Rotation.from_rotvec([0, 0, angle]), self.arm
         values: dict[str, Any] = {"arm.gravity": turn.apply(arm.gravity)}
         for index, section in enumerate(arm.sections):
@@ -107,6 +107,7 @@ class Setup:
             values[f"arm.tendons[{index}].angle_deg"] = tendon.angle_deg + np.degrees(angle)
         for index, marker in enumerate(self.markers):
             values[f"markers[{index}].offset"] = turn.apply(marker.offset)
+        values["sensors"] = tuple(sensor.remounted(turn) for sensor in self.sensors)
         frame = Rotation.from_rotvec(self.capture.turn) * turn.inv()
         return with_values(self, {**values, "capture.turn": tuple(frame.as_rotvec())})
 

@@ -51,6 +51,7 @@ from softbot_models.backbone.identification.onboard.usable import (
 from softbot_models.backbone.identification.preparation import upsampled
 from softbot_models.backbone.identification.progress import Progress
 from softbot_models.backbone.identification.sensors.matching import matched
+from softbot_models.backbone.identification.sensors.square_mounting import to_square
 from softbot_models.backbone.identification.servo import inputs_are_measured, without_servos
 from softbot_models.backbone.model import BackboneModel
 from softbot_models.backbone.sensors import Imu, LoadCells, Sensor
@@ -64,7 +65,6 @@ _HOPELESS = 0.9  # the drawing's misfit, from which it is not calibrated at all
 _REFUSED, _POOR = 0.35, 0.2  # a sensor's misfit after the calibration
 _ELSEWHERE = 0.3  # of an IMU's misfit. A calibration would bend the arm to suit a wrong place
 _SERVO = 0.05  # s. A shorter lag may be the sensors' own
-_SQUARE = 0.12  # rad about each axis
 _TOWARDS_SQUARE = 2 / 3  # of the way, since a board sits less exactly than a hole is drilled
 _CHECK = (
     "Check that the recording is of this arm, the order, unit and sign of its inputs and load"
@@ -228,9 +228,7 @@ def _starting(described: Sensor, aligned: Sensor) -> Sensor:
     """
     if isinstance(aligned, Imu):
         mounting = Rotation.from_rotvec(aligned.mounting)
-        misses = (mounting.inv() * Rotation.create_group("O")).as_rotvec()
-        miss = min(misses, key=np.linalg.norm)
-        if np.abs(miss).max() < _SQUARE:
+        if (miss := to_square(mounting)) is not None:
             mounting = mounting * Rotation.from_rotvec(_TOWARDS_SQUARE * miss)
             return replace(aligned, mounting=tuple(mounting.as_rotvec().tolist()))
     return (
