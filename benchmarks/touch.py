@@ -61,14 +61,13 @@ def false_touches():
 
 def untouched(kind, seed):
     """Yield the readings under a script and under jumps between its poses, after some drift."""
+    module = hardware_arm()  # which the kept readings need too
     for seconds, steps in ((480, False), (120, True)):
         if not (path := FOLDER / f"{kind}{seed}_untouched_{seconds}.pickle").exists():
             script = excitation(drawing(kind), seconds, seed=20 + seed + steps, **LEVELS[kind])
             script = held_for_a_while(script, seed) if steps else script
-            plant = hardware_arm().Plant(seed, kind, age=240)
-            path.write_bytes(
-                pickle.dumps(hardware_arm().record(plant, script.times, script.inputs))
-            )
+            plant = module.Plant(seed, kind, age=240)
+            path.write_bytes(pickle.dumps(module.record(plant, script.times, script.inputs)))
         yield pickle.loads(path.read_bytes())
 
 
