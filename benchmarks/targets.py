@@ -78,6 +78,7 @@ def moves(model, kind, seed, targets, sensors=("markers",)):
         each = move(loop, target)
         if each.holds or not each.success:
             print(f"target {number}: {each.message}", *each.holds, sep="; ", file=sys.stderr)
+            loop.enable()  # so that one stop does not count for all later targets
         yield each
 
 

@@ -70,6 +70,9 @@ _FAULTS_STRETCHES = 6  # at least, for an effort of 1
 _FINE = 0.005  # of the length: beside a greater error, that of the integrator's step is nothing
 _ANCHOR = "tendons[0].angle_deg"  # is held, so that descents do not turn the base frame
 _GAIN = 0.9  # of the held-out error, below which a learnt force is worth having
+# The same for a free run. A force can stand in for a bend at rest or a stiffness, and so move the
+# fitted base. A small gain is left to the learnt term, which comes after the calibration.
+_GAIN_IN_MOTION = 2 / 3
 
 
 class Calibration:
@@ -313,7 +316,7 @@ class Calibration:
             without = math.inf if self._settled else held_out_error()
             self.force_spread = spread
             self.refine(episodes, 5, effort=1.5)
-            if self._settled or held_out_error() < _GAIN * without:
+            if self._settled or held_out_error() < _GAIN_IN_MOTION * without:
                 return
         (self._values, self._free, self._fit), self.force_spread = before, None
 
