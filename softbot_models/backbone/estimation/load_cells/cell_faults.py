@@ -143,15 +143,18 @@ class CellFaults:
         now, share = np.nan_to_num(measured), -math.expm1(-elapsed / self.abrupt)
         was = now if before.held is None else before.held
         recent, held = earlier + share * (left - earlier), was + share * (now - was)
-        if before.certain and not measured[tendon] > self.taut * self.noise / 2:
+        taut = self.taut * self.noise
+        if before.certain and not measured[tendon] > taut:
             return before._replace(recent=recent, held=held, lasted=before.lasted + elapsed)
-        lost = (measured == 0) & (predicted > self.taut * self.noise)
+        # The cell of a tendon that was never slack has a zero that may have drifted unseen.
+        lost = (measured <= np.minimum(0.1 * predicted, taut)) & (predicted > taut)
         if not lost.any():
             return Fall(recent, held)
-        tendon = int(np.where(lost, misfit.lengths, np.inf).argmin())
+        # A snap slackens its neighbours too, but by less than it loses itself.
+        tendon = int(np.where(lost, left, np.inf).argmin())
         lasted, change = elapsed + before.lasted * (tendon == before.tendon), left - earlier
         drop = min(-change[tendon], was[tendon])  # not where the model only takes up slack sooner
-        sudden = drop > max(0.6 * predicted[tendon], 2 * self.taut * self.noise)
+        sudden = drop > max(0.6 * predicted[tendon], 2 * taut)
         swinging = touched_for > 2 * self.confirmed  # a snap itself first looks like a touch
         if sudden and change.max() < drop / 2 and not swinging:
             return Fall(recent, held, tendon, lasted, True, earlier)

@@ -119,6 +119,16 @@ def test_a_tendon_that_goes_slack_in_a_swing_must_stay_so_to_have_snapped(touche
     assert certain.index(True) / 100 == pytest.approx(named_after, abs=0.011)
 
 
+@pytest.mark.parametrize("drifted_zero", [0.0, 0.15])
+def test_of_two_tendons_that_go_slack_the_one_that_lost_more_has_snapped(drifted_zero):
+    faults, fall, predicted = CellFaults(0.1), Fall(), np.array([1.7, 4.9, 7.2])
+    for measured in (predicted, np.array([0.0, drifted_zero, 5.5])):
+        lengths = np.array([1.2e-3, 4e-4, 4e-4]) * (measured - predicted)  # the first is softer
+        misfit = Misfit(lengths, 1e-8 * np.eye(3), measured > 0)
+        fall = faults.fall(fall, measured, predicted, misfit, np.zeros((3, 3)), 0.01)
+    assert fall.certain and fall.tendon == 1
+
+
 def freeze(readings):
     readings[:, 1] = readings[0, 1]
 
